@@ -1,0 +1,20 @@
+//! Small pieces that every other module may use. Nothing here knows about models, sessions or tools.
+
+pub mod files;
+mod json_text;
+pub mod process;
+pub mod runtime;
+pub mod text;
+
+pub use json_text::Text;
+pub use runtime::Abort;
+
+/// A fresh id of twelve hex digits, the form that sessions and their entries use.
+pub fn new_id() -> String {
+    format!("{:012x}", fastrand::u64(..1 << 48))
+}
+
+/// FNV-1a. Unlike the standard hasher it gives the same value in every release, so results may be stored or sent.
+pub fn stable_hash(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3))
+}

@@ -1,0 +1,3 @@
+pub mod base;
+pub mod event;
+pub mod message;
