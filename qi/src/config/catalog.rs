@@ -1,0 +1,254 @@
+//! The providers and their models: the presets, under the layers of models.json.
+
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{Api, Environment, Model, Paths, Scope, Thinking, document};
+use crate::base::text::did_you_mean;
+
+/// The provider whose model ids name a file or repository for `llama-server` to load.
+pub const LLAMA: &str = "llama";
+
+/// In the format of models.json's `providers`, and in the order in which a default is looked for.
+pub static PRESETS: LazyLock<Map<String, Value>> =
+    LazyLock::new(|| serde_json::from_str(include_str!("presets.json")).expect("the presets are valid JSON"));
+
+/// Keys of a provider that its models inherit.
+const INHERITED: [&str; 4] = ["api", "baseUrl", "headers", "compat"];
+
+#[derive(Clone, Debug)]
+pub struct Provider {
+    pub name: String,
+    /// The `apiKey` as written: a literal, `$VARIABLE` or `!command`.
+    pub api_key: Option<String>,
+    /// The variable that holds this provider's key by convention.
+    pub key_variable: Option<String>,
+    pub models: Vec<Arc<Model>>,
+    /// What a model that is not listed looks like.
+    pub template: Model,
+    /// The last file that mentions it; `None` for a preset or an extension's provider.
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Definition {
+    api_key: Option<String>,
+    models: Vec<Value>,
+}
+
+impl Provider {
+    /// Builds a provider from its JSON. What it leaves out comes from the preset of that name.
+    pub fn new(name: &str, own: Value, slips: &mut Vec<String>) -> Result<Self> {
+        let preset = PRESETS.get(if name == "gemini" { "google" } else { name }).unwrap_or(&Value::Null);
+        let host = |value: &Value| value["baseUrl"].as_str().map(|url| url.split('/').nth(2).map(str::to_owned));
+        // The quirks and protocol of a vendor's own host say nothing about a gateway that borrows its name.
+        let same_host = host(&own).is_none() || host(&own) == host(preset);
+        let mut shared = json!({});
+        for source in [if same_host { preset } else { &Value::Null }, &own] {
+            for key in INHERITED {
+                if let Some(value) = source.get(key) {
+                    document::merge(&mut shared[key], value.clone());
+                }
+            }
+        }
+        let build = |json: &Value| -> Result<Model> {
+            let mut model: Model = document::typed(json)?;
+            model.base_url = model.base_url.trim().trim_end_matches('/').to_owned();
+            model.thinking_levels.sort();
+            Ok(Model { provider: name.to_owned(), ..model })
+        };
+        let mut template = build(&shared)?;
+        if template.base_url.is_empty() {
+            template.base_url = default_base_url(template.api).unwrap_or_default().to_owned();
+            shared["baseUrl"] = template.base_url.clone().into();
+        }
+
+        let definition: Definition = document::typed(&own)?;
+        let known = preset["models"].as_array().map_or(&[][..], Vec::as_slice);
+        let listed = if own.get("models").is_some() {
+            definition.models
+        } else {
+            known.iter().map(|m| m["id"].clone()).collect()
+        };
+        let mut models = Vec::new();
+        for mut entry in listed {
+            if entry.is_string() {
+                entry = json!({"id": entry});
+            } else {
+                document::normalize(&mut entry, &MODEL_SHAPE, slips);
+            }
+            let id = entry["id"].as_str().filter(|id| !id.is_empty()).context("a model has no `id`")?.to_owned();
+            let mut json = shared.clone();
+            if let Some(Value::Object(facts)) = known.iter().find(|model| model["id"] == *id) {
+                let facts = facts.iter().filter(|(key, _)| same_host || *key != "compat");
+                document::merge(&mut json, facts.map(|(key, value)| (key.clone(), value.clone())).collect());
+            }
+            document::merge(&mut json, entry);
+            models.push(Arc::new(build(&json).with_context(|| format!("model `{id}`"))?));
+        }
+        let key_variable = preset["env"].as_str().map(str::to_owned);
+        Ok(Self { name: name.to_owned(), api_key: definition.api_key, key_variable, models, template, file: None })
+    }
+
+    /// The listed model of this id, or one with the provider's defaults.
+    pub fn model(&self, id: &str) -> Arc<Model> {
+        let listed = self.models.iter().find(|model| model.id == id).cloned();
+        listed.unwrap_or_else(|| Arc::new(Model { id: id.to_owned(), ..self.template.clone() }))
+    }
+
+    pub fn default_model(&self) -> Result<Arc<Model>> {
+        let name = &self.name;
+        self.models.first().cloned().with_context(|| format!("`{name}` lists no models; name one: --model {name}/ID"))
+    }
+}
+
+/// Only the vendors' own protocols have an obvious host.
+fn default_base_url(api: Api) -> Option<&'static str> {
+    let vendor = match api {
+        Api::Anthropic => "anthropic",
+        Api::Google => "google",
+        _ => return None,
+    };
+    PRESETS[vendor]["baseUrl"].as_str()
+}
+
+static MODEL_SHAPE: LazyLock<Value> = LazyLock::new(|| {
+    let mut shape = json!(Model::default());
+    shape["cost"] = json!({"input": 0.5, "output": 0.5, "cacheRead": 0.5, "cacheWrite": 0.5, "tiers": []});
+    shape
+});
+
+/// Brings one provider's JSON to its canonical spelling.
+pub fn normalize(provider: &mut Value, slips: &mut Vec<String>) {
+    let shape =
+        json!({"baseUrl": "", "api": "", "apiKey": "", "headers": {}, "compat": MODEL_SHAPE["compat"], "models": []});
+    document::normalize(provider, &shape, slips);
+}
+
+#[derive(Clone, Debug)]
+pub struct Catalog {
+    providers: IndexMap<String, Provider>,
+}
+
+impl Catalog {
+    /// The files in force, lowest first.
+    pub fn files(paths: &Paths, env: &Environment, trusted: bool) -> Vec<PathBuf> {
+        let project = paths.file(Scope::Project, "models.json").filter(|_| trusted);
+        let named = env.get("QI_AGENT_CONFIG").map(|path| paths.expand(path, &paths.cwd));
+        [paths.file(Scope::User, "models.json"), project, named].into_iter().flatten().collect()
+    }
+
+    pub(super) fn load(paths: &Paths, env: &Environment, trusted: bool, warnings: &mut Vec<String>) -> Result<Self> {
+        let mut defined: IndexMap<String, (Value, PathBuf)> = IndexMap::new();
+        for path in Self::files(paths, env, trusted) {
+            let mut json = document::read(&path)?;
+            let mut slips = Vec::new();
+            document::normalize(&mut json, &json!({"providers": {}}), &mut slips);
+            if json.get("defaultModel").or(json.get("defaultProvider")).is_some() {
+                slips.push("the default model is ignored here; it belongs in settings.json".into());
+            }
+            let providers = match json["providers"].take() {
+                Value::Object(providers) => providers,
+                Value::Null => Map::new(),
+                _ => bail!("{}: `providers` must be an object with one key for each provider", path.display()),
+            };
+            for (name, mut provider) in providers {
+                ensure!(provider.is_object(), "{}: provider `{name}` must be an object", path.display());
+                normalize(&mut provider, &mut slips);
+                let entry = defined.entry(name).or_default();
+                document::merge(&mut entry.0, provider);
+                entry.1.clone_from(&path);
+            }
+            warnings.extend(slips.iter().map(|slip| format!("{}: {slip}", path.display())));
+        }
+        let mut providers = IndexMap::new();
+        for (name, (json, file)) in defined {
+            let mut slips = Vec::new();
+            let provider = Provider::new(&name, json, &mut slips);
+            let provider = provider.with_context(|| format!("{}: provider `{name}`", file.display()))?;
+            warnings.extend(slips.iter().map(|slip| format!("{}: {slip}", file.display())));
+            providers.insert(name, Provider { file: Some(file), ..provider });
+        }
+        for name in PRESETS.keys() {
+            if !providers.contains_key(name) {
+                providers.insert(name.clone(), Provider::new(name, json!({}), &mut Vec::new())?);
+            }
+        }
+        Ok(Self { providers })
+    }
+
+    pub fn providers(&self) -> impl Iterator<Item = &Provider> {
+        self.providers.values()
+    }
+
+    pub fn insert(&mut self, provider: Provider) {
+        self.providers.insert(provider.name.clone(), provider);
+    }
+
+    fn get(&self, name: &str) -> Option<&Provider> {
+        let loosely = || self.providers().find(|provider| provider.name.eq_ignore_ascii_case(name.trim()));
+        self.providers.get(name).or_else(loosely).or_else(|| self.providers.get("google").filter(|_| name == "gemini"))
+    }
+
+    pub fn provider(&self, name: &str) -> Result<&Provider> {
+        self.get(name).ok_or_else(|| {
+            anyhow!("there is no provider `{name}`.{}", did_you_mean(name, self.providers.keys().map(String::as_str)))
+        })
+    }
+
+    pub(super) fn find(
+        &self,
+        pattern: &str,
+        provider: Option<&str>,
+        usable: &dyn Fn(&Provider) -> bool,
+    ) -> Result<(Arc<Model>, Option<Thinking>)> {
+        let leveled = pattern.rsplit_once(':').and_then(|(name, level)| Some((name, Some(level.parse().ok()?))));
+        let (name, level) = leveled.unwrap_or((pattern, None));
+        let prefixed = name.split_once('/').and_then(|(prefix, id)| Some((self.get(prefix)?, id)));
+        let (provider, id) = match (provider.map(|name| self.provider(name)).transpose()?, prefixed) {
+            (Some(given), Some((prefix, id))) if given.name == prefix.name => (Some(given), id),
+            (Some(given), _) => (Some(given), name),
+            // `anthropic/x` may also be a gateway's id for the model, and only the gateway may have a key.
+            (None, Some((prefix, id))) if usable(prefix) || !self.lists(name, usable) => (Some(prefix), id),
+            (None, _) => (None, name),
+        };
+        ensure!(!id.is_empty(), "`{pattern}` names no model");
+        let pool: Vec<&Provider> = provider.map_or_else(|| self.providers().collect(), |provider| vec![provider]);
+        let wanted = id.to_lowercase();
+        for (exact, needs_key) in [(true, true), (false, true), (true, false), (false, false)] {
+            let providers = pool.iter().filter(|provider| !needs_key || usable(provider));
+            let matches = |model: &&Arc<Model>| {
+                let mut names = [Some(&model.id), model.label.as_ref()].into_iter().flatten().map(|n| n.to_lowercase());
+                names.any(|name| if exact { name == wanted } else { name.contains(&wanted) })
+            };
+            match providers.flat_map(|provider| &provider.models).filter(matches).collect::<Vec<_>>()[..] {
+                [] => {}
+                [model] => return Ok((model.clone(), level)),
+                ref several => {
+                    let names: Vec<_> = several.iter().take(12).map(|model| model.name()).collect();
+                    bail!("`{id}` fits several models: {}", names.join(", "));
+                }
+            }
+        }
+        match provider {
+            // A host may serve models that no list has yet.
+            Some(provider) => Ok((provider.model(id), level)),
+            None => {
+                let names: Vec<_> =
+                    pool.iter().flat_map(|p| &p.models).flat_map(|m| [m.id.clone(), m.name()]).collect();
+                let hint = did_you_mean(id, names.iter().map(String::as_str));
+                bail!("there is no model `{id}`.{hint} `qi --list-models` shows them all")
+            }
+        }
+    }
+
+    fn lists(&self, id: &str, usable: &dyn Fn(&Provider) -> bool) -> bool {
+        self.providers().any(|provider| usable(provider) && provider.models.iter().any(|model| model.id == id))
+    }
+}

@@ -1,0 +1,258 @@
+//! Finding a provider's key, and keeping keys out of everything else.
+
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::fmt;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use parking_lot::{Mutex, RwLock};
+use serde_json::{Value, json};
+
+use super::catalog::LLAMA;
+use super::{Config, Environment, Paths, Provider, document, environment};
+use crate::base::files::{self, Access};
+use crate::base::{Abort, process, runtime, text};
+
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Where a key comes from, or why there is none.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    Store,
+    Variable(String),
+    Literal,
+    Command,
+    NotNeeded,
+    /// With the variable that would have held it.
+    Missing(Option<String>),
+}
+
+impl Source {
+    pub fn is_usable(&self) -> bool {
+        !matches!(self, Self::Missing(_))
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Store => formatter.write_str("auth.json"),
+            Self::Variable(name) => write!(formatter, "env:{name}"),
+            Self::Literal => formatter.write_str("models.json"),
+            Self::Command => formatter.write_str("command in models.json"),
+            Self::NotNeeded => formatter.write_str("no key needed"),
+            Self::Missing(Some(name)) => write!(formatter, "missing ({name} is not set)"),
+            Self::Missing(None) => formatter.write_str("missing"),
+        }
+    }
+}
+
+pub struct Credentials {
+    env: Arc<Environment>,
+    store: Value,
+    /// What each `!command` printed, so that it runs once.
+    printed: Mutex<HashMap<String, String>>,
+}
+
+impl Credentials {
+    pub(super) fn load(paths: &Paths, env: Arc<Environment>) -> Result<Self> {
+        Ok(Self { env, store: document::read(&paths.auth_file())?, printed: Mutex::default() })
+    }
+
+    pub fn stored(&self, name: &str) -> Option<&str> {
+        let entry = &self.store[name];
+        entry["key"].as_str().or(entry.as_str()).map(str::trim).filter(|key| !key.is_empty())
+    }
+
+    pub fn stored_names(&self) -> Vec<&str> {
+        let names = self.store.as_object().into_iter().flat_map(|store| store.keys());
+        names.map(String::as_str).filter(|name| self.stored(name).is_some()).collect()
+    }
+
+    pub fn source(&self, provider: &Provider) -> Source {
+        if self.stored(&provider.name).is_some() {
+            return Source::Store;
+        }
+        if let Some(name) = provider.key_variable.as_ref().filter(|name| self.env.get(name).is_some()) {
+            return Source::Variable(name.clone());
+        }
+        match provider.api_key.as_deref().filter(|reference| !reference.is_empty()) {
+            Some(reference) if reference.starts_with('!') => Source::Command,
+            Some(reference) => match self.env.interpolate(reference) {
+                Ok(_) => environment::referenced(reference).pop().map_or(Source::Literal, Source::Variable),
+                Err(name) => Source::Missing(Some(name)),
+            },
+            None if provider.name == LLAMA || provider.name == "ollama" => Source::NotNeeded,
+            // A local server, or a gateway that takes its key in a header of its own.
+            None if is_loopback(&provider.template.base_url) || !provider.template.headers.is_empty() => {
+                Source::NotNeeded
+            }
+            None => Source::Missing(provider.key_variable.clone()),
+        }
+    }
+
+    /// The key to send, or `None` for a provider that needs none.
+    pub fn key(&self, provider: &Provider, abort: &Abort) -> Result<Option<String>> {
+        let name = &provider.name;
+        let source = self.source(provider);
+        let key = match &source {
+            Source::NotNeeded => return Ok(None),
+            Source::Missing(Some(variable)) => {
+                bail!("`{name}` has no key. Set {variable}, or run `qi auth login {name}`")
+            }
+            Source::Missing(None) => bail!("`{name}` has no key. Run `qi auth login {name}`, or give it an `apiKey`"),
+            Source::Store => self.stored(name).unwrap_or_default().to_owned(),
+            Source::Variable(variable) if Some(variable) == provider.key_variable.as_ref() => {
+                self.env.get(variable).unwrap_or_default().to_owned()
+            }
+            _ => self
+                .resolve(provider.api_key.as_deref().unwrap_or_default(), abort)
+                .with_context(|| format!("cannot get the key for `{name}`"))?,
+        };
+        check_key(&key).with_context(|| format!("the key for `{name}` ({source}) cannot be used")).map(Some)
+    }
+
+    /// The value of a reference: a literal, text with `$VARIABLE`, or `!command`.
+    pub fn resolve(&self, reference: &str, abort: &Abort) -> Result<String> {
+        let Some(command) = reference.strip_prefix('!') else {
+            return self.env.interpolate(reference).map_err(|name| anyhow!("{name} is not set"));
+        };
+        let mut printed = self.printed.lock();
+        if !printed.contains_key(command) {
+            printed.insert(command.to_owned(), run(command, abort)?);
+        }
+        Ok(printed[command].clone())
+    }
+
+    /// Forgets what commands printed, since a short-lived token may have expired. Returns whether there was any.
+    pub fn refresh(&self) -> bool {
+        self.printed.lock().drain().count() > 0
+    }
+}
+
+/// Trims a key, and refuses what cannot be one.
+pub fn check_key(key: &str) -> Result<String> {
+    let key = key.trim();
+    ensure!(!key.is_empty(), "it is empty");
+    ensure!(key.bytes().all(|byte| (b' '..=b'~').contains(&byte)), "it holds a line break or a non-ASCII character");
+    Ok(key.to_owned())
+}
+
+fn run(line: &str, abort: &Abort) -> Result<String> {
+    let words = shlex::split(line).context("the key command has an unclosed quote")?;
+    let (program, arguments) = words.split_first().context("the key command is empty")?;
+    let mut command = Command::new(program);
+    command.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let (child, group) = process::spawn(command).with_context(|| format!("cannot run `{program}`"))?;
+    let finished =
+        runtime::wait(abort, async { tokio::time::timeout(COMMAND_TIMEOUT, child.wait_with_output()).await });
+    let Some(Ok(output)) = finished else {
+        group.kill();
+        bail!("`{program}` did not finish within {} seconds", COMMAND_TIMEOUT.as_secs());
+    };
+    let output = output?;
+    let complaint = text::one_line(&text::decode(&output.stderr), 200);
+    ensure!(output.status.success(), "`{program}` failed ({}) {complaint}", output.status);
+    Ok(text::decode(&output.stdout).trim().to_owned())
+}
+
+pub fn is_loopback(url: &str) -> bool {
+    let Ok(uri) = url.parse::<ureq::http::Uri>() else { return false };
+    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase();
+    let address = host.parse::<std::net::IpAddr>();
+    host == "localhost"
+        || host.ends_with(".localhost")
+        || address.is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
+}
+
+/// Stores a key in auth.json, or with `None` removes it. Returns whether one was there.
+pub fn save(paths: &Paths, provider: &str, key: Option<&str>) -> Result<bool> {
+    files::create_private_dir(&paths.agent).with_context(|| format!("cannot create {}", paths.agent.display()))?;
+    let key = key.map(check_key).transpose().context("the key was not saved")?;
+    document::edit(&paths.auth_file(), Access::OwnerOnly, |draft| {
+        let existed = draft.value().get(provider).is_some();
+        match key {
+            Some(key) => draft.set(&[provider], &json!({"type": "api_key", "key": key})),
+            None => drop(draft.remove(&[provider])),
+        }
+        Ok(existed)
+    })
+}
+
+/// The keys that qi knows of, and the variables that hold them.
+#[derive(Debug, Default)]
+pub struct Secrets {
+    values: RwLock<BTreeSet<String>>,
+    variables: RwLock<BTreeSet<OsString>>,
+}
+
+impl Secrets {
+    /// What stands in a key's place.
+    pub const MASK: &str = "[key hidden by qi]";
+
+    pub fn learn_from(&self, config: &Config) {
+        let credentials = &config.credentials;
+        let mut names = Vec::new();
+        for provider in config.catalog.providers() {
+            names.extend(provider.key_variable.clone());
+            let headers = provider.models.iter().flat_map(|model| &model.headers).chain(&provider.template.headers);
+            let secret_headers = headers.filter(|(name, _)| is_secret_header(name)).map(|(_, value)| value);
+            for reference in provider.api_key.iter().chain(secret_headers).filter(|text| !text.starts_with('!')) {
+                names.extend(environment::referenced(reference));
+                self.learn(&config.env.interpolate(reference).unwrap_or_default());
+            }
+        }
+        let stored = credentials.stored_names().into_iter().filter(|name| config.catalog.provider(name).is_ok());
+        let stored = stored.filter_map(|name| credentials.stored(name));
+        let exported = names.iter().filter_map(|name| config.env.get(name));
+        stored.chain(exported).chain(config.options.api_key.as_deref()).for_each(|key| self.learn(key));
+        let values = self.values.read();
+        let copies = config.env.variables().filter(|(_, value)| value.to_str().is_some_and(|v| values.contains(v)));
+        let mut variables = self.variables.write();
+        variables.extend(copies.map(|(name, _)| name.clone()));
+        variables.extend(names.into_iter().map(OsString::from));
+    }
+
+    pub fn learn(&self, key: &str) {
+        // Placeholders such as `none` or `ollama` are ordinary words, and hiding them would garble text.
+        let key = key.trim().trim_start_matches("Bearer ");
+        if key.len() >= 12 {
+            self.values.write().insert(key.to_owned());
+        }
+    }
+
+    pub fn is_key_variable(&self, name: &OsString) -> bool {
+        self.variables.read().contains(name)
+    }
+
+    pub fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let replace = |text: Cow<'a, str>, key: &String| match text.contains(key) {
+            true => text.replace(key, Self::MASK).into(),
+            false => text,
+        };
+        // In reverse order a key comes before any shorter key that it starts with.
+        self.values.read().iter().rev().fold(text.into(), replace)
+    }
+
+    pub fn hide_in(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => {
+                if let Cow::Owned(hidden) = self.hide(text) {
+                    *text = hidden;
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.hide_in(item)),
+            Value::Object(map) => map.values_mut().for_each(|item| self.hide_in(item)),
+            _ => {}
+        }
+    }
+}
+
+pub fn is_secret_header(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["auth", "key", "token", "secret", "cookie"].iter().any(|word| name.contains(word))
+}

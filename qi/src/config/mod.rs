@@ -1,0 +1,151 @@
+//! Paths, settings, models, credentials and trust, resolved once into one [`Config`].
+//!
+//! Nothing below this module looks at the process's environment or home folder: it is handed this value.
+
+pub mod catalog;
+pub mod credentials;
+pub mod document;
+mod environment;
+mod model;
+mod options;
+mod paths;
+pub mod patterns;
+pub mod settings;
+pub mod trust;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+
+pub use self::catalog::{Catalog, Provider};
+pub use self::credentials::{Credentials, Secrets};
+pub use self::environment::Environment;
+pub use self::model::{Api, Compat, Model, ReasoningReplay, Thinking, ThinkingFormat, ThinkingMode};
+pub use self::options::{Options, ToolChoice};
+pub use self::paths::Paths;
+pub use self::settings::Settings;
+pub use self::trust::Trust;
+
+/// Which layer something belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    User,
+    Project,
+}
+
+impl Scope {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::User => "user",
+            Self::Project => "project",
+        }
+    }
+}
+
+pub struct Config {
+    pub env: Arc<Environment>,
+    pub options: Options,
+    pub paths: Paths,
+    pub settings: Settings,
+    /// The merged settings as JSON, unknown keys included.
+    pub merged: Value,
+    /// Each layer alone, for lists whose entries are relative to their own file.
+    layers: [Settings; 2],
+    pub catalog: Catalog,
+    pub credentials: Credentials,
+    pub trust: Trust,
+    pub warnings: Vec<String>,
+}
+
+impl Config {
+    pub fn load(env: Arc<Environment>, options: Options) -> Result<Self> {
+        let paths = Paths::resolve(&env)?;
+        let mut warnings = Vec::new();
+        let user = settings::Layer::read(&paths, Scope::User, &mut warnings)?;
+        let mut project = settings::Layer::read(&paths, Scope::Project, &mut warnings)?;
+        let trust = Trust::decide(&paths, options.trust, user.typed.default_project_trust, &project)?;
+        project.restrict(&user, trust.granted, &mut warnings)?;
+
+        let mut merged = user.json;
+        document::merge(&mut merged, project.json);
+        document::merge(&mut merged, Value::Object(options.settings.clone()));
+        let settings = document::typed(&merged).context("the settings do not fit together")?;
+        let catalog = Catalog::load(&paths, &env, trust.granted, &mut warnings)?;
+        let credentials = Credentials::load(&paths, env.clone())?;
+        let layers = [user.typed, project.typed];
+        Ok(Self { env, options, paths, settings, merged, layers, catalog, credentials, trust, warnings })
+    }
+
+    pub fn layer(&self, scope: Scope) -> &Settings {
+        &self.layers[scope as usize]
+    }
+
+    pub fn session_dir(&self) -> PathBuf {
+        let configured = [Scope::Project, Scope::User].into_iter().find_map(|scope| {
+            let folder = self.layer(scope).session_dir.as_deref().filter(|folder| !folder.is_empty())?;
+            Some(self.paths.expand(folder, &self.paths.dir(scope)))
+        });
+        let flag = self.options.session_dir.as_ref().map(|folder| self.paths.cwd.join(folder));
+        flag.or(configured).unwrap_or_else(|| self.paths.agent.join("sessions"))
+    }
+
+    /// Whether a file that the project names may be read: an untrusted project's links do not lead out of it.
+    pub fn project_may_use(&self, path: &Path) -> bool {
+        self.trust.granted || self.paths.is_inside_project(path)
+    }
+
+    /// The models that can be called right now, without running a key command to find out.
+    pub fn usable_models(&self) -> Vec<Arc<Model>> {
+        let usable = self.catalog.providers().filter(|provider| self.credentials.source(provider).is_usable());
+        usable.flat_map(|provider| provider.models.iter().cloned()).collect()
+    }
+
+    /// Finds a model by what a person would type, with the level if the name ends in `:level`.
+    pub fn find_model(&self, pattern: &str, provider: Option<&str>) -> Result<(Arc<Model>, Option<Thinking>)> {
+        self.catalog.find(pattern, provider, &|provider| self.credentials.source(provider).is_usable())
+    }
+
+    /// The model that the flags name, if they name one.
+    pub fn flagged_model(&self) -> Result<Option<(Arc<Model>, Option<Thinking>)>> {
+        match (&self.options.model, &self.options.provider) {
+            (Some(pattern), provider) => self.find_model(pattern, provider.as_deref()).map(Some),
+            (None, Some(provider)) => Ok(Some((self.catalog.provider(provider)?.default_model()?, None))),
+            (None, None) => Ok(None),
+        }
+    }
+
+    /// The model for a new session, and in a few words why it is that one.
+    pub fn default_model(&self) -> Result<(Arc<Model>, String)> {
+        let named = |name: &Option<String>| name.clone().filter(|name| !name.is_empty());
+        let model = match (named(&self.settings.default_provider), named(&self.settings.default_model)) {
+            (Some(provider), Some(id)) => self.catalog.provider(&provider).map(|provider| provider.model(&id)),
+            (None, Some(pattern)) => self.find_model(&pattern, None).map(|(model, _)| model),
+            (Some(provider), None) => self.catalog.provider(&provider).and_then(Provider::default_model),
+            (None, None) => {
+                let Some(model) = self.usable_models().into_iter().next() else {
+                    bail!(
+                        "no model is set up. Export a provider's key, such as ANTHROPIC_API_KEY or OPENAI_API_KEY, \
+                         or run `qi init`"
+                    );
+                };
+                let source = self.credentials.source(self.catalog.provider(&model.provider)?);
+                return Ok((model, format!("no default is set, and it has a key ({source})")));
+            }
+        };
+        Ok((model.context("the default model in settings.json cannot be used")?, "the default in settings".into()))
+    }
+
+    /// The level that `model` starts at when the user has not chosen one.
+    pub fn default_thinking(&self, model: &Model) -> Thinking {
+        let levels = &self.settings.model_thinking_levels;
+        let own = levels.get(&model.name()).or_else(|| levels.get(&model.id));
+        own.copied().unwrap_or(self.settings.default_thinking_level)
+    }
+
+    /// Changes one settings file, keeping its comments and all other keys. `None` removes a key.
+    pub fn save_settings(&self, scope: Scope, changes: &[(&str, Option<Value>)]) -> Result<()> {
+        settings::save(&self.paths, scope, changes)
+    }
+}

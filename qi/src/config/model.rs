@@ -1,0 +1,198 @@
+//! One model: its limits, its price, and its host's quirks as data.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::document::words;
+use crate::message::{Origin, Usage};
+
+words!(
+    /// The wire protocol.
+    Api {
+        #[default]
+        Completions = "openai-completions",
+        Responses = "openai-responses",
+        Anthropic = "anthropic-messages",
+        Google = "google-generative-ai",
+    }
+);
+
+words!(Thinking {
+    Off = "off",
+    Minimal = "minimal",
+    Low = "low",
+    #[default]
+    Medium = "medium",
+    High = "high",
+    XHigh = "xhigh",
+    Max = "max",
+});
+
+words!(
+    /// How a Claude or Gemini model is told how much to think.
+    ThinkingMode {
+        #[default]
+        Budget = "budget",
+        Adaptive = "adaptive",
+        Level = "level",
+    }
+);
+
+words!(
+    /// How an `openai-completions` host is told how much to think.
+    ThinkingFormat {
+        #[default]
+        Effort = "effort",
+        Switch = "switch",
+        SwitchAndEffort = "switch-and-effort",
+        EnableThinking = "enable-thinking",
+        OpenRouter = "openrouter",
+        ChatTemplate = "chat-template",
+        None = "none",
+    }
+);
+
+words!(
+    /// Whether earlier reasoning text goes back to an `openai-completions` host.
+    ReasoningReplay {
+        #[default]
+        AsReceived = "as-received",
+        Always = "always",
+        Never = "never",
+    }
+);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Model {
+    pub id: String,
+    #[serde(rename = "name")]
+    pub label: Option<String>,
+    #[serde(skip)]
+    pub provider: String,
+    pub api: Api,
+    pub base_url: String,
+    pub headers: IndexMap<String, String>,
+    pub context_window: u64,
+    pub max_tokens: u64,
+    pub reasoning: bool,
+    pub input: Vec<String>,
+    /// The levels that the model accepts; empty when unknown.
+    pub thinking_levels: Vec<Thinking>,
+    pub thinking_mode: Option<ThinkingMode>,
+    pub cost: Option<Cost>,
+    pub compat: Compat,
+}
+
+impl Default for Model {
+    fn default() -> Self {
+        Self {
+            id: String::new(),
+            label: None,
+            provider: String::new(),
+            api: Api::default(),
+            base_url: String::new(),
+            headers: IndexMap::new(),
+            context_window: 128_000,
+            max_tokens: 16_384,
+            reasoning: false,
+            input: vec!["text".into()],
+            thinking_levels: Vec::new(),
+            thinking_mode: None,
+            cost: None,
+            compat: Compat::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Compat {
+    pub max_tokens_field: String,
+    pub thinking_format: ThinkingFormat,
+    pub thinking_token_budget_field: Option<String>,
+    pub reasoning_replay: ReasoningReplay,
+    /// The reply's content opens with its reasoning inside `<think>` tags.
+    pub think_tags: bool,
+    pub stream_usage: bool,
+    pub prompt_cache_key: bool,
+    /// Mark cache breakpoints on an `openai-completions` host, which Claude behind a gateway needs.
+    pub cache_control: bool,
+    /// Ask Anthropic to drop, not refuse, thinking whose signature no longer fits the history.
+    pub thinking_binding: bool,
+    /// The `thinking.type` that turns a Claude model's thinking off.
+    pub thinking_off: String,
+    /// Error codes that mean a spent quota elsewhere, but only a passing limit on this host.
+    pub throttle_codes: Vec<String>,
+}
+
+impl Default for Compat {
+    fn default() -> Self {
+        Self {
+            max_tokens_field: "max_tokens".into(),
+            thinking_format: ThinkingFormat::default(),
+            thinking_token_budget_field: None,
+            reasoning_replay: ReasoningReplay::default(),
+            think_tags: false,
+            stream_usage: true,
+            prompt_cache_key: false,
+            cache_control: false,
+            thinking_binding: false,
+            thinking_off: "disabled".into(),
+            throttle_codes: Vec::new(),
+        }
+    }
+}
+
+/// Dollars per million tokens.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cost {
+    pub input: f64,
+    pub output: f64,
+    pub cache_read: Option<f64>,
+    pub cache_write: Option<f64>,
+    /// Prices that replace these for a larger request.
+    #[serde(default)]
+    pub tiers: Vec<Cost>,
+    #[serde(default)]
+    pub input_tokens_above: u64,
+}
+
+impl Model {
+    /// `provider/id`.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.provider, self.id)
+    }
+
+    pub fn origin(&self) -> Origin {
+        Origin { provider: self.provider.clone(), api: self.api.to_string(), model: self.id.clone() }
+    }
+
+    pub fn sees_images(&self) -> bool {
+        self.input.iter().any(|kind| kind.eq_ignore_ascii_case("image"))
+    }
+
+    /// The accepted level nearest to `wanted`, the higher of two equally near. `None` if the model does not think.
+    pub fn level(&self, wanted: Thinking) -> Option<Thinking> {
+        // Asking for a little thinking should not turn it off.
+        let levels = self.thinking_levels.iter().filter(|level| wanted == Thinking::Off || **level != Thinking::Off);
+        let nearest = levels.rev().min_by_key(|level| (**level as u8).abs_diff(wanted as u8));
+        self.reasoning.then(|| nearest.copied().unwrap_or(wanted))
+    }
+
+    /// The price of one request, if the model has prices.
+    pub fn price(&self, usage: &Usage) -> Option<f64> {
+        let base = self.cost.as_ref()?;
+        let tiers = base.tiers.iter().filter(|tier| usage.input > tier.input_tokens_above);
+        let rate = tiers.max_by_key(|tier| tier.input_tokens_above).unwrap_or(base);
+        let fresh = usage.input.saturating_sub(usage.cache_read).saturating_sub(usage.cache_write);
+        let parts = [
+            (fresh, rate.input),
+            (usage.cache_read, rate.cache_read.unwrap_or(rate.input)),
+            (usage.cache_write, rate.cache_write.unwrap_or(rate.input)),
+            (usage.output, rate.output),
+        ];
+        Some(parts.iter().map(|(tokens, rate)| *tokens as f64 * rate).sum::<f64>() / 1e6)
+    }
+}

@@ -1,0 +1,96 @@
+//! Where things are.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::{Environment, Scope};
+use crate::base::files;
+
+#[derive(Clone, Debug)]
+pub struct Paths {
+    pub cwd: PathBuf,
+    pub home: Option<PathBuf>,
+    /// The agent folder, which holds all of the user's own state.
+    pub agent: PathBuf,
+    /// The folder whose `.qi/` applies; where there is none yet, the git root or else the working directory.
+    pub project: PathBuf,
+    pub git_root: Option<PathBuf>,
+    /// False in the home folder, whose `.qi` is the user's and never a project's.
+    pub has_project: bool,
+}
+
+impl Paths {
+    pub fn resolve(env: &Environment) -> Result<Self> {
+        let cwd = dunce::canonicalize(&env.cwd).with_context(|| format!("cannot work in {}", env.cwd.display()))?;
+        let home = env.home.as_ref().map(|home| files::real_path(&cwd.join(home))).transpose()?;
+        let variable = |name| env.get(name).map(|value| expand(value, &cwd, home.as_deref()));
+        let own = home.as_ref().map(|home| home.join(".qi"));
+        let namespace = variable("QI_CONFIG_DIR").or(own.clone());
+        let agent = variable("QI_AGENT_HOME").or_else(|| Some(namespace.as_ref()?.join("agent")));
+        let agent = files::real_path(&agent.context("there is no home folder; set HOME or QI_AGENT_HOME")?)?;
+
+        let git_root = cwd.ancestors().find(|folder| folder.join(".git").exists()).map(Path::to_owned);
+        let is_users = |folder: &Path| {
+            let dir = folder.join(".qi");
+            dir == agent || [&own, &namespace].iter().any(|users| users.as_ref() == Some(&dir))
+        };
+        let top = git_root.as_deref().unwrap_or(&cwd);
+        let mut candidates = cwd.ancestors().take_while(|folder| folder.starts_with(top));
+        let nearest = candidates.find(|folder| !is_users(folder) && folder.join(".qi").is_dir());
+        let project = nearest.unwrap_or(if is_users(top) { &cwd } else { top }).to_owned();
+        Ok(Self { has_project: !is_users(&project), cwd, home, agent, project, git_root })
+    }
+
+    pub fn dir(&self, scope: Scope) -> PathBuf {
+        match scope {
+            Scope::User => self.agent.clone(),
+            Scope::Project => self.project.join(".qi"),
+        }
+    }
+
+    /// A file or folder of one layer, or `None` where there can be no project.
+    pub fn file(&self, scope: Scope, name: &str) -> Option<PathBuf> {
+        (scope == Scope::User || self.has_project).then(|| self.dir(scope).join(name))
+    }
+
+    /// Like [`Self::file`], for writing.
+    pub fn writable(&self, scope: Scope, name: &str) -> Result<PathBuf> {
+        self.file(scope, name).context("the home folder cannot be a project; run this in the project's folder")
+    }
+
+    pub fn auth_file(&self) -> PathBuf {
+        self.agent.join("auth.json")
+    }
+
+    /// The repository, or the working directory outside one.
+    pub fn top(&self) -> &Path {
+        self.git_root.as_deref().unwrap_or(&self.cwd)
+    }
+
+    pub fn is_inside_project(&self, path: &Path) -> bool {
+        files::real_path(path).is_ok_and(|real| real.starts_with(self.top()) && real != self.auth_file())
+    }
+
+    /// Resolves a path as a person writes it: `~` is the home folder, and the rest is relative to `base`.
+    pub fn expand(&self, path: &str, base: &Path) -> PathBuf {
+        expand(path, base, self.home.as_deref())
+    }
+
+    /// A path for people to read, with `~` for the home folder.
+    pub fn display(&self, path: &Path) -> String {
+        match self.home.as_ref().and_then(|home| path.strip_prefix(home).ok()) {
+            Some(rest) if rest.as_os_str().is_empty() => "~".into(),
+            Some(rest) => Path::new("~").join(rest).display().to_string(),
+            None => path.display().to_string(),
+        }
+    }
+}
+
+fn expand(path: &str, base: &Path, home: Option<&Path>) -> PathBuf {
+    let full = match (Path::new(path).strip_prefix("~"), home) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => base.join(path),
+    };
+    full.components().collect()
+}

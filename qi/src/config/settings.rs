@@ -1,0 +1,253 @@
+//! settings.json: its keys, its two layers, and what an untrusted project may say in it.
+
+use anyhow::{Context, Result};
+use indexmap::IndexMap;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
+
+use super::document::{self, words};
+use super::{Paths, Scope, Thinking};
+use crate::base::files::Access;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Settings {
+    pub default_provider: Option<String>,
+    pub default_model: Option<String>,
+    pub default_thinking_level: Thinking,
+    pub model_thinking_levels: IndexMap<String, Thinking>,
+    pub thinking_budgets: IndexMap<String, u64>,
+    pub enabled_models: Vec<String>,
+    pub default_tools: Option<Vec<String>>,
+    pub default_project_trust: TrustDefault,
+    pub session_dir: Option<String>,
+    pub shell_path: Option<String>,
+    pub pass_env: Vec<String>,
+    pub ca_file: Option<String>,
+    pub skills: Vec<String>,
+    pub skills_enabled: bool,
+    pub enable_skill_commands: bool,
+    pub extensions: Vec<String>,
+    pub packages: Vec<Value>,
+    pub compaction: Compaction,
+    pub branch_summary: BranchSummary,
+    pub retry: Retry,
+    pub theme: String,
+    pub tui_mode: String,
+    pub double_escape_action: String,
+    pub hide_thinking_block: bool,
+    pub quiet_startup: bool,
+    pub editor_padding_x: u16,
+    pub output_pad: u16,
+    pub autocomplete_max_visible: u16,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            default_provider: None,
+            default_model: None,
+            default_thinking_level: Thinking::Medium,
+            model_thinking_levels: IndexMap::new(),
+            thinking_budgets: IndexMap::new(),
+            enabled_models: Vec::new(),
+            default_tools: None,
+            default_project_trust: TrustDefault::Ask,
+            session_dir: None,
+            shell_path: None,
+            pass_env: Vec::new(),
+            ca_file: None,
+            skills: Vec::new(),
+            skills_enabled: true,
+            enable_skill_commands: true,
+            extensions: Vec::new(),
+            packages: Vec::new(),
+            compaction: Compaction::default(),
+            branch_summary: BranchSummary::default(),
+            retry: Retry::default(),
+            theme: "auto".into(),
+            tui_mode: "fullscreen".into(),
+            double_escape_action: "tree".into(),
+            hide_thinking_block: false,
+            quiet_startup: false,
+            editor_padding_x: 1,
+            output_pad: 1,
+            autocomplete_max_visible: 5,
+        }
+    }
+}
+
+/// The keys that an untrusted project may set. It is a list of what is harmless, so a new key needs trust by default.
+const PREFERENCES: &[&str] = &[
+    "defaultProvider",
+    "defaultModel",
+    "defaultThinkingLevel",
+    "modelThinkingLevels",
+    "thinkingBudgets",
+    "enabledModels",
+    "defaultTools",
+    "skills",
+    "skillsEnabled",
+    "enableSkillCommands",
+    "compaction",
+    "branchSummary",
+    "retry",
+    "theme",
+    "tuiMode",
+    "doubleEscapeAction",
+    "hideThinkingBlock",
+    "quietStartup",
+    "editorPaddingX",
+    "outputPad",
+    "autocompleteMaxVisible",
+];
+
+const USER_ONLY: &str = "defaultProjectTrust";
+
+words!(TrustDefault { #[default] Ask = "ask", Always = "always", Never = "never" });
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Compaction {
+    pub enabled: bool,
+    #[serde(deserialize_with = "positive")]
+    pub reserve_tokens: Option<u64>,
+    #[serde(deserialize_with = "positive")]
+    pub keep_recent_tokens: Option<u64>,
+}
+
+impl Default for Compaction {
+    fn default() -> Self {
+        Self { enabled: true, reserve_tokens: None, keep_recent_tokens: None }
+    }
+}
+
+/// A mistyped compaction size means the default: it should not stop a session from running.
+fn positive<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    Ok(Value::deserialize(deserializer)?.as_u64().filter(|number| *number > 0))
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BranchSummary {
+    pub skip_prompt: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Retry {
+    pub enabled: bool,
+    pub max_retries: Option<u32>,
+    pub base_delay_ms: u64,
+    pub max_retry_delay_ms: u64,
+    pub provider: ProviderRetry,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        let provider = ProviderRetry::default();
+        Self { enabled: true, max_retries: None, base_delay_ms: 1000, max_retry_delay_ms: 120_000, provider }
+    }
+}
+
+impl Retry {
+    /// Tries after the first. The two keys name the same single layer of retries.
+    pub fn limit(&self) -> u32 {
+        if self.enabled { self.max_retries.or(self.provider.max_retries).unwrap_or(4) } else { 0 }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ProviderRetry {
+    pub timeout_ms: u64,
+    pub max_retries: Option<u32>,
+}
+
+impl Default for ProviderRetry {
+    fn default() -> Self {
+        Self { timeout_ms: 300_000, max_retries: None }
+    }
+}
+
+/// Every key, with a value of its type.
+pub fn shape() -> Value {
+    let mut shape = json!(Settings::default());
+    let optional = json!({
+        "defaultTools": [],
+        "compaction": {"reserveTokens": 0, "keepRecentTokens": 0},
+        "retry": {"maxRetries": 0, "provider": {"maxRetries": 0}},
+    });
+    document::merge(&mut shape, optional);
+    shape
+}
+
+/// One settings file.
+pub(super) struct Layer {
+    pub json: Value,
+    pub typed: Settings,
+}
+
+impl Layer {
+    pub fn read(paths: &Paths, scope: Scope, warnings: &mut Vec<String>) -> Result<Self> {
+        let Some(path) = paths.file(scope, "settings.json").filter(|path| path.exists()) else {
+            return Self::new(json!({}), &mut Vec::new());
+        };
+        let mut slips = Vec::new();
+        let layer = Self::new(document::read(&path)?, &mut slips).with_context(|| path.display().to_string());
+        warnings.extend(slips.iter().map(|slip| format!("{}: {slip}", path.display())));
+        layer
+    }
+
+    fn new(mut json: Value, slips: &mut Vec<String>) -> Result<Self> {
+        if json != json!({}) {
+            document::normalize(&mut json, &shape(), slips);
+        }
+        Ok(Self { typed: document::typed(&json)?, json })
+    }
+
+    /// The keys here that take effect only in a trusted project.
+    pub fn gated_keys(&self) -> Vec<String> {
+        let keys = self.json.as_object().into_iter().flat_map(|map| map.keys());
+        let gated = keys.filter(|key| !PREFERENCES.contains(&key.as_str()) && *key != USER_ONLY);
+        gated.filter(|key| shape().get(key).is_some()).cloned().collect()
+    }
+
+    /// Takes out of a project's layer what the project has no right to say.
+    pub fn restrict(&mut self, user: &Self, trusted: bool, warnings: &mut Vec<String>) -> Result<()> {
+        let gated = if trusted { Vec::new() } else { self.gated_keys() };
+        let Some(map) = self.json.as_object_mut() else { return Ok(()) };
+        if map.shift_remove(USER_ONLY).is_some() {
+            warnings.push(format!("`{USER_ONLY}` in the project's settings is ignored: only your own settings set it"));
+        }
+        map.retain(|key, _| !gated.contains(key));
+        // An untrusted project may narrow the user's choice of tools, but not widen it.
+        if let (false, Some(allowed), Some(wanted)) = (trusted, &user.typed.default_tools, &self.typed.default_tools)
+            && !allowed.iter().any(|name| name == "*")
+        {
+            let both = allowed.iter().filter(|name| wanted.iter().any(|want| want == *name || want == "*"));
+            map.insert("defaultTools".into(), both.cloned().collect());
+        }
+        self.typed = document::typed(&self.json)?;
+        Ok(())
+    }
+}
+
+/// Applies changes to dotted keys, and refuses those after which the file would no longer load.
+pub fn save(paths: &Paths, scope: Scope, changes: &[(&str, Option<Value>)]) -> Result<()> {
+    document::edit(&paths.writable(scope, "settings.json")?, Access::Keep, |draft| {
+        for (key, value) in changes {
+            let keys = split_key(key);
+            match value {
+                Some(value) => draft.set(&keys, value),
+                None => drop(draft.remove(&keys)),
+            }
+        }
+        Layer::new(draft.value(), &mut Vec::new()).map(drop).context("the setting was not saved")
+    })
+}
+
+/// Splits a dotted key. Model names hold dots of their own.
+pub fn split_key(key: &str) -> Vec<&str> {
+    key.splitn(if key.starts_with("modelThinkingLevels.") { 2 } else { usize::MAX }, '.').collect()
+}

@@ -1,0 +1,70 @@
+//! Whether the project's own configuration may run code, move data or loosen a guard.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::settings::{Layer, TrustDefault};
+use super::{Paths, Scope, document};
+use crate::base::files::Access;
+
+/// What in `.qi/` is left alone until the project is trusted.
+const GATED_FILES: &[&str] = &["models.json", "extensions", "mcp.json", "agents"];
+
+#[derive(Clone, Debug)]
+pub struct Trust {
+    pub granted: bool,
+    /// False while the answer is only the cautious default, so that a person may be asked.
+    pub decided: bool,
+    pub reason: &'static str,
+    /// What the project holds that needs trust.
+    pub wants: Vec<String>,
+}
+
+impl Trust {
+    pub(super) fn decide(paths: &Paths, flag: Option<bool>, default: TrustDefault, project: &Layer) -> Result<Self> {
+        let present = |name: &&&str| paths.file(Scope::Project, name).is_some_and(|path| path.exists());
+        let files = GATED_FILES.iter().filter(present).map(|name| format!(".qi/{name}"));
+        let keys = project.gated_keys().into_iter().map(|key| format!("the setting {key}"));
+        let (answer, reason) = match (flag, remembered(paths)?, default) {
+            (Some(answer), ..) => (Some(answer), "chosen for this run"),
+            (_, Some(answer), _) => (Some(answer), "remembered in trust.json"),
+            (.., TrustDefault::Always) => (Some(true), "defaultProjectTrust is always"),
+            (.., TrustDefault::Never) => (Some(false), "defaultProjectTrust is never"),
+            (.., TrustDefault::Ask) => (None, "not decided yet"),
+        };
+        Ok(Self {
+            granted: answer == Some(true),
+            decided: answer.is_some(),
+            reason,
+            wants: files.chain(keys).collect(),
+        })
+    }
+
+    /// What to tell the user when something was left out.
+    pub fn notice(&self) -> Option<String> {
+        (!self.granted && !self.wants.is_empty()).then(|| {
+            format!("this project is not trusted, so qi left out {}. Pass -a to trust it", self.wants.join(", "))
+        })
+    }
+}
+
+fn store(paths: &Paths) -> PathBuf {
+    paths.agent.join("trust.json")
+}
+
+fn remembered(paths: &Paths) -> Result<Option<bool>> {
+    Ok(document::read(&store(paths))?[&*paths.project.to_string_lossy()].as_bool())
+}
+
+/// Records the answer for this project alone; `None` forgets it.
+pub fn remember(paths: &Paths, answer: Option<bool>) -> Result<()> {
+    let project = paths.project.to_string_lossy();
+    document::edit(&store(paths), Access::OwnerOnly, |draft| {
+        match answer {
+            Some(answer) => draft.set(&[&project], &answer.into()),
+            None => drop(draft.remove(&[&project])),
+        }
+        Ok(())
+    })
+}
