@@ -2,3 +2,4 @@ pub mod base;
 pub mod config;
 pub mod event;
 pub mod message;
+pub mod provider;

@@ -1,0 +1,185 @@
+//! One request from start to finish, with its retries.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::http::Http;
+use super::{
+    Access, Adapter, Draft, Fault, Headers, ModelError, Network, Observer, Request, Retry, adapter, history, sse,
+};
+use crate::base::{Abort, runtime, text};
+use crate::config::{Secrets, settings};
+use crate::message::Assistant;
+
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+
+pub struct Client {
+    http: Http,
+    retry: settings::Retry,
+    secrets: Arc<Secrets>,
+    /// The optional parts that each model's host has refused, which are not sent again.
+    refused: Mutex<HashMap<String, Vec<Fault>>>,
+}
+
+impl Client {
+    pub fn new(network: Arc<Network>, retry: settings::Retry, secrets: Arc<Secrets>) -> Self {
+        Self { http: Http::new(network), retry, secrets, refused: Mutex::default() }
+    }
+
+    pub fn complete(
+        &self,
+        request: Request<'_>,
+        abort: &Abort,
+        observer: &mut dyn Observer,
+    ) -> Result<Assistant, ModelError> {
+        let limit = self.retry.limit();
+        let mut attempt = 0;
+        loop {
+            let refused = self.refused.lock().get(&request.model.name()).cloned().unwrap_or_default();
+            let allowed = |part| !refused.contains(&part);
+            let messages = history::prepare(request.messages, request.model, allowed(Fault::RejectedSignature));
+            let request = Request {
+                messages: &messages,
+                thinking: request.thinking.filter(|_| allowed(Fault::RejectedThinking)),
+                schema: request.schema.filter(|_| allowed(Fault::RejectedSchema)),
+                ..request
+            };
+            let mut error = match self.attempt(&request, abort, observer) {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            error.message = self.secrets.hide(&error.message).into_owned();
+            let dropped = match error.fault {
+                Fault::RejectedThinking => request.thinking.map(|_| "the thinking parameter"),
+                Fault::RejectedSchema => request.schema.map(|_| "the output schema"),
+                Fault::RejectedSignature => allowed(error.fault).then_some("earlier thinking"),
+                _ => None,
+            };
+            let (delay, reason) = match (error.fault, dropped) {
+                (fault, Some(part)) => {
+                    self.refused.lock().entry(request.model.name()).or_default().push(fault);
+                    (Duration::ZERO, format!("{error}; going on without {part}"))
+                }
+                (Fault::Passing(asked), _) if attempt < limit => {
+                    let delay = asked.unwrap_or_else(|| self.backoff(attempt));
+                    if asked.is_some() && delay > Duration::from_millis(self.retry.max_retry_delay_ms) {
+                        error.message = format!("{error} (it asks for a wait of {})", text::elapsed(delay));
+                        return Err(error);
+                    }
+                    attempt += 1;
+                    (delay, error.message)
+                }
+                _ => return Err(error),
+            };
+            observer.retry(Retry { attempt, limit, delay, reason });
+            if !runtime::sleep(abort, delay) {
+                return Err(ModelError::aborted());
+            }
+        }
+    }
+
+    /// Doubles each time, less up to a quarter so that many runs do not come back together.
+    fn backoff(&self, attempt: u32) -> Duration {
+        let base = Duration::from_millis(self.retry.base_delay_ms);
+        let doubled = base.saturating_mul(2u32.saturating_pow(attempt)).min(LONGEST_BACKOFF.max(base));
+        doubled.mul_f64(1.0 - fastrand::f64() / 4.0)
+    }
+
+    fn attempt(
+        &self,
+        request: &Request<'_>,
+        abort: &Abort,
+        observer: &mut dyn Observer,
+    ) -> Result<Assistant, ModelError> {
+        let adapter = adapter(request.model.api);
+        let expected: u64 = request.messages.iter().map(|message| message.estimated_tokens() * 4 + 128).sum();
+        let mut body = Vec::with_capacity(expected as usize + request.system.len() + (8 << 10));
+        serde_json::to_writer(&mut body, &adapter.body(request)).map_err(std::io::Error::from)?;
+        let mut headers = vec![("content-type".into(), "application/json".into())];
+        headers.extend(adapter.headers(request));
+        observer.outgoing(&mut body, &mut headers);
+        let headers = signed(adapter, request.access, headers);
+
+        let url = join(&request.access.base_url, &adapter.path(request.model));
+        let mut response = self.http.send(&url, &headers, Some(body), abort)?;
+        observer.response(response.status, &response.headers);
+        if response.status >= 300 {
+            let body = response.text().unwrap_or_default();
+            return Err(ModelError::from_response(
+                request.model,
+                response.status,
+                &response.headers,
+                &self.secrets.hide(&body),
+            ));
+        }
+        let mut draft = Draft::new(request.model, observer);
+        let failure = read_stream(adapter, || response.chunk(), &mut draft).err();
+        if draft.closed && failure.is_none() {
+            response.linger();
+        }
+        draft.conclude(failure)
+    }
+}
+
+/// Adds the key, and the user's own headers, which have the last word.
+pub(super) fn signed(adapter: &dyn Adapter, access: &Access, headers: Headers) -> Headers {
+    let key = access.key.as_deref().map(|key| adapter.key_header(key)).map(|(name, value)| (name.to_owned(), value));
+    key.into_iter().chain(headers).chain(access.headers.iter().cloned()).collect()
+}
+
+/// Appends a path to a base URL that may have a query of its own, or already end in the path's `/v1`.
+pub(super) fn join(base: &str, path: &str) -> String {
+    let (base, query) = base.split_once('?').unwrap_or((base, ""));
+    let base = base.trim_end_matches('/');
+    let base = base
+        .strip_suffix(path)
+        .or_else(|| base.strip_suffix("/v1").filter(|_| path.starts_with("/v1/")))
+        .unwrap_or(base);
+    match query {
+        "" => format!("{base}{path}"),
+        _ => format!("{base}{path}{}{query}", if path.contains('?') { '&' } else { '?' }),
+    }
+}
+
+fn read_stream(
+    adapter: &dyn Adapter,
+    mut next: impl FnMut() -> Result<Option<Vec<u8>>, ModelError>,
+    draft: &mut Draft<'_>,
+) -> Result<(), ModelError> {
+    let mut parser = sse::Parser::default();
+    let decode = |data: &str, draft: &mut Draft<'_>| if draft.closed { Ok(()) } else { adapter.decode(data, draft) };
+    while !draft.closed {
+        match next() {
+            Ok(Some(bytes)) => parser.feed(&bytes, &mut |data| decode(data, draft))?,
+            Ok(None) => {
+                let last = parser.finish(&mut |data| decode(data, draft));
+                return match last.and_then(|stray| decode_stray(adapter, stray.trim(), draft)) {
+                    Err(_) if draft.finish.is_some() => Ok(()),
+                    result => result,
+                };
+            }
+            // Once the reply has said how it ended, only its token count can be lost.
+            Err(error) if draft.finish.is_some() && error.fault != Fault::Aborted => break,
+            Err(error) => return Err(error),
+        }
+        draft.idle()?;
+    }
+    Ok(())
+}
+
+fn decode_stray(adapter: &dyn Adapter, stray: &str, draft: &mut Draft<'_>) -> Result<(), ModelError> {
+    if stray.starts_with('{') {
+        return adapter.decode(stray, draft);
+    }
+    if stray.is_empty() || !draft.parts.is_empty() {
+        return Ok(());
+    }
+    let (provider, start) = (&draft.model.provider, text::one_line(stray, 200));
+    Err(ModelError::new(
+        Fault::Fatal,
+        format!("{provider} did not answer with a model's stream; check `baseUrl` and `api`: {start}"),
+    ))
+}

@@ -1,0 +1,136 @@
+//! Asking a model: one adapter for each protocol, over one HTTP client, under one layer of retries.
+//!
+//! Adapters go by protocol and never by vendor; a host's quirks are data on the [`Model`].
+
+mod anthropic;
+mod body;
+mod client;
+mod completions;
+mod draft;
+mod error;
+mod google;
+mod history;
+pub mod http;
+pub mod listing;
+pub mod llama;
+mod network;
+mod responses;
+pub mod sse;
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+pub use self::client::Client;
+pub use self::draft::Draft;
+pub use self::error::{Fault, ModelError};
+pub use self::network::Network;
+use crate::config::{Api, Model, Thinking};
+use crate::event::Retry;
+use crate::message::{Message, ToolSpec};
+
+pub type Headers = Vec<(String, String)>;
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub model: &'a Model,
+    pub access: &'a Access,
+    pub system: &'a str,
+    pub messages: &'a [Arc<Message>],
+    pub tools: &'a [&'a ToolSpec],
+    /// A level that the model accepts; `None` leaves every thinking parameter out.
+    pub thinking: Option<Thinking>,
+    pub thinking_budgets: &'a IndexMap<String, u64>,
+    pub max_tokens: u64,
+    /// Names the conversation, for hosts that route by it.
+    pub cache_key: &'a str,
+    /// A JSON Schema that the reply's text should follow, where the host can enforce one.
+    pub schema: Option<&'a Value>,
+}
+
+impl Request<'_> {
+    /// The tokens to allow for thinking at `level`, leaving room for the answer.
+    fn thinking_budget(&self, level: Thinking) -> u64 {
+        const FOR_THE_ANSWER: u64 = 1024;
+        let usual = match level {
+            Thinking::Off => 0,
+            Thinking::Minimal => 1024,
+            Thinking::Low => 2048,
+            Thinking::Medium => 8192,
+            Thinking::High | Thinking::XHigh | Thinking::Max => 16_384,
+        };
+        let wanted = self.thinking_budgets.get(level.as_str()).copied().unwrap_or(usual);
+        wanted.min(self.max_tokens.saturating_sub(FOR_THE_ANSWER))
+    }
+}
+
+/// How to reach and sign in to a model's host.
+#[derive(Clone, Default)]
+pub struct Access {
+    pub base_url: String,
+    pub key: Option<String>,
+    /// The user's own headers, with references resolved.
+    pub headers: Headers,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Delta<'a> {
+    Text(&'a str),
+    Thinking(&'a str),
+}
+
+/// Follows one request. Calls come on the requesting thread, in the order of the methods here.
+pub trait Observer {
+    /// May change the body or the headers, neither of which holds the key yet.
+    fn outgoing(&mut self, _body: &mut Vec<u8>, _headers: &mut Headers) {}
+    fn response(&mut self, _status: u16, _headers: &ureq::http::HeaderMap) {}
+    fn delta(&mut self, _delta: Delta<'_>) {}
+    /// All that has arrived is delivered, so this is the moment to flush.
+    fn idle(&mut self) {}
+    fn retry(&mut self, _retry: Retry) {}
+}
+
+/// For side requests that nobody watches.
+pub struct Unobserved;
+
+impl Observer for Unobserved {}
+
+/// One protocol.
+trait Adapter: Sync {
+    /// The path below the base URL.
+    fn path(&self, model: &Model) -> String;
+    fn key_header(&self, key: &str) -> (&'static str, String) {
+        ("authorization", format!("Bearer {key}"))
+    }
+    fn headers(&self, _request: &Request<'_>) -> Headers {
+        Vec::new()
+    }
+    /// `request.messages` has been through [`history::prepare`].
+    fn body<'a>(&self, request: &Request<'a>) -> body::Json<'a>;
+    /// Adds one event's data to the reply.
+    fn decode(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), ModelError>;
+}
+
+fn adapter(api: Api) -> &'static dyn Adapter {
+    match api {
+        Api::Completions => &completions::Completions,
+        Api::Responses => &responses::Responses,
+        Api::Anthropic => &anthropic::Anthropic,
+        Api::Google => &google::Google,
+    }
+}
+
+/// A token count, which hosts may leave out, set to null or write as a float.
+fn count(value: &Value) -> Option<u64> {
+    value.as_u64().or_else(|| value.as_f64().map(|number| number.ceil() as u64))
+}
+
+/// A string field; empty when absent.
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
