@@ -1,0 +1,117 @@
+//! Checking a call's arguments against the tool's schema, forgiving slips whose meaning is plain.
+//!
+//! This covers types, `required`, `enum` and bounds. A general validator could refuse but not repair.
+
+use anyhow::{Result, bail, ensure};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::config::document::same_key;
+use crate::message::Args;
+
+/// Names that models bring with them from other agents.
+const ALIASES: &[(&str, &str)] = &[
+    ("file_path", "path"),
+    ("file", "path"),
+    ("filename", "path"),
+    ("old_string", "old_text"),
+    ("new_string", "new_text"),
+    ("contents", "content"),
+    ("cmd", "command"),
+];
+
+pub fn check(args: &mut Args, schema: &Value) -> Result<()> {
+    check_object(args, schema, "")
+}
+
+/// The arguments as a tool's own type. They may have been changed by an extension since the check.
+pub fn parse<T: DeserializeOwned>(args: &Args) -> Result<T> {
+    Ok(T::deserialize(args)?)
+}
+
+fn check_object(object: &mut Args, schema: &Value, path: &str) -> Result<()> {
+    for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+        let means_this = |key: &&String| {
+            let aliased = ALIASES.iter().any(|(alias, real)| real == name && same_key(alias, key));
+            schema["properties"].get(*key).is_none() && (same_key(key, name) || aliased)
+        };
+        if !object.contains_key(name)
+            && let Some(value) = object.keys().find(means_this).cloned().and_then(|key| object.shift_remove(&key))
+        {
+            object.insert(name.clone(), value);
+        }
+        match object.get_mut(name) {
+            Some(Value::Null) if !types(property).is_empty() && !types(property).contains(&"null") => {
+                object.shift_remove(name);
+            }
+            Some(value) => check_value(value, property, &format!("{path}{name}"))?,
+            None => {}
+        }
+    }
+    for name in schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+        ensure!(object.contains_key(name), "`{path}{name}` is required, but was missing or null");
+    }
+    Ok(())
+}
+
+fn types(schema: &Value) -> Vec<&str> {
+    match &schema["type"] {
+        Value::Array(several) => several.iter().filter_map(Value::as_str).collect(),
+        one => Vec::from_iter(one.as_str()),
+    }
+}
+
+fn is(value: &Value, kind: &str) -> bool {
+    match kind {
+        "string" => value.is_string(),
+        "integer" => value.is_i64() || value.is_u64(),
+        "number" => value.is_number(),
+        "boolean" => value.is_boolean(),
+        "array" => value.is_array(),
+        "object" => value.is_object(),
+        "null" => value.is_null(),
+        _ => true,
+    }
+}
+
+fn repair(value: &Value, kind: &str) -> Option<Value> {
+    let repaired = match (value, kind) {
+        (Value::Number(_) | Value::Bool(_), "string") => value.to_string().into(),
+        (Value::Number(number), "integer") => (number.as_f64().filter(|float| float.fract() == 0.0)? as i64).into(),
+        (Value::String(word), "boolean") => word.trim().to_lowercase().parse().ok()?,
+        (Value::String(json), _) => json.parse().ok()?,
+        (Value::Object(_), "array") => vec![value.clone()].into(),
+        _ => return None,
+    };
+    is(&repaired, kind).then_some(repaired)
+}
+
+fn check_value(value: &mut Value, schema: &Value, path: &str) -> Result<()> {
+    let kinds = types(schema);
+    if !kinds.is_empty() && !kinds.iter().any(|kind| is(value, kind)) {
+        match kinds.iter().find_map(|kind| repair(value, kind)) {
+            Some(repaired) => *value = repaired,
+            None => bail!(
+                "`{path}` must be of type {}, but was {}",
+                kinds.join(" or "),
+                crate::base::text::one_line(&value.to_string(), 60)
+            ),
+        }
+    }
+    if let Some(allowed) = schema["enum"].as_array() {
+        ensure!(allowed.contains(value), "`{path}` must be one of {}", schema["enum"]);
+    }
+    match value {
+        Value::Number(number) => {
+            let (number, least, most) = (number.as_f64(), schema["minimum"].as_f64(), schema["maximum"].as_f64());
+            ensure!(least.is_none() || number >= least, "`{path}` must be at least {}", schema["minimum"]);
+            ensure!(most.is_none() || number <= most, "`{path}` must be at most {}", schema["maximum"]);
+            Ok(())
+        }
+        Value::Object(object) => check_object(object, schema, &format!("{path}.")),
+        Value::Array(items) => (0..)
+            .zip(items)
+            .try_for_each(|(index, item)| check_value(item, &schema["items"], &format!("{path}[{index}]"))),
+        _ => Ok(()),
+    }
+}

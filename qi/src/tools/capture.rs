@@ -1,0 +1,120 @@
+//! A command's output in constant memory: its head and tail for the model, and the whole in a capped, private file.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::base::{files, new_id};
+use crate::config::Paths;
+
+const FILE_LIMIT: u64 = 64 << 20;
+/// Older saved output goes when the folder holds more than this, or when it is older than a week.
+const FOLDER_LIMIT: u64 = 512 << 20;
+const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+
+pub fn folder(paths: &Paths) -> PathBuf {
+    paths.agent.join("output")
+}
+
+pub struct Log {
+    pub path: PathBuf,
+    file: File,
+    size: u64,
+    /// False once something has been left out, for the cap or a full disk.
+    is_whole: bool,
+}
+
+impl Log {
+    pub fn create(folder: &Path) -> io::Result<Self> {
+        files::create_private_dir(folder)?;
+        prune(folder);
+        let path = folder.join(format!("{}.log", new_id()));
+        Ok(Self { file: files::private().append(true).create_new(true).open(&path)?, path, size: 0, is_whole: true })
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        if self.is_whole {
+            let room = bytes.len().min((FILE_LIMIT - self.size) as usize);
+            self.is_whole = self.file.write_all(&bytes[..room]).is_ok() && room == bytes.len();
+            self.size += room as u64;
+        }
+    }
+}
+
+fn prune(folder: &Path) {
+    let facts =
+        |path: PathBuf| path.metadata().ok().map(|m| (m.modified().ok().and_then(|t| t.elapsed().ok()), m.len(), path));
+    let mut logs: Vec<_> = files::children(folder).into_iter().filter_map(facts).collect();
+    logs.sort();
+    let mut total = 0;
+    for (age, size, path) in logs {
+        total += size;
+        if total > FOLDER_LIMIT || age > Some(KEPT_FOR) {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+}
+
+pub struct Capture<'a> {
+    folder: &'a Path,
+    limit: usize,
+    total: u64,
+    /// Everything, until there is more than `limit`.
+    head: Vec<u8>,
+    tail: Vec<u8>,
+    log: Option<io::Result<Log>>,
+}
+
+impl<'a> Capture<'a> {
+    pub fn new(folder: &'a Path, limit: usize) -> Self {
+        Self { folder, limit, total: 0, head: Vec::new(), tail: Vec::new(), log: None }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.total += bytes.len() as u64;
+        if self.total <= self.limit as u64 {
+            return self.head.extend_from_slice(bytes);
+        }
+        if self.log.is_none() {
+            let mut all = std::mem::take(&mut self.head);
+            all.extend_from_slice(bytes);
+            // The end of a build or test run says more than its start.
+            self.head = all[..self.limit / 4].to_vec();
+            self.log = Some(Log::create(self.folder));
+            return self.spill(&all);
+        }
+        self.spill(bytes);
+    }
+
+    fn spill(&mut self, bytes: &[u8]) {
+        if let Some(Ok(log)) = &mut self.log {
+            log.push(bytes);
+        }
+        push_tail(&mut self.tail, bytes, self.limit - self.head.len());
+    }
+
+    /// The text for the model, and the file that holds more.
+    pub fn finish(self) -> (String, Option<PathBuf>) {
+        let Some(log) = self.log else { return (String::from_utf8_lossy(&self.head).into_owned(), None) };
+        let (head, tail) = (String::from_utf8_lossy(&self.head), String::from_utf8_lossy(&self.tail));
+        // Cut between lines where one is near, and never inside a character.
+        let head = head.rsplit_once('\n').filter(|(_, rest)| rest.len() < 500).map_or(&*head, |(lines, _)| lines);
+        let tail = tail.split_once('\n').filter(|(rest, _)| rest.len() < 500).map_or(&*tail, |(_, lines)| lines);
+        let (head, tail) = (head.trim_end_matches('\u{fffd}'), tail.trim_start_matches('\u{fffd}'));
+        let saved = match &log {
+            Ok(log) if log.is_whole => format!("All of it is in {}", log.path.display()),
+            Ok(log) => format!("Its start is in {}", log.path.display()),
+            Err(error) => format!("It could not be saved: {error}"),
+        };
+        let text = format!("{head}\n[The middle of {} bytes of output is left out. {saved}]\n{tail}", self.total);
+        (text, log.ok().map(|log| log.path))
+    }
+}
+
+/// Appends to a buffer that keeps only its last `limit` bytes.
+pub fn push_tail(buffer: &mut Vec<u8>, bytes: &[u8], limit: usize) {
+    let bytes = &bytes[bytes.len().saturating_sub(limit)..];
+    buffer.drain(..(buffer.len() + bytes.len()).saturating_sub(limit));
+    buffer.extend_from_slice(bytes);
+}

@@ -1,0 +1,191 @@
+//! Finding the text that an edit means.
+//!
+//! A folded copy of the file is searched, but only to locate: bytes outside a match are copied from the original.
+
+use std::ops::Range;
+
+use memchr::memmem;
+
+use crate::base::text;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fold {
+    LineEndings,
+    /// Also typographic quotes, dashes and spaces, and blanks at the end of a line.
+    Typography,
+}
+
+struct Folded {
+    bytes: Vec<u8>,
+    /// From each `(folded, original)` position on, the two advance together.
+    anchors: Vec<(usize, usize)>,
+}
+
+impl Folded {
+    fn new(source: &[u8], fold: Fold) -> Self {
+        let mut folded = Self { bytes: Vec::with_capacity(source.len()), anchors: vec![(0, 0)] };
+        let mut at = 0;
+        while at < source.len() {
+            let rest = &source[at..];
+            let blanks =
+                if fold == Fold::Typography { rest.iter().take_while(|b| b" \t".contains(b)).count() } else { 0 };
+            let (byte, length) = match &rest[blanks..] {
+                [b'\r', b'\n', ..] => (b'\n', blanks + 2),
+                [b'\n', ..] => (b'\n', blanks + 1),
+                _ if blanks > 0 => {
+                    folded.bytes.extend_from_slice(&rest[..blanks]);
+                    at += blanks;
+                    continue;
+                }
+                [0xC2 | 0xE2 | 0xE3, ..] if fold == Fold::Typography => plain_form(rest).unwrap_or((rest[0], 1)),
+                _ => (rest[0], 1),
+            };
+            folded.bytes.push(byte);
+            at += length;
+            if length > 1 {
+                folded.anchors.push((folded.bytes.len(), at));
+            }
+        }
+        folded
+    }
+
+    fn original(&self, position: usize) -> usize {
+        let (folded, original) = self.anchors[self.anchors.partition_point(|(folded, _)| *folded <= position) - 1];
+        original + (position - folded)
+    }
+}
+
+/// The ASCII stand-in for the character that `bytes` starts with, and that character's length.
+fn plain_form(bytes: &[u8]) -> Option<(u8, usize)> {
+    let character = bytes[..bytes.len().min(3)].utf8_chunks().next()?.valid().chars().next()?;
+    let plain = match character {
+        '\u{2018}'..='\u{201b}' => b'\'',
+        '\u{201c}'..='\u{201f}' => b'"',
+        '\u{2010}'..='\u{2015}' | '\u{2212}' => b'-',
+        '\u{a0}' | '\u{2002}'..='\u{200a}' | '\u{202f}' | '\u{3000}' => b' ',
+        _ => return None,
+    };
+    Some((plain, character.len_utf8()))
+}
+
+/// The places of `old`, and whether another one overlaps the first.
+fn locate(content: &[u8], old: &str, fold: Fold) -> (Vec<Range<usize>>, bool) {
+    let search = |haystack: &[u8], needle: &[u8], original: &dyn Fn(usize) -> usize| {
+        let starts: Vec<_> = memmem::find_iter(haystack, needle).collect();
+        let overlaps = matches!(starts[..], [only] if memmem::find(&haystack[only + 1..], needle).is_some());
+        (starts.into_iter().map(|start| original(start)..original(start + needle.len())).collect(), overlaps)
+    };
+    let needle = Folded::new(old.as_bytes(), fold).bytes;
+    if fold == Fold::LineEndings && memchr::memchr(b'\r', content).is_none() {
+        return search(content, &needle, &|position| position);
+    }
+    let folded = Folded::new(content, fold);
+    search(&folded.bytes, &needle, &|position| folded.original(position))
+}
+
+/// The content after the replacement and the number of places changed, or what the model should know.
+pub fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u8>, usize), String> {
+    if old.is_empty() {
+        return match content.is_empty() {
+            true => Ok((new.into(), 1)),
+            false => Err("old_text is empty. Quote the text to replace, or use write for a whole file.".into()),
+        };
+    }
+    let mut attempts = [Fold::LineEndings, Fold::Typography].into_iter().map(|fold| locate(content, old, fold));
+    let Some((places, overlaps)) = attempts.find(|(places, _)| !places.is_empty()) else {
+        return Err(format!("old_text was not found.{}", nearest(&text::decode(content), old)));
+    };
+    if !all && (places.len() > 1 || overlaps) {
+        let line = |place: &Range<usize>| (memchr::memchr_iter(b'\n', &content[..place.start]).count() + 1).to_string();
+        let lines: Vec<_> = places.iter().take(8).map(line).collect();
+        let count = places.len().max(2);
+        return Err(format!(
+            "old_text matches {count} places (lines {}). Quote more around the one you mean, or set replace_all.",
+            lines.join(", ")
+        ));
+    }
+    let with_lf = new.replace("\r\n", "\n");
+    let with_crlf = with_lf.replace('\n', "\r\n");
+    let (mut output, mut copied) = (Vec::with_capacity(content.len() + new.len()), 0);
+    let mut line_end = memchr::memchr(b'\n', content);
+    for place in &places {
+        // The new text takes the ending of the line where it starts, or of the line before if that is the last.
+        if line_end.is_some_and(|end| end < place.start) {
+            let next = memchr::memchr(b'\n', &content[place.start..]).map(|offset| place.start + offset);
+            line_end = next.or_else(|| memchr::memrchr(b'\n', content).map(|last| last + content.len()));
+        }
+        let crlf = line_end.is_some_and(|end| content[..end % content.len()].ends_with(b"\r"));
+        output.extend_from_slice(&content[copied..place.start]);
+        output.extend_from_slice(if crlf { &with_crlf } else { &with_lf }.as_bytes());
+        copied = place.end;
+    }
+    output.extend_from_slice(&content[copied..]);
+    Ok((output, places.len()))
+}
+
+/// Shows the lines most like `old`, so that the model can correct its quotation without reading the file again.
+fn nearest(content: &str, old: &str) -> String {
+    const SEARCHED_LINES: usize = 50_000;
+    const COMPARED_LINES: usize = 40;
+    let lines: Vec<_> = content.lines().take(SEARCHED_LINES).collect();
+    let wanted: Vec<_> = old.trim_matches(['\n', '\r']).lines().take(COMPARED_LINES).collect();
+    let likeness = |a: &str, b: &str| strsim::sorensen_dice(text::head(a.trim(), 200), text::head(b.trim(), 200));
+    let Some((offset, longest)) = wanted.iter().enumerate().max_by_key(|(_, line)| line.trim().len()) else {
+        return String::new();
+    };
+    let mut starts: Vec<_> =
+        (0usize..).zip(&lines).map(|(at, line)| (likeness(line, longest), at.saturating_sub(offset))).collect();
+    starts.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let score = |start: usize| lines[start..].iter().zip(&wanted).map(|(a, b)| likeness(a, b)).sum::<f64>();
+    let best =
+        starts.iter().take(50).rev().map(|(_, start)| (score(*start), *start)).max_by(|a, b| a.0.total_cmp(&b.0));
+    match best.filter(|(score, _)| score / wanted.len() as f64 > 0.3) {
+        Some((_, start)) => {
+            let shown = lines[start..lines.len().min(start + wanted.len())].join("\n");
+            format!(" The nearest match starts at line {}:\n{}", start + 1, text::shorten(&shown, 4000))
+        }
+        None => " Nothing in the file is close; read it again.".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::replace;
+
+    fn seeded() -> ProptestConfig {
+        ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn only_the_matched_bytes_change(before in "[a “”—\u{a0}\t\r\n]{0,30}", after in "[a “”—\u{a0}\t\r\n]{0,30}") {
+            let content = format!("{before}X“q”Y{after}");
+            let (changed, _) = replace(content.as_bytes(), "X\"q\"Y", "Z", false).unwrap();
+            prop_assert_eq!(changed, format!("{before}Z{after}").into_bytes());
+        }
+
+        #[test]
+        fn a_crlf_file_is_edited_like_its_lf_twin(content in "[ab\n]{0,20}\n[ab\n]{0,20}", old in "[ab\n]{1,4}", new in "[cd\n]{0,5}") {
+            let crlf = |bytes: Vec<u8>| String::from_utf8(bytes).unwrap().replace('\n', "\r\n").into_bytes();
+            let expected = replace(content.as_bytes(), &old, &new, true).ok().map(|(bytes, _)| crlf(bytes));
+            let actual = replace(&crlf(content.into_bytes()), &old, &new, true).ok().map(|(bytes, _)| bytes);
+            prop_assert_eq!(actual, expected);
+        }
+
+        #[test]
+        fn any_bytes_give_a_result_or_a_reason(content: Vec<u8>, old in "\\PC{0,3}", all: bool) {
+            match replace(&content, &old, "x", all) {
+                Ok((_, places)) => prop_assert!(places == 1 || all),
+                Err(reason) => prop_assert!(reason.starts_with("old_text")),
+            }
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! Running one shell command to its end, whatever it does with its output, its children or the terminal.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use tokio::io::AsyncReadExt;
+use tokio::process::{Child, ChildStdout};
+use tokio::time::Instant;
+
+use super::capture::{self, Capture, Log};
+use crate::base::process::{self, Group};
+use crate::base::{Abort, runtime, text};
+use crate::config::{Config, Environment, Scope, Secrets};
+use crate::message::{Outcome, failure};
+
+pub const SESSION_VARIABLES: [&str; 5] =
+    ["QI_SESSION_ID", "QI_SESSION_FILE", "QI_PROVIDER", "QI_MODEL", "QI_REASONING_LEVEL"];
+
+/// With these, a program that wants an editor, a pager or a password fails at once instead of waiting.
+const NOBODY_THERE: &[(&str, &str)] = &[
+    ("EDITOR", "false"),
+    ("VISUAL", "false"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_SEQUENCE_EDITOR", "true"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("DEBIAN_FRONTEND", "noninteractive"),
+    ("TERM", "dumb"),
+];
+
+/// Linux refuses an argument of 128 KiB, so a longer command goes through a file.
+const ARGUMENT_LIMIT: usize = 100_000;
+const UPDATE_EVERY: Duration = Duration::from_millis(100);
+const UPDATE_LIMIT: usize = 8 << 10;
+/// Once the shell has gone, how long and for how many bytes its pipe is still read.
+const AFTER_EXIT: (Duration, usize) = (Duration::from_millis(100), 2 << 20);
+/// Between asking a command to end and killing it.
+const GRACE: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Dialect {
+    #[default]
+    Bash,
+    PowerShell,
+}
+
+pub struct Shell {
+    env: Arc<Environment>,
+    cwd: PathBuf,
+    configured: Option<PathBuf>,
+    found: std::sync::OnceLock<Option<PathBuf>>,
+    output_folder: PathBuf,
+    secrets: Arc<Secrets>,
+    pass_env: Vec<OsString>,
+}
+
+pub struct Job<'a> {
+    pub command: &'a str,
+    pub dialect: Dialect,
+    pub timeout: Option<Duration>,
+    pub session_env: &'a [(&'static str, String)],
+    pub limit: usize,
+    pub abort: &'a Abort,
+    pub progress: &'a dyn Fn(&str),
+}
+
+struct Started {
+    child: Child,
+    group: Group,
+    pipe: ChildStdout,
+    _script: Option<tempfile::TempPath>,
+}
+
+enum Step {
+    Read(usize),
+    Exited(ExitStatus),
+    Update,
+    Deadline,
+    Aborted,
+}
+
+impl Shell {
+    pub fn new(config: &Config, secrets: Arc<Secrets>) -> Self {
+        let configured = [Scope::Project, Scope::User].into_iter().find_map(|scope| {
+            let path = config.layer(scope).shell_path.as_deref().filter(|path| !path.is_empty())?;
+            let on_path = (!path.contains(['/', '\\'])).then(|| config.env.which(path)).flatten();
+            Some(on_path.unwrap_or_else(|| config.paths.expand(path, &config.paths.dir(scope))))
+        });
+        Self {
+            env: config.env.clone(),
+            cwd: config.paths.cwd.clone(),
+            configured,
+            found: std::sync::OnceLock::new(),
+            output_folder: capture::folder(&config.paths),
+            secrets,
+            pass_env: config.settings.pass_env.iter().map(OsString::from).collect(),
+        }
+    }
+
+    pub fn program(&self, dialect: Dialect) -> Result<PathBuf> {
+        let first = |names: &[&str]| names.iter().find_map(|name| self.env.which(name));
+        match (dialect, &self.configured) {
+            (Dialect::PowerShell, _) => first(&["pwsh", "powershell"]).context("PowerShell is not installed"),
+            (Dialect::Bash, Some(path)) if path.is_file() => Ok(path.clone()),
+            (Dialect::Bash, Some(path)) => {
+                anyhow::bail!("the setting shellPath names {}, which does not exist", path.display())
+            }
+            (Dialect::Bash, None) => {
+                let usual = || first(&[r"C:\Program Files\Git\bin\bash.exe", "bash", "/bin/bash", "sh", "/bin/sh"]);
+                self.found.get_or_init(usual).clone().context("no shell was found; set shellPath in settings")
+            }
+        }
+    }
+
+    /// A command for the working directory that inherits no provider's key.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        let names = self.env.variables().map(|(name, _)| name);
+        for name in names.filter(|name| self.secrets.is_key_variable(name) && !self.pass_env.contains(name)) {
+            command.env_remove(name);
+        }
+        command.current_dir(&self.cwd);
+        command
+    }
+
+    fn start(&self, job: &Job<'_>) -> Result<Started> {
+        let mut command = self.command(self.program(job.dialect)?);
+        let mut script = None;
+        if job.dialect == Dialect::PowerShell {
+            command.args(["-NoProfile", "-NonInteractive", "-Command", job.command]);
+        } else if job.command.len() <= ARGUMENT_LIMIT {
+            command.args(["-c", job.command]);
+        } else {
+            let mut file = tempfile::NamedTempFile::new()?;
+            file.write_all(job.command.as_bytes())?;
+            command.arg(&*script.insert(file.into_temp_path()));
+        }
+        for name in SESSION_VARIABLES {
+            command.env_remove(name);
+        }
+        command.envs(job.session_env.iter().cloned()).envs(NOBODY_THERE.iter().copied()).env("PWD", &self.cwd);
+        // One pipe for both streams keeps their lines in the order in which they were written.
+        let (reader, writer) = std::io::pipe()?;
+        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        let (child, group) = process::spawn(command).context("cannot start the shell")?;
+        #[cfg(unix)]
+        let reader = std::os::fd::OwnedFd::from(reader);
+        #[cfg(windows)]
+        let reader = std::os::windows::io::OwnedHandle::from(reader);
+        let _runtime = runtime::handle().enter();
+        Ok(Started { child, group, pipe: ChildStdout::from_std(reader.into())?, _script: script })
+    }
+
+    pub fn run(&self, job: &Job<'_>) -> Result<Outcome> {
+        let Started { mut child, group, mut pipe, _script } = self.start(job)?;
+        let mut capture = Capture::new(&self.output_folder, job.limit);
+        let mut buffer = Vec::with_capacity(64 << 10);
+        let (mut unsent, mut update_at) = (Vec::new(), None);
+        let mut deadline = job.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let (mut open, mut status, mut stopped, mut after_exit) = (true, None, None, 0);
+        while (open || status.is_none()) && after_exit < AFTER_EXIT.1 {
+            buffer.clear();
+            let running = status.is_none();
+            let at = |moment: Option<Instant>| tokio::time::sleep_until(moment.unwrap_or_else(Instant::now));
+            let step = runtime::block_on(async {
+                tokio::select! {
+                    biased;
+                    () = job.abort.cancelled(), if running && stopped.is_none() => Ok(Step::Aborted),
+                    exit = child.wait(), if running => exit.map(Step::Exited),
+                    () = at(deadline), if running && deadline.is_some() => Ok(Step::Deadline),
+                    () = at(update_at), if running && update_at.is_some() => Ok(Step::Update),
+                    length = pipe.read_buf(&mut buffer), if open => length.map(Step::Read),
+                    () = at(deadline), if !running => Ok(Step::Deadline),
+                }
+            });
+            match step.inspect_err(|_| group.kill())? {
+                Step::Read(0) => open = false,
+                Step::Read(length) => {
+                    capture.push(&buffer);
+                    capture::push_tail(&mut unsent, &buffer, UPDATE_LIMIT);
+                    update_at.get_or_insert_with(|| Instant::now() + UPDATE_EVERY);
+                    after_exit += if running { 0 } else { length };
+                }
+                Step::Update => {
+                    update_at = None;
+                    report(&mut unsent, job.progress);
+                }
+                Step::Exited(exit) => (status, deadline) = (Some(exit), Some(Instant::now() + AFTER_EXIT.0)),
+                Step::Deadline if !running => break,
+                Step::Deadline if stopped.is_some() => {
+                    group.kill();
+                    deadline = None;
+                }
+                step @ (Step::Deadline | Step::Aborted) => {
+                    stopped = Some(if matches!(step, Step::Aborted) { failure::INTERRUPTED } else { failure::TIMEOUT });
+                    group.terminate();
+                    deadline = Some(Instant::now() + GRACE);
+                }
+            }
+        }
+        if stopped.is_some() {
+            group.kill();
+        } else if open {
+            // A background child still holds the pipe, and closing it would kill the child at its next write.
+            runtime::handle().spawn(async move { tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await });
+        }
+        Ok(conclude(capture, status, stopped, job))
+    }
+
+    /// Starts a command and leaves it running until qi ends. Returns its process group and its log.
+    pub fn run_in_background(&self, job: &Job<'_>) -> Result<(u32, PathBuf)> {
+        let mut log = Log::create(&self.output_folder).context("cannot create a log for the command")?;
+        let (mut started, path) = (self.start(job)?, log.path.clone());
+        let id = started.group.id();
+        runtime::handle().spawn(async move {
+            let mut buffer = vec![0; 16 << 10];
+            while let Ok(length @ 1..) = started.pipe.read(&mut buffer).await {
+                log.push(&buffer[..length]);
+            }
+            if let Ok(status) = started.child.wait().await {
+                log.push(format!("[The command ended: {status}]\n").as_bytes());
+            }
+            drop(started);
+        });
+        Ok((id, path))
+    }
+}
+
+/// Sends on all but a character that is not yet whole.
+fn report(unsent: &mut Vec<u8>, progress: &dyn Fn(&str)) {
+    let whole = unsent.len() - unsent.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+    if whole > 0 {
+        progress(String::from_utf8_lossy(&unsent[..whole]).trim_start_matches('\u{fffd}'));
+        unsent.drain(..whole);
+    }
+}
+
+fn conclude(capture: Capture<'_>, status: Option<ExitStatus>, stopped: Option<&str>, job: &Job<'_>) -> Outcome {
+    let (mut output, saved) = capture.finish();
+    let code = status.and_then(|status| status.code()).filter(|_| stopped.is_none());
+    let ending = match (stopped, code) {
+        (Some(failure::TIMEOUT), _) => {
+            Some(format!("Timed out after {}", text::elapsed(job.timeout.unwrap_or_default())))
+        }
+        (Some(_), _) => Some("Interrupted".into()),
+        (None, Some(0)) => None,
+        (None, Some(code)) => Some(format!("Exit code {code}")),
+        (None, None) => Some(format!("Ended by {}", status.unwrap_or_default())),
+    };
+    if let Some(ending) = &ending {
+        output += &format!("{}[{ending}]", if output.is_empty() || output.ends_with('\n') { "" } else { "\n" });
+    }
+    let details = saved.map(|path| json!({"full_output": path.to_string_lossy()})).unwrap_or_default();
+    Outcome {
+        failed: ending.is_some(),
+        error: stopped.map(str::to_owned),
+        exit_code: code,
+        details,
+        ..Outcome::ok(output)
+    }
+}

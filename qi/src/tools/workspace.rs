@@ -1,0 +1,94 @@
+//! Which files the file tools may touch.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::base::files;
+use crate::config::{Config, Paths};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Intent {
+    Read,
+    Write,
+}
+
+#[derive(Clone, Debug)]
+pub struct Workspace {
+    paths: Paths,
+    /// The working directory, then each `--add-dir`.
+    pub roots: Vec<PathBuf>,
+    /// Skills and saved output.
+    readable: Vec<PathBuf>,
+    pub read_only: bool,
+    /// Text that `read` serves from memory, by name: the manual.
+    pub pages: fn(&str) -> Option<Result<&'static str>>,
+}
+
+impl Workspace {
+    pub fn new(config: &Config) -> Result<Self> {
+        let paths = config.paths.clone();
+        let mut roots = vec![paths.cwd.clone()];
+        for folder in &config.options.add_dirs {
+            let real = dunce::canonicalize(paths.expand(&folder.to_string_lossy(), &paths.cwd))
+                .ok()
+                .filter(|real| real.is_dir());
+            roots.push(real.with_context(|| format!("--add-dir {}: there is no such folder", folder.display()))?);
+        }
+        let readable = vec![super::capture::folder(&paths)];
+        Ok(Self { paths, roots, readable, read_only: false, pages: |_| None })
+    }
+
+    pub fn cwd(&self) -> &Path {
+        &self.paths.cwd
+    }
+
+    pub fn allow_reading(&mut self, path: &Path) {
+        self.readable.extend(files::real_path(path));
+    }
+
+    /// The real place of a path that the model gave, if it may be used that way.
+    pub fn resolve(&self, path: &str, intent: Intent) -> Result<PathBuf> {
+        ensure!(intent == Intent::Read || !self.read_only, "the sandbox is read-only, so no file can be changed");
+        let real =
+            files::real_path(&self.paths.expand(path, self.cwd())).with_context(|| format!("cannot use {path}"))?;
+        ensure!(!self.is_secret(&real), "{path} holds qi's credentials, which tools may not touch");
+        let within = |folders: &[PathBuf]| folders.iter().any(|folder| real.starts_with(folder));
+        if within(&self.roots) || (intent == Intent::Read && within(&self.readable)) {
+            return Ok(real);
+        }
+        bail!(
+            "{path} is outside the working directory {}. The user can allow more with --add-dir",
+            self.cwd().display()
+        )
+    }
+
+    pub fn is_secret(&self, real: &Path) -> bool {
+        real.ends_with("auth.json") && real == self.paths.auth_file()
+    }
+
+    /// A path as the model should write it: relative to the working directory where it can be.
+    pub fn name(&self, real: &Path) -> String {
+        match real.strip_prefix(self.cwd()) {
+            Ok(rest) if rest.as_os_str().is_empty() => ".".into(),
+            Ok(rest) => rest.display().to_string(),
+            Err(_) => real.display().to_string(),
+        }
+    }
+
+    /// Explains a failure to open `real`, pointing to a neighbour if the name looks like a slip.
+    pub fn explain(&self, real: &Path, error: &std::io::Error) -> anyhow::Error {
+        let name = self.name(real);
+        if error.kind() != std::io::ErrorKind::NotFound {
+            return anyhow::anyhow!("cannot use {name}: {error}");
+        }
+        let neighbours = real.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+        let names: Vec<_> =
+            neighbours.take(2000).map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        let typed = real.file_name().unwrap_or_default().to_string_lossy();
+        anyhow::anyhow!(
+            "{name} does not exist.{}",
+            crate::base::text::did_you_mean(&typed, names.iter().map(String::as_str))
+        )
+    }
+}
