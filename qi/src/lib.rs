@@ -3,4 +3,5 @@ pub mod config;
 pub mod event;
 pub mod message;
 pub mod provider;
+pub mod session;
 pub mod tools;

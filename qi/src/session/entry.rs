@@ -1,0 +1,350 @@
+//! Entries and their lines. The types with serde attributes here are the published format, and nothing else is.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Label;
+use crate::base::Text;
+use crate::config::Thinking;
+use crate::message::{
+    Args, Assistant, Block, Custom, Finish, Image, Message, Origin, Outcome, ToolResult, Usage, User,
+};
+
+/// The `custom_type`s under which format 2 kept the parts of a reply that led to tool calls.
+pub const NARRATION: &str = "assistant_narration";
+pub const THINKING: &str = "assistant_thinking";
+
+#[derive(Clone, Debug)]
+pub enum Entry {
+    Message(Arc<Message>),
+    Compaction {
+        summary: Summary,
+        first_kept: String,
+        tokens_before: u64,
+    },
+    BranchSummary {
+        summary: Summary,
+        from: Option<String>,
+    },
+    Model {
+        provider: String,
+        id: String,
+    },
+    Thinking(Thinking),
+    Name(String),
+    Label {
+        target: String,
+        label: Option<Label>,
+    },
+    /// Never sent to the model, except for format 2's narration, whose text is in `data`.
+    Custom {
+        kind: String,
+        source: Option<String>,
+        data: Value,
+    },
+    /// Written by another version, and kept as it is.
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub text: String,
+    pub usage: Usage,
+    pub files_read: Vec<String>,
+    pub files_changed: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    User,
+    Assistant,
+    Tool,
+    Compaction,
+    BranchSummary,
+    Model,
+    Thinking,
+    Name,
+    Label,
+    Custom,
+    Unknown,
+}
+
+impl Kind {
+    pub(super) fn of(kind: &str, role: &str) -> Self {
+        match (kind, role) {
+            ("message", "user") => Self::User,
+            ("message", "assistant") => Self::Assistant,
+            ("tool", _) => Self::Tool,
+            ("compaction", _) => Self::Compaction,
+            ("branch_summary", _) => Self::BranchSummary,
+            ("model_change", _) => Self::Model,
+            ("thinking_level_change", _) => Self::Thinking,
+            ("session_info", _) => Self::Name,
+            ("label", _) => Self::Label,
+            ("custom", _) => Self::Custom,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+/// Usage as session files and the event stream write it.
+pub fn usage_json(usage: &Usage) -> Value {
+    json!({
+        "prompt_tokens": usage.input,
+        "completion_tokens": usage.output,
+        "total_tokens": usage.total(),
+        "cache_read_tokens": usage.cache_read,
+        "cache_write_tokens": usage.cache_write,
+        "llm_calls": usage.requests,
+        "cost": usage.cost,
+    })
+}
+
+fn read_usage(json: &Value) -> Usage {
+    let count = |name: &str| json[name].as_u64().unwrap_or(0);
+    Usage {
+        input: count("prompt_tokens"),
+        output: count("completion_tokens"),
+        cache_read: count("cache_read_tokens"),
+        cache_write: count("cache_write_tokens"),
+        requests: json["llm_calls"].as_u64().unwrap_or(json.is_object().into()),
+        cost: json["cost"].as_f64(),
+    }
+}
+
+/// The fields of messages and tool results, which are nearly all of a file. The rare entries go through `Value`.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Line<'a> {
+    #[serde(rename = "type", skip_serializing)]
+    kind: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    role: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content: Option<Text>,
+    #[serde(skip_serializing_if = "<[Block]>::is_empty")]
+    blocks: Cow<'a, [Block]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    origin: Option<Origin>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    finish: Option<Finish>,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    usage: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    injected_by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    custom_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    display: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_call_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    args: Option<Cow<'a, Args>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    duration_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exit_code: Option<Option<i32>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Option<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    details: Option<Cow<'a, Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<Text>,
+    #[serde(skip_serializing_if = "<[Image]>::is_empty")]
+    images: Cow<'a, [Image]>,
+}
+
+impl<'a> Line<'a> {
+    fn new(message: &'a Message) -> Self {
+        let spoken = || Self { role: Some(message.role().into()), content: Some(message.text()), ..Self::default() };
+        match message {
+            Message::User(user) => Self {
+                images: (&user.images).into(),
+                injected_by: user.injected_by.clone(),
+                custom_type: user.custom.as_ref().map(|custom| custom.kind.clone()),
+                display: user.custom.as_ref().map(|custom| custom.display),
+                details: user.custom.as_ref().map(|custom| Cow::Borrowed(&custom.details)),
+                ..spoken()
+            },
+            Message::Assistant(reply) => {
+                let mut usage = usage_json(&reply.usage);
+                (usage["context_tokens"], usage["turns"]) = (reply.usage.input.into(), 1.into());
+                let only_words = matches!(&reply.blocks[..], [Block::Text { opaque: Value::Null, .. }]);
+                let blocks = if only_words { &[] } else { &reply.blocks[..] };
+                Self {
+                    blocks: blocks.into(),
+                    origin: reply.origin.clone(),
+                    finish: Some(reply.finish),
+                    usage,
+                    ..spoken()
+                }
+            }
+            Message::Tool(ToolResult { call_id, tool, args, outcome, duration_ms }) => Self {
+                tool_call_id: Some(call_id.clone()),
+                tool: Some(tool.clone()),
+                args: Some(Cow::Borrowed(args)),
+                status: Some(outcome.status().into()),
+                duration_ms: Some(*duration_ms),
+                exit_code: Some(outcome.exit_code),
+                error: Some(outcome.error.clone()),
+                details: Some(Cow::Borrowed(&outcome.details)),
+                result: Some(outcome.text.clone()),
+                images: (&outcome.images).into(),
+                ..Self::default()
+            },
+        }
+    }
+
+    fn into_message(self) -> Option<Message> {
+        let (text, images) = (self.content.or(self.result).unwrap_or_default(), self.images.into_owned());
+        let details = self.details.unwrap_or_default().into_owned();
+        Some(match Kind::of(&self.kind, self.role.as_deref().unwrap_or_default()) {
+            Kind::User => {
+                let custom = self
+                    .custom_type
+                    .map(|kind| Box::new(Custom { kind, display: self.display != Some(false), details }));
+                Message::User(User { text, images, injected_by: self.injected_by, custom })
+            }
+            Kind::Assistant => Message::Assistant(Assistant {
+                blocks: if self.blocks.is_empty() {
+                    vec![Block::text(text.as_str())]
+                } else {
+                    self.blocks.into_owned()
+                },
+                origin: self.origin,
+                usage: read_usage(&self.usage),
+                finish: self.finish.unwrap_or_default(),
+            }),
+            Kind::Tool => Message::Tool(ToolResult {
+                call_id: self.tool_call_id.unwrap_or_default(),
+                tool: self.tool.unwrap_or_default(),
+                args: self.args.unwrap_or_default().into_owned(),
+                duration_ms: self.duration_ms.unwrap_or(0),
+                outcome: Outcome {
+                    text,
+                    images,
+                    failed: self.status.is_some_and(|status| status == "error"),
+                    error: self.error.flatten(),
+                    exit_code: self.exit_code.flatten(),
+                    details,
+                },
+            }),
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Serialize)]
+struct Stamped<'a, T> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    id: &'a str,
+    #[serde(rename = "parentId")]
+    parent: Option<&'a str>,
+    ts: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agent_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agent: Option<&'a str>,
+    #[serde(flatten)]
+    fields: T,
+}
+
+impl Entry {
+    pub fn message(message: Message) -> Self {
+        Self::Message(Arc::new(message))
+    }
+
+    fn type_name(&self) -> &'static str {
+        match self {
+            Self::Message(message) if matches!(**message, Message::Tool(_)) => "tool",
+            Self::Message(_) => "message",
+            Self::Compaction { .. } => "compaction",
+            Self::BranchSummary { .. } => "branch_summary",
+            Self::Model { .. } => "model_change",
+            Self::Thinking(_) => "thinking_level_change",
+            Self::Name(_) => "session_info",
+            Self::Label { .. } => "label",
+            Self::Custom { .. } => "custom",
+            Self::Unknown => "unknown",
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        Kind::of(self.type_name(), if let Self::Message(message) = self { message.role() } else { "" })
+    }
+
+    pub(super) fn to_line(&self, id: &str, parent: Option<&str>, ts: &str) -> Vec<u8> {
+        let kind = self.type_name();
+        let (agent_id, agent) =
+            ((kind == "message").then_some("qi"), matches!(kind, "tool" | "custom").then_some("qi"));
+        let summarized = |summary: &Summary, mut fields: Value| {
+            (fields["summary"], fields["usage"]) = (summary.text.clone().into(), usage_json(&summary.usage));
+            (fields["filesRead"], fields["filesChanged"]) = (json!(summary.files_read), json!(summary.files_changed));
+            fields
+        };
+        let fields = match self {
+            Self::Message(message) => {
+                let stamped = Stamped { kind, id, parent, ts, agent_id, agent, fields: Line::new(message) };
+                return serde_json::to_vec(&stamped).expect("an entry is valid JSON");
+            }
+            Self::Compaction { summary, first_kept, tokens_before } => {
+                summarized(summary, json!({"firstKeptEntryId": first_kept, "tokensBefore": tokens_before}))
+            }
+            Self::BranchSummary { summary, from } => summarized(summary, json!({"fromId": from})),
+            Self::Model { provider, id } => json!({"provider": provider, "model_id": id}),
+            Self::Thinking(level) => json!({"thinking_level": level}),
+            Self::Name(name) => json!({"title": name}),
+            Self::Label { target, label } => {
+                json!({"targetId": target, "label": label.as_ref().map(|label| &label.text)})
+            }
+            Self::Custom { kind, source, data } => json!({"custom_type": kind, "source": source, "data": data}),
+            Self::Unknown => json!({}),
+        };
+        serde_json::to_vec(&Stamped { kind, id, parent, ts, agent_id, agent, fields }).expect("an entry is valid JSON")
+    }
+
+    pub fn parse(line: &[u8]) -> Self {
+        if let Some(message) = serde_json::from_slice::<Line<'_>>(line).ok().and_then(Line::into_message) {
+            return Self::message(message);
+        }
+        let json: Value = serde_json::from_slice(line).unwrap_or_default();
+        let optional = |name: &str| json[name].as_str().map(str::to_owned);
+        let text = |name: &str| optional(name).unwrap_or_default();
+        let list = |name: &str| Vec::deserialize(&json[name]).unwrap_or_default();
+        let summary = || Summary {
+            text: text("summary"),
+            usage: read_usage(&json["usage"]),
+            files_read: list("filesRead"),
+            files_changed: list("filesChanged"),
+        };
+        match Kind::of(&text("type"), "") {
+            Kind::Compaction => {
+                let tokens_before = json["tokensBefore"].as_u64().unwrap_or(0);
+                Self::Compaction { summary: summary(), first_kept: text("firstKeptEntryId"), tokens_before }
+            }
+            Kind::BranchSummary => Self::BranchSummary { summary: summary(), from: optional("fromId") },
+            Kind::Model => Self::Model { provider: text("provider"), id: text("model_id") },
+            Kind::Thinking => text("thinking_level").parse().map_or(Self::Unknown, Self::Thinking),
+            Kind::Name => Self::Name(text("title")),
+            Kind::Label => {
+                let label = optional("label")
+                    .filter(|label| !label.is_empty())
+                    .map(|label| Label { text: label, time: text("ts") });
+                Self::Label { target: text("targetId"), label }
+            }
+            Kind::Custom => {
+                let data = json.get("data").unwrap_or(&json["content"]).clone();
+                Self::Custom { kind: text("custom_type"), source: optional("source"), data }
+            }
+            _ => Self::Unknown,
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! The active branch as Markdown.
+
+use anyhow::Result;
+
+use super::{Passage, subject};
+use crate::base::text;
+use crate::session::Session;
+
+/// A code block whose fence is longer than any run of backticks inside it.
+fn fenced(language: &str, content: &str) -> String {
+    let longest = content.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}", content.trim_end_matches('\n'))
+}
+
+pub fn render(session: &Session) -> Result<String> {
+    let mut page = format!("# {}\n", text::escape_markup(&session.title()));
+    for passage in session.transcript()? {
+        let (heading, body) = match passage {
+            Passage::User(user) => {
+                let note = (!user.images.is_empty())
+                    .then(|| format!("\n\n({} attached)", text::count(user.images.len(), "image")));
+                ("## User".to_owned(), format!("{}{}", user.text, note.unwrap_or_default()))
+            }
+            Passage::Answer(answer) => ("## Assistant".into(), answer),
+            Passage::Thinking(thought) => {
+                ("### Thinking".into(), format!("> {}", thought.trim().replace('\n', "\n> ")))
+            }
+            Passage::Compaction(summary) => ("## Summary of the conversation so far".into(), summary),
+            Passage::BranchSummary(summary) => ("## Summary of another branch".into(), summary),
+            Passage::Custom { kind, entry } => {
+                (format!("### {}", text::one_line(&kind, 80)), fenced("json", &entry["data"].to_string()))
+            }
+            Passage::Tool(result) => {
+                let outcome = &result.outcome;
+                let output = outcome.details["diff"]
+                    .as_str()
+                    .map_or_else(|| fenced("", &outcome.text), |diff| fenced("diff", diff));
+                let heading = format!(
+                    "### {}{}",
+                    text::one_line(&result.tool, 80),
+                    if outcome.failed { " (failed)" } else { "" }
+                );
+                (heading, format!("{}\n\n{output}", fenced("", &subject(&result.args))))
+            }
+        };
+        page += &format!("\n{heading}\n\n{}\n", body.trim_end());
+    }
+    Ok(page)
+}

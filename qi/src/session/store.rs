@@ -1,0 +1,205 @@
+//! The folder of sessions: listing, searching and finding, without reading more of each file than is needed.
+
+use std::fs::{DirEntry, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail, ensure};
+use grep_regex::RegexMatcherBuilder;
+use grep_searcher::SearcherBuilder;
+
+use super::{Entry, Header, Session, as_name};
+use crate::base::{files, text};
+use crate::message::Message;
+
+/// How much of each end of a file a listing reads.
+const HEAD: usize = 4 << 10;
+pub(super) const TAIL: u64 = 16 << 10;
+
+#[derive(Clone, Debug)]
+pub struct Listing {
+    pub path: PathBuf,
+    pub header: Header,
+    pub name: Option<String>,
+    pub modified: SystemTime,
+    pub bytes: u64,
+}
+
+impl Listing {
+    /// Its name, or else how it began.
+    pub fn title(&self) -> &str {
+        self.name.as_deref().or(self.header.preview.as_deref()).unwrap_or("(empty)")
+    }
+
+    pub fn is_from(&self, cwd: &Path) -> bool {
+        self.header.cwd.as_deref().is_some_and(|own| Path::new(own) == cwd)
+    }
+}
+
+/// The id in a file's name, which is `<time>_<id>.jsonl`.
+pub fn id_of(path: &Path) -> &str {
+    let stem = path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
+    stem.split_once('_').map_or(stem, |(_, id)| id)
+}
+
+fn entries(folder: &Path) -> Vec<DirEntry> {
+    let all = folder.read_dir().into_iter().flatten().flatten();
+    all.filter(|entry| {
+        entry.file_name().as_encoded_bytes().ends_with(b".jsonl")
+            && entry.file_type().is_ok_and(|kind| kind.is_file() || kind.is_symlink())
+    })
+    .collect()
+}
+
+/// Maps on all cores when there are enough items to pay for the threads, keeping their order.
+fn spread<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Option<R> + Sync) -> Vec<R> {
+    if items.len() < 256 {
+        return items.iter().filter_map(work).collect();
+    }
+    let threads = std::thread::available_parallelism().map_or(1, |count| count.get().min(8));
+    std::thread::scope(|scope| {
+        let parts = items.chunks(items.len().div_ceil(threads));
+        let workers: Vec<_> =
+            parts.map(|part| scope.spawn(|| part.iter().filter_map(&work).collect::<Vec<_>>())).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap_or_default()).collect()
+    })
+}
+
+fn read_head<'a>(file: &mut File, buffer: &'a mut [u8; HEAD]) -> Option<(Header, &'a [u8])> {
+    let length = file.read(buffer).ok()?;
+    let head = buffer[..length].strip_prefix("\u{feff}".as_bytes()).unwrap_or(&buffer[..length]);
+    let header = Header::parse(head.split(|byte| *byte == b'\n').next()?).or_else(|| {
+        // A header with a very long title does not fit the buffer.
+        let mut line = Vec::new();
+        file.rewind().ok()?;
+        std::io::BufRead::read_until(&mut std::io::BufReader::new(file.take(1 << 20)), b'\n', &mut line).ok()?;
+        Header::parse(&line)
+    });
+    Some((header?, head))
+}
+
+fn describe(path: PathBuf) -> Option<Listing> {
+    let mut file = File::open(&path).ok()?;
+    let (metadata, mut buffer) = (file.metadata().ok()?, [0; HEAD]);
+    let (mut header, head) = read_head(&mut file, &mut buffer)?;
+    let mut tail = Vec::new();
+    if metadata.len() > HEAD as u64 {
+        tail.reserve(TAIL as usize + 1);
+        file.seek(SeekFrom::Start(metadata.len().saturating_sub(TAIL)))
+            .and_then(|_| file.read_to_end(&mut tail))
+            .ok()?;
+    }
+    let renamed = [&tail[..], head].into_iter().find_map(|bytes| {
+        let at = memchr::memmem::rfind(bytes, b"\n{\"type\":\"session_info\"")?;
+        match Entry::parse(bytes[at + 1..].split(|byte| *byte == b'\n').next()?) {
+            Entry::Name(name) => Some(name),
+            _ => None,
+        }
+    });
+    let name = as_name(renamed.or_else(|| header.title.clone()));
+    if name.is_none() && header.preview.is_none() {
+        header.preview = head.split(|byte| *byte == b'\n').skip(1).find_map(|line| match Entry::parse(line) {
+            Entry::Message(message) if matches!(*message, Message::User(_)) => {
+                Some(text::one_line(&message.text(), 100))
+            }
+            _ => None,
+        });
+    }
+    Some(Listing { path, header, name, modified: metadata.modified().ok()?, bytes: metadata.len() })
+}
+
+/// Every session, newest first.
+pub fn list(folder: &Path) -> Vec<Listing> {
+    let mut all = spread(&entries(folder), |entry| describe(entry.path()));
+    all.sort_by(|a, b| (b.modified, &b.path).cmp(&(a.modified, &a.path)));
+    all
+}
+
+/// The sessions whose name or conversation holds `words`, in any letter case.
+pub fn search(sessions: &[Listing], words: &str) -> Result<Vec<Listing>> {
+    let escaped = serde_json::to_string(words)?;
+    let matcher =
+        RegexMatcherBuilder::new().case_insensitive(true).fixed_strings(true).build(&escaped[1..escaped.len() - 1])?;
+    let words = words.to_lowercase();
+    Ok(spread(sessions, |session| {
+        let mut found = session.title().to_lowercase().contains(&words);
+        // A hit in the raw line may be in a key or an id, so the entry's own text has the last word.
+        let confirm = grep_searcher::sinks::Bytes(|_, line| {
+            found |=
+                matches!(Entry::parse(line), Entry::Message(message) if message.text().to_lowercase().contains(&words));
+            Ok(!found)
+        });
+        SearcherBuilder::new().build().search_path(&matcher, &session.path, confirm).ok()?;
+        found.then(|| session.clone())
+    }))
+}
+
+/// The most recently changed session that was started in `cwd`.
+pub fn latest(folder: &Path, cwd: &Path) -> Option<PathBuf> {
+    let entries = entries(folder);
+    let indices: Vec<_> = (0..entries.len()).collect();
+    let mut by_age = spread(&indices, |at| Some((entries[*at].metadata().ok()?.modified().ok()?, *at)));
+    by_age.sort_unstable_by(|a, b| b.0.cmp(&a.0).then_with(|| entries[b.1].file_name().cmp(&entries[a.1].file_name())));
+    let is_ours = |(_, at): &(SystemTime, usize)| {
+        let path = entries[*at].path();
+        let (header, _) = read_head(&mut File::open(&path).ok()?, &mut [0; HEAD])?;
+        (Path::new(&header.cwd?) == cwd).then_some(path)
+    };
+    // It is nearly always among the first few.
+    let (recent, rest) = by_age.split_at(by_age.len().min(64));
+    recent
+        .iter()
+        .find_map(is_ours)
+        .or_else(|| rest.chunks(2048).find_map(|batch| spread(batch, is_ours).into_iter().next()))
+}
+
+/// Finds a session by its path, its id, or the start of its id or file name.
+pub fn resolve(folder: &Path, cwd: &Path, reference: &str) -> Result<PathBuf> {
+    ensure!(!reference.is_empty(), "name a session by its id or path");
+    if cwd.join(reference).is_file() {
+        return Ok(cwd.join(reference));
+    }
+    let paths: Vec<_> = entries(folder).iter().map(DirEntry::path).collect();
+    let exact: Vec<_> = paths.iter().filter(|path| id_of(path) == reference).collect();
+    let starts = |path: &&PathBuf| {
+        id_of(path).starts_with(reference)
+            || path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(reference))
+    };
+    match if exact.is_empty() { paths.iter().filter(starts).collect() } else { exact }[..] {
+        [path] => Ok(path.clone()),
+        [] => {
+            let renamed_file = list(folder).into_iter().find(|session| session.header.id.starts_with(reference));
+            renamed_file
+                .map(|session| session.path)
+                .with_context(|| format!("there is no session `{reference}`; see `qi sessions list`"))
+        }
+        ref several => {
+            let names: Vec<_> = several.iter().take(5).filter_map(|path| path.file_stem()?.to_str()).collect();
+            bail!("`{reference}` fits {} sessions, such as {}", several.len(), names.join(", "))
+        }
+    }
+}
+
+/// Opens the session of exactly this id, and creates it if there is none.
+pub fn open_or_create(folder: &Path, cwd: &Path, id: &str) -> Result<Session> {
+    let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    ensure!(
+        is_plain && (1..=100).contains(&id.len()),
+        "a session id is up to 100 letters, digits, dots, dashes and underscores"
+    );
+    let locked = files::create_private_dir(folder).and_then(|()| files::lock_dir(folder));
+    let _lock = locked.with_context(|| format!("cannot use {}", folder.display()))?;
+    if let Some(path) = entries(folder).iter().map(DirEntry::path).find(|path| id_of(path) == id) {
+        return Session::open(&path);
+    }
+    let mut session = Session::new(cwd, Some(folder), Some(id));
+    session.save()?;
+    Ok(session)
+}
+
+/// Deletes a session, unless it is in use or is no session at all.
+pub fn remove(path: &Path) -> Result<()> {
+    let _held = Session::open(path)?;
+    std::fs::remove_file(path).with_context(|| format!("cannot delete {}", path.display()))
+}
