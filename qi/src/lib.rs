@@ -1,5 +1,6 @@
 pub mod base;
 pub mod config;
+pub mod context;
 pub mod event;
 pub mod message;
 pub mod provider;

@@ -1,0 +1,75 @@
+//! SYSTEM.md, and context files such as AGENTS.md.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::{LEADS_OUT, skipped};
+use crate::base::files;
+use crate::config::{Config, Scope};
+
+/// In each folder, the first of these that has any text is the one that counts.
+const NAMES: &[&str] =
+    &["AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "agents.md", "Agents.md", "CLAUDE.md", "CLAUDE.MD", "claude.md"];
+
+#[derive(Clone, Debug)]
+pub struct ContextFile {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+/// The value of a flag that takes either text or the name of a file.
+pub fn text_or_file(config: &Config, value: &str) -> Result<String> {
+    let path = config.paths.expand(value, &config.paths.cwd);
+    if value.contains('\n') || !path.is_file() {
+        return Ok(value.to_owned());
+    }
+    Ok(files::read_text(&path).with_context(|| format!("cannot read {value}"))?.trim().to_owned())
+}
+
+fn read(path: &Path, allowed: impl FnOnce() -> bool, warnings: &mut Vec<String>) -> Option<String> {
+    path.metadata().ok()?;
+    let text = if allowed() { files::read_text(path) } else { Err(std::io::Error::other(LEADS_OUT)) };
+    let text = text.map_err(|error| warnings.push(skipped(path, error))).ok()?;
+    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+pub fn base(config: &Config, warnings: &mut Vec<String>) -> Result<Option<String>> {
+    if let Some(value) = &config.options.system_prompt {
+        return text_or_file(config, value).map(Some);
+    }
+    Ok([Scope::Project, Scope::User].into_iter().find_map(|scope| {
+        let path = config.paths.file(scope, "SYSTEM.md")?;
+        read(&path, || scope == Scope::User || config.project_may_use(&path), warnings)
+    }))
+}
+
+/// The user's own file, then the project's from the farthest folder to the nearest.
+pub fn context_files(config: &Config, warnings: &mut Vec<String>) -> Vec<ContextFile> {
+    if config.options.no_context_files {
+        return Vec::new();
+    }
+    let paths = &config.paths;
+    let inside = |folder: &&Path| paths.git_root.as_ref().is_none_or(|root| folder.starts_with(root));
+    let mut folders: Vec<_> =
+        paths.cwd.ancestors().take_while(inside).filter(|f| *f == paths.cwd || !is_shared(f)).collect();
+    folders.push(&paths.agent);
+    let mut found: Vec<ContextFile> = Vec::new();
+    for folder in folders.into_iter().rev() {
+        let file = NAMES.iter().map(|name| folder.join(name)).find_map(|path| {
+            // The user's own folder, and those above the project, are not the project's to answer for.
+            let allowed = || folder == paths.agent || !folder.starts_with(paths.top()) || config.project_may_use(&path);
+            Some(ContextFile { text: read(&path, allowed, warnings)?, path })
+        });
+        found.extend(file.filter(|file| !found.iter().any(|earlier| earlier.text == file.text)));
+    }
+    found
+}
+
+/// Anyone can leave a file in a folder such as /tmp.
+fn is_shared(folder: &Path) -> bool {
+    #[cfg(unix)]
+    return folder.metadata().is_ok_and(|metadata| std::os::unix::fs::MetadataExt::mode(&metadata) & 0o002 != 0);
+    #[cfg(not(unix))]
+    return folder.parent().is_none();
+}

@@ -1,0 +1,69 @@
+//! Prompt templates: `prompts/<name>.md` becomes `/name arguments`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::front_matter::Document;
+use super::skills::is_markdown;
+use super::{LEADS_OUT, skipped};
+use crate::base::{files, text};
+use crate::config::{Config, Scope};
+
+#[derive(Clone, Debug)]
+pub struct Template {
+    pub name: String,
+    pub description: String,
+    body: String,
+}
+
+pub fn discover(config: &Config, extra: &[PathBuf], warnings: &mut Vec<String>) -> Vec<Template> {
+    let own = [Scope::User, Scope::Project]
+        .into_iter()
+        .filter_map(|scope| Some((scope, config.paths.file(scope, "prompts")?)));
+    let mut templates = BTreeMap::new();
+    for (scope, root) in own.chain(extra.iter().map(|path| (Scope::User, path.clone()))) {
+        let paths = if root.is_file() { vec![root] } else { files::children(&root) };
+        for path in paths.iter().filter(|path| is_markdown(path)) {
+            match load(path, scope == Scope::User || config.project_may_use(path)) {
+                Ok(template) => drop(templates.insert(template.name.clone(), template)),
+                Err(error) => warnings.push(skipped(path, error)),
+            }
+        }
+    }
+    templates.into_values().collect()
+}
+
+fn load(path: &Path, allowed: bool) -> Result<Template> {
+    ensure!(allowed, LEADS_OUT);
+    let source = files::read_text(path)?;
+    let document = Document::parse(&source)?;
+    let description =
+        document.text("description").unwrap_or_else(|| document.body.lines().next().unwrap_or_default().into());
+    let name = text::one_line(&path.file_stem().unwrap_or_default().to_string_lossy(), 100).replace(' ', "-");
+    Ok(Template { name, description: text::one_line(&description, 100), body: document.body.to_owned() })
+}
+
+impl Template {
+    /// Fills in `$1` to `$9`, `$@` and `$ARGUMENTS`. A template with none of them gets the arguments at its end.
+    pub fn expand(&self, arguments: &str) -> String {
+        let words = shlex::split(&arguments.replace('\\', "\\\\").replace('#', "\\#"));
+        let words = words.unwrap_or_else(|| arguments.split_whitespace().map(str::to_owned).collect());
+        let mut pieces = self.body.split('$');
+        let (mut output, mut used) = (pieces.next().unwrap_or_default().to_owned(), false);
+        for piece in pieces {
+            let (value, rest) = match (piece.strip_prefix('@').or(piece.strip_prefix("ARGUMENTS")), piece.as_bytes()) {
+                (Some(rest), _) => (arguments, rest),
+                // `$100` is a price, not an argument.
+                (None, [digit @ b'1'..=b'9', after @ ..]) if !after.first().is_some_and(u8::is_ascii_digit) => {
+                    (words.get(usize::from(digit - b'1')).map_or("", String::as_str), &piece[1..])
+                }
+                _ => ("$", piece),
+            };
+            used |= rest.len() < piece.len();
+            output.extend([value, rest]);
+        }
+        if used || arguments.is_empty() { output } else { format!("{output}\n\n{arguments}") }
+    }
+}
