@@ -1,6 +1,8 @@
+pub mod agent;
 pub mod base;
 pub mod config;
 pub mod context;
+pub mod engine;
 pub mod event;
 pub mod message;
 pub mod provider;

@@ -1,0 +1,271 @@
+//! A run's requests to its model.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use super::{Hook, Run};
+use crate::agent::Host;
+use crate::config::{Model, Thinking};
+use crate::event::{Event, Halt, Retry, Stop};
+use crate::message::{Assistant, Block, Message, Outcome, ToolCall, ToolResult, ToolSpec, User, estimate_tokens};
+use crate::provider::{Access, Delta, Fault, Headers, ModelError, Observer, Request};
+
+/// How many times one request may be answered with "too long" and compacted harder.
+const OVERFLOW_LIMIT: u32 = 3;
+
+/// What one request asks, apart from where it goes.
+pub(super) struct Ask<'a> {
+    pub system: &'a str,
+    pub messages: &'a [Arc<Message>],
+    pub tools: &'a [&'a ToolSpec],
+    pub thinking: Thinking,
+    /// The size of all the above.
+    pub tokens: u64,
+    /// Empty for a request whose prefix will not come again.
+    pub cache_key: &'a str,
+}
+
+impl From<ModelError> for Halt {
+    fn from(error: ModelError) -> Self {
+        match error.fault {
+            Fault::Aborted => Self::aborted(),
+            Fault::Passing(_) => Self::new(Stop::Unavailable, error),
+            _ => Self::new(Stop::Error, error),
+        }
+    }
+}
+
+impl Run {
+    pub(super) fn connect(&self) -> Result<(Arc<Model>, Access), Halt> {
+        let model = self.conversation.lock().model.clone();
+        let model = model.ok_or_else(|| Halt::new(Stop::Usage, "no model is set up; use /login"))?;
+        let connected = self.engine().connect(&model, self.abort());
+        let (model, access) = connected.map_err(|error| {
+            if self.abort().is_cancelled() { Halt::aborted() } else { Halt::from_error(error, Stop::Usage) }
+        })?;
+        self.state.lock().window = model.context_window;
+        Ok((model, access))
+    }
+
+    /// The model's next reply to the conversation, compacting first if that is needed.
+    pub(super) fn next_reply(&self, step: u64) -> Result<Assistant, Halt> {
+        let tools = self.tools();
+        let specs: Vec<_> = tools.iter().map(|tool| tool.spec()).collect();
+        let system = self.state.lock().system.clone();
+        self.state.lock().tools.clone_from(&tools);
+        if step == 1 {
+            self.conversation.lock().overhead =
+                estimate_tokens(system.len()) + specs.iter().map(|spec| tokens_of(spec)).sum::<u64>();
+        }
+        self.notify(
+            Hook::TurnStart,
+            || json!({"turn_index": step, "timestamp": jiff::Timestamp::now().as_millisecond() as f64 / 1e3}),
+        );
+        let (mut overflows, mut key_is_fresh) = (0, false);
+        let mut reply = loop {
+            let (model, access) = self.connect()?;
+            self.compact_if_full(&model)?;
+            let (messages, tokens, thinking, cache_key) = {
+                let conversation = self.conversation.lock();
+                let id = crate::base::text::head(conversation.session.id(), 64).to_owned();
+                (conversation.history.messages(), conversation.context_tokens(), conversation.thinking, id)
+            };
+            let (system, messages) = self.offer_context(&system, messages);
+            self.notify(Hook::MessageStart, || json!({"message": {"role": "assistant", "content": ""}}));
+            let ask =
+                Ask { system: &system, messages: &messages, tools: &specs, thinking, tokens, cache_key: &cache_key };
+            let mut error = match self.send(&model, &access, &ask, true) {
+                Ok(reply) => break reply,
+                Err(error) => error,
+            };
+            match (error.fault, error.partial.take()) {
+                (Fault::Aborted, Some(partial)) => break *partial,
+                (Fault::ContextFull, _)
+                    if overflows < OVERFLOW_LIMIT && self.compact_after_overflow(&model, overflows)? =>
+                {
+                    overflows += 1
+                }
+                (Fault::BadKey, _) if !key_is_fresh && step > 1 && self.setup().config.credentials.refresh() => {
+                    key_is_fresh = true
+                }
+                (_, partial) => {
+                    partial.into_iter().try_for_each(|partial| self.record(Message::Assistant(*partial)))?;
+                    return Err(error.into());
+                }
+            }
+        };
+        let payload = || {
+            let (names, ids): (Vec<_>, Vec<_>) = reply.calls().map(|call| (&call.name, &call.id)).unzip();
+            json!({"message": {"role": "assistant", "content": reply.text(), "tool_calls": names, "tool_call_ids": ids}})
+        };
+        let patched = self.hook(Hook::MessageEnd, payload).unwrap_or_default();
+        if let Some(content) = patched["message"]["content"].as_str().filter(|content| *content != reply.text()) {
+            reply.set_text(content.to_owned());
+        }
+        Ok(reply)
+    }
+
+    /// One prompt with no tools, outside the conversation: a summary or a title.
+    pub(super) fn ask_aside(&self, system: &str, prompt: String) -> Result<Assistant, ModelError> {
+        let (model, access) = self.connect().map_err(|halt| ModelError::new(Fault::Fatal, halt.message))?;
+        let (tokens, messages) = (estimate_tokens(system.len() + prompt.len()), [Arc::new(Message::user(prompt))]);
+        let ask = Ask { system, messages: &messages, tools: &[], thinking: Thinking::Off, tokens, cache_key: "" };
+        self.send(&model, &access, &ask, false)
+    }
+
+    fn send(&self, model: &Model, access: &Access, ask: &Ask<'_>, shown: bool) -> Result<Assistant, ModelError> {
+        let setup = self.setup();
+        // Some hosts refuse a request whose input and allowed output together exceed the window.
+        let room = model.context_window.saturating_sub(ask.tokens.saturating_add(ask.tokens / 16 + 64));
+        let request = Request {
+            model,
+            access,
+            system: ask.system,
+            messages: ask.messages,
+            tools: ask.tools,
+            thinking: model.level(ask.thinking),
+            thinking_budgets: &setup.config.settings.thinking_budgets,
+            max_tokens: model.max_tokens.min(room.max((model.context_window / 16).clamp(256, 4096))),
+            cache_key: ask.cache_key,
+            schema: None,
+        };
+        let reply =
+            self.client.complete(request, self.abort(), &mut Watcher { run: self, shown, so_far: String::new() });
+        let counted = reply.as_ref().map_or_else(|error| error.partial.as_deref(), Some);
+        counted.into_iter().for_each(|reply| self.spend(reply.usage));
+        reply
+    }
+
+    /// Lets extensions change what this one request sees.
+    fn offer_context(&self, system: &Arc<str>, messages: Vec<Arc<Message>>) -> (Arc<str>, Vec<Arc<Message>>) {
+        let mut offered = Vec::new();
+        let Some(patched) = self.hook(Hook::Context, || {
+            offered.push(json!({"role": "system", "content": &**system, "tool_calls": [], "tool_call_id": null}));
+            offered.extend(messages.iter().map(|message| chat_message(message)));
+            json!({"messages": offered})
+        }) else {
+            return (system.clone(), messages);
+        };
+        let Some(returned) = patched["messages"].as_array() else { return (system.clone(), messages) };
+        let (systems, rest): (Vec<_>, Vec<_>) = returned.iter().partition(|message| message["role"] == "system");
+        let system = systems.iter().filter_map(|message| message["content"].as_str()).collect::<Vec<_>>().join("\n\n");
+        // A message that comes back unchanged keeps what extensions cannot see: pictures, thinking and signatures.
+        let mut next = 1;
+        let restored =
+            rest.into_iter().map(|message| match offered[next..].iter().position(|original| original == message) {
+                Some(distance) => {
+                    next += distance + 1;
+                    messages[next - 2].clone()
+                }
+                None => Arc::new(from_chat_message(message)),
+            });
+        (system.into(), restored.collect())
+    }
+}
+
+pub(super) fn tokens_of(spec: &ToolSpec) -> u64 {
+    estimate_tokens(spec.name.len() + spec.description.len() + spec.parameters.to_string().len() + 64)
+}
+
+/// A message as hooks see it.
+pub fn chat_message(message: &Message) -> Value {
+    let calls = match message {
+        Message::Assistant(reply) => {
+            reply.calls().map(|call| json!({"id": call.id, "name": call.name, "args": call.args})).collect()
+        }
+        _ => Vec::new(),
+    };
+    let call_id = if let Message::Tool(result) = message { Some(&result.call_id) } else { None };
+    json!({"role": message.role(), "content": message.text().as_str(), "tool_calls": calls, "tool_call_id": call_id})
+}
+
+fn from_chat_message(json: &Value) -> Message {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    match json["role"].as_str() {
+        Some("assistant") => {
+            let calls = json["tool_calls"].as_array().into_iter().flatten().map(|call| {
+                let args = call["args"].as_object().cloned().unwrap_or_default();
+                Block::ToolCall(ToolCall {
+                    id: text(&call["id"]),
+                    name: text(&call["name"]),
+                    args,
+                    ..ToolCall::default()
+                })
+            });
+            Message::Assistant(Assistant {
+                blocks: [Block::text(text(&json["content"]))].into_iter().chain(calls).collect(),
+                ..Assistant::default()
+            })
+        }
+        Some("tool") => {
+            let call = ToolCall { id: text(&json["tool_call_id"]), ..ToolCall::default() };
+            Message::Tool(ToolResult::new(&call, Outcome::ok(text(&json["content"]))))
+        }
+        _ => Message::User(User::new(text(&json["content"]))),
+    }
+}
+
+/// Turns a request's progress into events and hooks.
+struct Watcher<'a> {
+    run: &'a Run,
+    /// False for a side request, whose words are not the agent's.
+    shown: bool,
+    /// Kept only while a hook wants it.
+    so_far: String,
+}
+
+impl Observer for Watcher<'_> {
+    fn outgoing(&mut self, body: &mut Vec<u8>, headers: &mut Headers) {
+        let (engine, abort) = (self.run.engine(), self.run.abort());
+        let payload = || json!({"payload": serde_json::from_slice::<Value>(body).unwrap_or_default()});
+        if let Some(patched) =
+            engine.hook(Hook::BeforeProviderRequest, abort, payload).filter(|patched| patched["payload"].is_object())
+        {
+            *body = patched["payload"].to_string().into_bytes();
+        }
+        let payload = || json!({"headers": headers.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect::<Map<_, _>>()});
+        if let Some(Value::Object(patched)) =
+            engine.hook(Hook::BeforeProviderHeaders, abort, payload).map(|mut patched| patched["headers"].take())
+        {
+            let set = patched.into_iter().filter(|(_, value)| !value.is_null());
+            *headers = set
+                .map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
+                .collect();
+        }
+    }
+
+    fn response(&mut self, status: u16, headers: &ureq::http::HeaderMap) {
+        self.run.engine().notify(Hook::AfterProviderResponse, self.run.abort(), || {
+            let headers =
+                headers.iter().map(|(name, value)| (name.to_string(), value.to_str().unwrap_or_default().into()));
+            json!({"status": status, "headers": headers.collect::<Map<_, _>>()})
+        });
+    }
+
+    fn delta(&mut self, delta: Delta<'_>) {
+        if !self.shown {
+            return;
+        }
+        let (event, text, reasoning) = match delta {
+            Delta::Text(piece) => (Event::TextDelta(piece.into()), piece, ""),
+            Delta::Thinking(piece) => (Event::ThinkingDelta(piece.into()), "", piece),
+        };
+        self.run.emit(event);
+        self.run.notify(Hook::MessageUpdate, || {
+            self.so_far.push_str(text);
+            json!({"message": {"role": "assistant", "content": self.so_far}, "assistantMessageEvent": {"text": text, "reasoning": reasoning}})
+        });
+    }
+
+    fn idle(&mut self) {
+        self.run.engine().sink.flush();
+    }
+
+    fn retry(&mut self, retry: Retry) {
+        self.so_far.clear();
+        if self.shown || self.run.engine().is_running() {
+            self.run.emit(Event::Retry(retry));
+        }
+    }
+}

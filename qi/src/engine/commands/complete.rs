@@ -1,0 +1,145 @@
+//! Completing commands, their arguments and paths, and filtering lists by what was typed.
+
+use std::sync::Arc;
+
+use grep_matcher::Matcher;
+
+use super::Completer;
+use super::choosing::model_choice;
+use crate::config::Thinking;
+use crate::engine::Engine;
+use crate::event::Choice;
+use crate::session::store;
+
+const LIMIT: usize = 200;
+
+#[derive(Clone, Debug, Default)]
+pub struct Completions {
+    /// A choice's value replaces the text from this byte to the cursor.
+    pub start: usize,
+    pub choices: Vec<Choice>,
+}
+
+/// The indices of the texts that fit `query`, best first. Each word must occur, if only as scattered letters; a
+/// `"phrase"` must occur whole, and `re:` starts a regular expression.
+pub fn rank<T: AsRef<str>>(query: &str, texts: impl IntoIterator<Item = T>) -> Vec<usize> {
+    let texts = texts.into_iter().enumerate();
+    if let Some(pattern) = query.strip_prefix("re:") {
+        let Ok(matcher) = grep_regex::RegexMatcherBuilder::new().case_insensitive(true).build(pattern) else {
+            return Vec::new();
+        };
+        return texts
+            .filter(|(_, text)| matcher.is_match(text.as_ref().as_bytes()).unwrap_or(false))
+            .map(|(at, _)| at)
+            .collect();
+    }
+    let query = query.to_lowercase();
+    let parts = query.split('"').zip([false, true].into_iter().cycle());
+    let terms: Vec<_> =
+        parts
+            .flat_map(|(part, quoted)| {
+                if quoted { vec![(part, true)] } else { part.split_whitespace().map(|word| (word, false)).collect() }
+            })
+            .collect();
+    let score = |text: &str| terms.iter().map(|(term, whole)| distance(term, text, *whole)).sum::<Option<usize>>();
+    let mut scored: Vec<_> = texts.filter_map(|(at, text)| Some((score(&text.as_ref().to_lowercase())?, at))).collect();
+    scored.sort_unstable();
+    scored.into_iter().map(|(_, at)| at).collect()
+}
+
+/// Lower is better: at the start, at the start of a word, anywhere, and last as scattered letters.
+fn distance(term: &str, text: &str, whole: bool) -> Option<usize> {
+    if text.starts_with(term) {
+        return Some(0);
+    }
+    if let Some(at) = text.rfind(term) {
+        let in_last_part = usize::from(text[at + term.len()..].trim_end_matches('/').contains('/'));
+        return Some(1 + 2 * in_last_part + usize::from(text[..at].ends_with(char::is_alphanumeric)));
+    }
+    let mut letters = text.char_indices();
+    let places = term.chars().map(|wanted| letters.find(|(_, letter)| *letter == wanted).map(|(at, _)| at));
+    let places: Vec<_> = places.collect::<Option<_>>().filter(|_| !whole)?;
+    Some(10 + places.last()? - places.first()?)
+}
+
+fn narrowed(typed: &str, choices: Vec<Choice>) -> Vec<Choice> {
+    rank(typed, choices.iter().map(|choice| choice.value.trim_start_matches('/')))
+        .into_iter()
+        .take(LIMIT)
+        .map(|at| choices[at].clone())
+        .collect()
+}
+
+fn words<'a>(words: impl IntoIterator<Item = &'a str>) -> Vec<Choice> {
+    words.into_iter().map(|word| Choice::new(word, word, "")).collect()
+}
+
+pub(super) fn arguments_of(command: &str) -> Option<Completer> {
+    let all: fn(&Engine) -> Vec<Choice> = match command {
+        "export" | "import" => return Some(Arc::new(|engine, typed| engine.complete_path(typed))),
+        "model" => |engine| engine.config().usable_models().iter().map(|model| model_choice(model)).collect(),
+        "thinking" => |_| words(Thinking::ALL.iter().map(|level| level.as_str())),
+        "login" => |engine| words(engine.config().catalog.providers().map(|provider| provider.name.as_str())),
+        "logout" => |engine| words(engine.config().credentials.stored_names()),
+        "trust" => |_| words(["yes", "no", "forget"]),
+        "resume" => |engine| {
+            let config = engine.config();
+            let sessions =
+                store::list(&config.session_dir()).into_iter().filter(|session| session.is_from(&config.paths.cwd));
+            sessions.map(|session| Choice::new(&session.header.id, &session.header.id, session.title())).collect()
+        },
+        _ => return None,
+    };
+    Some(Arc::new(move |engine, typed| narrowed(typed, all(engine))))
+}
+
+impl Engine {
+    /// What could follow `before`, the text up to the cursor. An extension's completer may take its time.
+    pub fn complete(&self, before: &str) -> Completions {
+        let word = before.rsplit(char::is_whitespace).next().unwrap_or_default();
+        let start = before.len() - word.len();
+        if let Some(path) = word.strip_prefix('@') {
+            return Completions { start: start + 1, choices: self.complete_path(path) };
+        }
+        let Some(line) = before.strip_prefix('/').filter(|line| !line.contains('\n')) else {
+            return Completions::default();
+        };
+        let commands = self.slash_commands();
+        let Some((name, argument)) = line.split_once(' ') else {
+            let all = commands.iter().map(|command| {
+                Choice::new(format!("/{}", command.name), format!("/{}", command.name), &command.description)
+            });
+            return Completions { start: 0, choices: narrowed(line, all.collect()) };
+        };
+        let completer =
+            commands.iter().find(|command| command.name == name).and_then(|command| command.complete.as_ref());
+        Completions {
+            start: before.len() - argument.len(),
+            choices: completer.map(|complete| complete(self, argument)).unwrap_or_default(),
+        }
+    }
+
+    /// The entries of one folder that start as `typed` does, folders first.
+    pub fn complete_path(&self, typed: &str) -> Vec<Choice> {
+        let paths = &self.config().paths;
+        let (folder, start) = typed.split_at(typed.rfind('/').map_or(0, |at| at + 1));
+        let entries =
+            paths.expand(folder.trim_start_matches('"'), &paths.cwd).read_dir().into_iter().flatten().flatten();
+        let names = entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry)));
+        let fitting = names.filter(|(name, _)| {
+            name.to_lowercase().starts_with(&start.to_lowercase()) && (!name.starts_with('.') || !start.is_empty())
+        });
+        let mut found: Vec<_> = fitting.take(20 * LIMIT).map(|(name, entry)| (!entry.path().is_dir(), name)).collect();
+        found.sort();
+        let choices = found.into_iter().take(LIMIT).map(|(is_file, name)| {
+            let label = name + if is_file { "" } else { "/" };
+            Choice::new(quoted(&format!("{folder}{label}")), label, "")
+        });
+        choices.collect()
+    }
+}
+
+/// A path as an `@` mention must write it.
+pub fn quoted(path: &str) -> String {
+    if path.contains(' ') { format!("\"{path}\"") } else { path.to_owned() }
+}

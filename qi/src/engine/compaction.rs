@@ -1,0 +1,134 @@
+//! When a conversation is compacted, and the one way in which that is done.
+
+use serde_json::json;
+
+use super::bus::is_true;
+use super::{Hook, Job, Run};
+use crate::agent::Host;
+use crate::config::Model;
+use crate::context::cut::{self, Budget};
+use crate::context::summary::{self, Summarizer};
+use crate::event::{Event, Halt, Stop};
+use crate::message::Usage;
+use crate::session::{Entry, Item, Summary};
+
+impl Job {
+    /// Returns false if there was nothing to compact.
+    pub fn compact(&self, focus: &str) -> anyhow::Result<bool> {
+        let _turn = self.engine.take_turn(self)?;
+        let run = Run::main(self);
+        let (model, _) = run.connect()?;
+        Ok(run.compact(&model, run.budget(&model).keep, false, focus)?)
+    }
+}
+
+impl Run {
+    fn budget(&self, model: &Model) -> Budget {
+        Budget::new(model.context_window, &self.setup().config.settings.compaction)
+    }
+
+    pub(super) fn compact_if_full(&self, model: &Model) -> Result<(), Halt> {
+        let (budget, (tokens, estimate)) = (self.budget(model), self.sizes());
+        if tokens <= budget.threshold.max(self.state.lock().compact_again_at) || !self.may_compact(model) {
+            return Ok(());
+        }
+        // The provider may count far more than the estimate, by which the cut is made.
+        let keep = (budget.keep as f64 * (estimate as f64 / tokens as f64).min(1.0)) as u64;
+        // Compaction is an optimisation: if it fails, the request may still fit.
+        if !self.try_compact(model, keep)? {
+            self.state.lock().compact_again_at = tokens + model.context_window / 20;
+        }
+        Ok(())
+    }
+
+    /// The provider said that the request is too long. Returns whether it is now shorter.
+    pub(super) fn compact_after_overflow(&self, model: &Model, earlier_tries: u32) -> Result<bool, Halt> {
+        let conversation_only = self.conversation.lock().history.estimated_tokens();
+        let keep = if earlier_tries == 0 { self.budget(model).keep.min(conversation_only / 3) } else { 0 };
+        Ok(self.may_compact(model)
+            && (self.try_compact(model, keep)?
+                || (keep > 0 && self.state.lock().compact_again_at == 0 && self.try_compact(model, 0)?)))
+    }
+
+    fn may_compact(&self, model: &Model) -> bool {
+        model.context_window > 0 && self.setup().config.settings.compaction.enabled
+    }
+
+    /// The size of the next request as best known, and by estimate alone.
+    fn sizes(&self) -> (u64, u64) {
+        let conversation = self.conversation.lock();
+        (conversation.context_tokens(), conversation.history.estimated_tokens() + conversation.overhead)
+    }
+
+    fn try_compact(&self, model: &Model, keep: u64) -> Result<bool, Halt> {
+        match self.compact(model, keep, true, "") {
+            Err(Halt { stop: Stop::Error | Stop::Unavailable, message }) => {
+                self.emit(Event::Error { message, stop: None });
+                self.state.lock().compact_again_at = 1;
+                Ok(false)
+            }
+            other => other,
+        }
+    }
+
+    fn compact(&self, model: &Model, keep: u64, auto: bool, focus: &str) -> Result<bool, Halt> {
+        let (history, tokens) = {
+            let conversation = self.conversation.lock();
+            (conversation.history.clone(), conversation.context_tokens())
+        };
+        let has_news = history
+            .summary
+            .as_ref()
+            .is_none_or(|(_, last)| keep == 0 || history.items.last().is_some_and(|item| item.node > last.node));
+        let Some(cut) = cut::find(&history.items, keep).filter(|_| has_news) else { return Ok(false) };
+        let first_kept = self.conversation.lock().session.nodes()[history.items[cut.first_kept].node].id.to_string();
+        let (gone, previous) = (&history.items[..cut.first_kept], history.summary.as_ref().map(|(summary, _)| summary));
+        let verdict = self.hook(Hook::SessionBeforeCompact, || {
+            let messages: Vec<_> = gone.iter().map(|item| super::asking::chat_message(&item.message)).collect();
+            json!({
+                "auto": auto, "instructions": focus, "tokens_before": tokens, "first_kept_entry_id": first_kept,
+                "previous_summary": previous.map(|summary| &summary.text), "messages": messages,
+            })
+        });
+        let verdict = verdict.unwrap_or_default();
+        if is_true(&verdict["cancel"]) {
+            return Ok(false);
+        }
+        self.emit(Event::CompactionStart { auto, tokens, window: model.context_window });
+        let provided = verdict["summary"].as_str().filter(|text| !text.trim().is_empty());
+        let saved = self.summarize(model, focus, previous, gone, |summarizer| match provided {
+            Some(text) => Ok(text.to_owned()),
+            None => summarizer.compaction(previous, &gone[..cut.turn_start], &gone[cut.turn_start..]),
+        });
+        let saved = saved.and_then(|summary| {
+            let (text, mut conversation) = (summary.text.clone(), self.conversation.lock());
+            let node = conversation.append(Entry::Compaction { summary, first_kept, tokens_before: tokens })?;
+            Ok((text, conversation.session.json(node)?))
+        });
+        let (summary, entry) = saved.map_err(|halt| {
+            self.notify(Hook::SessionCompactFailed, || json!({"error": halt.message}));
+            Halt::new(halt.stop, format_args!("compaction failed: {halt}"))
+        })?;
+        self.state.lock().compact_again_at = 0;
+        self.notify(
+            Hook::SessionCompact,
+            || json!({"entry": entry, "summary": summary, "provided": provided.is_some()}),
+        );
+        self.emit(Event::CompactionEnd { auto, summary, tokens_before: tokens, entry });
+        Ok(true)
+    }
+
+    pub(super) fn summarize(
+        &self,
+        model: &Model,
+        focus: &str,
+        previous: Option<&Summary>,
+        items: &[Item],
+        write: impl FnOnce(&mut Summarizer<'_>) -> Result<String, crate::provider::ModelError>,
+    ) -> Result<Summary, Halt> {
+        let ask = |prompt| self.ask_aside(summary::SYSTEM, prompt);
+        let mut summarizer = Summarizer { ask: &ask, window: model.context_window, focus, usage: Usage::default() };
+        let text = write(&mut summarizer)?;
+        Ok(summary::with_files(text, summarizer.usage, previous, items, model.context_window))
+    }
+}

@@ -1,0 +1,239 @@
+//! The one handle that front ends and extensions hold: commands go in, events come out. It never prints.
+
+mod asking;
+pub mod bus;
+mod calls;
+pub mod commands;
+mod compaction;
+mod conversation;
+mod dialog;
+mod input;
+mod models;
+mod run;
+mod sessions;
+mod setup;
+mod toolbox;
+
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Result;
+use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
+
+pub use self::bus::{Bus, Hook};
+pub use self::conversation::{Conversation, Status};
+pub use self::dialog::Job;
+pub use self::input::{Delivery, Input};
+pub use self::run::{Persona, Run};
+pub use self::sessions::{SessionChoice, Source};
+pub use self::setup::Setup;
+pub use self::toolbox::{Toolbox, covers};
+use crate::base::{Abort, process};
+use crate::config::{Config, Scope, Secrets};
+use crate::event::{Agent, Answer, Event, Halt, Level, Sink, Stop};
+
+/// Adds to what qi can do. Python, MCP and roles are each one of these.
+///
+/// [`load`](Self::load) is called with `Scope::User` before the project's trust is decided, and then with
+/// `Scope::Project` if it is trusted. It registers tools, commands and hook handlers on the engine; an error stops qi
+/// from starting, since the extension may be a guard. [`start`](Self::start) follows once there is a session, and
+/// again after `/reload`. [`stop`](Self::stop) is called once, even after a failure.
+pub trait Extension: Send + Sync {
+    fn load(&self, _job: &Job, _scope: Scope) -> Result<()> {
+        Ok(())
+    }
+
+    fn start(&self, _job: &Job) -> Result<()> {
+        Ok(())
+    }
+
+    fn stop(&self) {}
+}
+
+/// Which front end the engine serves.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Print,
+    Json,
+    Repl,
+    Tui,
+    Acp,
+}
+
+impl Mode {
+    /// Whether a person is at a terminal, and can be asked anything.
+    pub fn is_interactive(self) -> bool {
+        matches!(self, Self::Repl | Self::Tui)
+    }
+}
+
+/// What an interactive front end can ask for. None of them blocks.
+pub enum Command {
+    /// Loads extensions, opens the session, and sends the first message if there is one.
+    Start(SessionChoice, Option<Input>),
+    Submit(Input, Delivery),
+    /// Stops all work under way. Queued messages come back as a draft.
+    Abort,
+    /// Takes the queued messages back as a draft.
+    Dequeue,
+    /// `None` cancels the question.
+    Answer(u64, Option<Answer>),
+}
+
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+pub struct Shared {
+    pub mode: Mode,
+    pub bus: Bus,
+    pub tools: Toolbox,
+    pub commands: commands::Registry,
+    pub secrets: Arc<Secrets>,
+    sink: Arc<dyn Sink>,
+    extensions: Vec<Arc<dyn Extension>>,
+    setup: RwLock<Arc<Setup>>,
+    additions: Mutex<setup::Additions>,
+    conversation: Arc<Mutex<Conversation>>,
+    persona: RwLock<Persona>,
+    /// The system prompt of the latest run.
+    system: Mutex<Option<Arc<str>>>,
+    activity: Mutex<input::Activity>,
+    activity_changed: Condvar,
+    dialogs: dialog::Dialogs,
+    /// Ends everything for good. Each job's own abort is a child of it.
+    closing: Abort,
+    /// The provider that `--api-key` is for.
+    flagged_provider: OnceLock<String>,
+    llama: Mutex<Option<crate::provider::llama::Server>>,
+}
+
+impl Deref for Engine {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Engine {
+    pub fn new(
+        config: Config,
+        mode: Mode,
+        sink: Arc<dyn Sink>,
+        extensions: Vec<Arc<dyn Extension>>,
+        closing: Abort,
+    ) -> Result<Self> {
+        let secrets = Arc::new(Secrets::default());
+        let conversation = Conversation::empty(&config.paths.cwd);
+        Ok(Self(Arc::new(Shared {
+            mode,
+            bus: Bus::default(),
+            tools: Toolbox::new(),
+            commands: commands::Registry::default(),
+            sink,
+            extensions,
+            setup: RwLock::new(Arc::new(Setup::new(Arc::new(config), Default::default(), &secrets)?)),
+            secrets,
+            additions: Mutex::default(),
+            conversation: Arc::new(Mutex::new(conversation)),
+            persona: RwLock::default(),
+            system: Mutex::default(),
+            activity: Mutex::new(input::Activity::new(&closing)),
+            activity_changed: Condvar::new(),
+            dialogs: dialog::Dialogs::default(),
+            closing,
+            flagged_provider: OnceLock::new(),
+            llama: Mutex::default(),
+        })))
+    }
+
+    pub fn send(&self, command: Command) {
+        match command {
+            Command::Start(choice, first) => self.spawn(move |job| match job.engine.start(job, choice) {
+                Ok(()) => drop(first.map(|input| job.submit(input, Delivery::Steer))),
+                Err(error) => job.engine.emit(Event::Quit(Some(Halt::from_error(error, Stop::Usage)))),
+            }),
+            Command::Submit(input, delivery) => self.submit_in_order(input, delivery),
+            Command::Abort => self.abort(),
+            Command::Dequeue => self.dequeue(),
+            Command::Answer(id, answer) => self.dialogs.answer(id, answer),
+        }
+    }
+
+    /// Loads extensions and settles trust: all of [`Self::start`] that does not need a session.
+    pub fn load(&self, job: &Job) -> Result<()> {
+        self.extensions.iter().try_for_each(|extension| extension.load(job, Scope::User))?;
+        if job.settle_trust()? {
+            self.extensions.iter().try_for_each(|extension| extension.load(job, Scope::Project))?;
+        }
+        Ok(())
+    }
+
+    /// Makes the engine ready for input. It may ask questions, and returns when they are answered.
+    pub fn start(&self, job: &Job, choice: SessionChoice) -> Result<()> {
+        let _turn = self.take_turn(job)?;
+        self.load(job)?;
+        let config = self.config();
+        config.warnings.iter().cloned().chain(config.trust.notice()).for_each(|warning| self.warn(warning));
+        let (session, reason) = job.choose_session(choice)?;
+        self.adopt(session)?;
+        self.choose_first_model()?;
+        job.announce_session(reason);
+        job.discover_resources("startup")?;
+        self.extensions.iter().try_for_each(|extension| extension.start(job))?;
+        self.tools.check(&self.config(), &|warning| self.warn(warning))?;
+        self.emit(Event::SessionChanged);
+        Ok(())
+    }
+
+    /// Stops all work, waits for it to be saved, and lets extensions and children go.
+    pub fn shutdown(&self) {
+        if self.is_busy() {
+            self.closing.cancel();
+            self.wait_until_idle(&Abort::new(), Some(std::time::Duration::from_secs(2)));
+        }
+        self.notify(Hook::SessionShutdown, &self.closing, || serde_json::json!({"reason": "quit"}));
+        self.closing.cancel();
+        self.extensions.iter().for_each(|extension| extension.stop());
+        self.llama.lock().take();
+        process::kill_all();
+    }
+
+    pub fn setup(&self) -> Arc<Setup> {
+        self.setup.read().clone()
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.setup.read().config.clone()
+    }
+
+    /// The main conversation. Hold it only briefly, and emit nothing meanwhile.
+    pub fn conversation(&self) -> MutexGuard<'_, Conversation> {
+        self.conversation.lock()
+    }
+
+    pub fn emit(&self, event: Event) {
+        self.sink.event(&self.agent(), event);
+    }
+
+    pub fn warn(&self, text: impl std::fmt::Display) {
+        self.emit(Event::Notice(Level::Warning, format!("{text:#}")));
+    }
+
+    pub fn inform(&self, text: impl Into<String>) {
+        self.emit(Event::Notice(Level::Info, text.into()));
+    }
+
+    fn agent(&self) -> Agent {
+        self.persona
+            .read()
+            .name
+            .as_deref()
+            .map_or_else(Agent::main, |name| Agent { name: name.into(), ..Agent::main() })
+    }
+
+    /// Makes the main run act as someone else.
+    pub fn set_persona(&self, persona: Persona) {
+        *self.persona.write() = persona;
+    }
+}

@@ -1,0 +1,95 @@
+//! The tools that exist, and which of them the model is offered.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use parking_lot::RwLock;
+
+use crate::base::text::did_you_mean;
+use crate::config::Config;
+use crate::tools::{self, BUILT_IN, Tool};
+
+pub struct Toolbox {
+    all: RwLock<Vec<Arc<dyn Tool>>>,
+    /// An extension's choice, which replaces the default set.
+    chosen: RwLock<Option<Vec<String>>>,
+}
+
+/// Whether a name, or a glob such as `mcp__*`, covers a tool.
+pub fn covers(patterns: &[String], name: &str) -> bool {
+    let matches = |pattern: &String| glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(name));
+    patterns.iter().any(|pattern| pattern.eq_ignore_ascii_case(name) || (pattern.contains('*') && matches(pattern)))
+}
+
+impl Toolbox {
+    pub(super) fn new() -> Self {
+        Self { all: RwLock::new(tools::built_in()), chosen: RwLock::default() }
+    }
+
+    /// Adds a tool, or replaces the one of that name. The model sees it from its next request on.
+    pub fn register(&self, tool: Arc<dyn Tool>) {
+        let mut all = self.all.write();
+        match all.iter_mut().find(|known| known.spec().name == tool.spec().name) {
+            Some(known) => *known = tool,
+            None => {
+                self.chosen.write().iter_mut().for_each(|chosen| chosen.push(tool.spec().name.clone()));
+                all.push(tool);
+            }
+        }
+    }
+
+    pub fn retain(&self, keep: impl Fn(&dyn Tool) -> bool) {
+        self.all.write().retain(|tool| keep(&**tool));
+    }
+
+    pub fn all(&self) -> Vec<Arc<dyn Tool>> {
+        self.all.read().clone()
+    }
+
+    pub fn choose(&self, names: Vec<String>) {
+        *self.chosen.write() = Some(names);
+    }
+
+    /// Whether the user allows a tool at all. Nothing else can overrule the flags.
+    pub fn is_permitted(config: &Config, tool: &dyn Tool) -> bool {
+        let (choice, spec) = (&config.options.tools, tool.spec());
+        let listed = choice.only.as_ref().is_none_or(|only| covers(only, &spec.name));
+        listed && !covers(&choice.exclude, &spec.name) && !(choice.no_builtin && spec.source.is_none())
+    }
+
+    pub fn active(&self, config: &Config) -> Vec<Arc<dyn Tool>> {
+        let mut tools = self.all();
+        let chosen = self.chosen.read();
+        let defaults = config.settings.default_tools.as_ref().filter(|_| config.options.tools.only.is_none());
+        tools.retain(|tool| {
+            let names = chosen.as_ref().or(defaults.filter(|_| tool.spec().source.is_none()));
+            Self::is_permitted(config, &**tool) && names.is_none_or(|names| covers(names, &tool.spec().name))
+        });
+        tools
+    }
+
+    /// A slip in a tool's name would silently offer too little or, worse, too much.
+    pub(super) fn check(&self, config: &Config, warn: &dyn Fn(String)) -> Result<()> {
+        let all = self.all();
+        let known: Vec<_> = all.iter().map(|tool| tool.spec().name.as_str()).chain(BUILT_IN.iter().copied()).collect();
+        let choice = &config.options.tools;
+        let lists = [
+            ("--tools", choice.only.as_ref()),
+            ("--exclude-tools", Some(&choice.exclude)),
+            ("defaultTools", config.settings.default_tools.as_ref()),
+        ];
+        for (place, names) in lists {
+            for name in names
+                .into_iter()
+                .flatten()
+                .filter(|name| !name.contains('*') && !known.iter().any(|k| k.eq_ignore_ascii_case(name)))
+            {
+                let hint = did_you_mean(name, known.iter().copied());
+                let message = format!("{place}: there is no tool `{name}`.{hint}");
+                // A name that is close to nothing may be that of a tool which an extension adds later.
+                if hint.is_empty() && place != "defaultTools" { warn(message) } else { bail!(message) }
+            }
+        }
+        Ok(())
+    }
+}
