@@ -1,0 +1,402 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, ValueEnum};
+use serde_json::{Map, Value, json};
+
+use crate::config::{Api, Options, Thinking, ToolChoice};
+use crate::engine::{SessionChoice, Source};
+
+/// Flags of one dash and several letters, which clap would read as several flags.
+const SHORTHANDS: &[(&str, &str)] = &[
+    ("-nt", "--no-tools"),
+    ("-xt", "--exclude-tools"),
+    ("-nbt", "--no-builtin-tools"),
+    ("-na", "--no-approve"),
+    ("-ne", "--no-extensions"),
+    ("-ns", "--no-skills"),
+    ("-nc", "--no-context-files"),
+];
+
+/// A coding agent for the terminal. `qi docs` opens the manual.
+#[derive(Debug, Parser)]
+#[command(name = "qi", version, disable_version_flag = true, disable_help_subcommand = true)]
+#[command(args_conflicts_with_subcommands = true, args_override_self = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Subcommand>,
+    /// The message. An argument `@path` attaches that file
+    pub message: Vec<String>,
+    /// Run once, and write only the answer to stdout
+    #[arg(short, long)]
+    pub print: bool,
+    /// What stdout carries
+    #[arg(long, ignore_case = true)]
+    pub mode: Option<OutputMode>,
+    /// Do not read standard input
+    #[arg(long)]
+    pub no_stdin: bool,
+    /// Show progress on stderr
+    #[arg(long)]
+    pub verbose: bool,
+    /// Trust this project for this run
+    #[arg(short, long, global = true, conflicts_with = "no_approve")]
+    approve: bool,
+    /// Do not trust this project [short: -na]
+    #[arg(long, global = true)]
+    no_approve: bool,
+    /// Accepted and ignored: qi contacts nothing but the model
+    #[arg(long, hide = true)]
+    offline: bool,
+    /// Print the version
+    #[arg(short, long, short_alias = 'V', action = ArgAction::Version)]
+    version: (),
+
+    /// `provider/id`, or a unique part of a name; `:level` may follow
+    #[arg(long, help_heading = "Model")]
+    model: Option<String>,
+    /// Look for the model at this provider; alone, take its first model
+    #[arg(long, value_name = "NAME", help_heading = "Model")]
+    provider: Option<String>,
+    /// The key for this run only
+    #[arg(long, value_name = "KEY", help_heading = "Model")]
+    api_key: Option<String>,
+    /// off, minimal, low, medium, high, xhigh or max
+    #[arg(long, value_name = "LEVEL", help_heading = "Model")]
+    thinking: Option<Thinking>,
+    /// The models to cycle through
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Model")]
+    models: Vec<String>,
+    /// List the models and exit
+    #[arg(long, value_name = "SEARCH", num_args = 0..=1, default_missing_value = "", help_heading = "Model")]
+    pub list_models: Option<String>,
+
+    /// Go on with the newest session of this directory
+    #[arg(short = 'c', long = "continue", group = "source", help_heading = "Session")]
+    latest: bool,
+    /// Pick a session to go on with
+    #[arg(short, long, group = "source", help_heading = "Session")]
+    resume: bool,
+    /// Go on with this session
+    #[arg(long, value_name = "PATH|ID", group = "source", help_heading = "Session")]
+    pub session: Option<String>,
+    /// Go on with the session of exactly this id, creating it if need be
+    #[arg(long, value_name = "ID", group = "source", conflicts_with = "no_session", help_heading = "Session")]
+    session_id: Option<String>,
+    /// Go on in a copy of this session
+    #[arg(long, value_name = "PATH|ID", group = "source", help_heading = "Session")]
+    fork: Option<String>,
+    /// Where sessions are kept
+    #[arg(long, value_name = "DIR", global = true, help_heading = "Session")]
+    session_dir: Option<PathBuf>,
+    /// Save nothing
+    #[arg(long, help_heading = "Session")]
+    no_session: bool,
+    /// Name the session
+    #[arg(short, long, allow_hyphen_values = true, help_heading = "Session")]
+    name: Option<String>,
+    /// Write a session as .jsonl, .md or .html and exit
+    #[arg(long, value_name = "FILE", help_heading = "Session")]
+    pub export: Option<PathBuf>,
+
+    /// Offer exactly these tools
+    #[arg(short, long, value_name = "LIST", value_delimiter = ',', help_heading = "Tools")]
+    #[arg(conflicts_with_all = ["no_tools", "no_builtin_tools"])]
+    tools: Option<Vec<String>>,
+    /// Withhold these tools [short: -xt]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Tools")]
+    exclude_tools: Vec<String>,
+    /// Offer no tools [short: -nt]
+    #[arg(long, help_heading = "Tools")]
+    no_tools: bool,
+    /// Offer only extensions' tools [short: -nbt]
+    #[arg(long, help_heading = "Tools")]
+    no_builtin_tools: bool,
+    /// Let the file tools use this folder too
+    #[arg(long, value_name = "DIR", help_heading = "Tools")]
+    add_dir: Vec<PathBuf>,
+
+    /// Replace qi's own system prompt
+    #[arg(long, value_name = "TEXT|FILE", allow_hyphen_values = true, help_heading = "Context")]
+    system_prompt: Option<String>,
+    /// Add to the end of the system prompt
+    #[arg(long, value_name = "TEXT|FILE", allow_hyphen_values = true, help_heading = "Context")]
+    append_system_prompt: Vec<String>,
+    /// Leave out AGENTS.md and CLAUDE.md [short: -nc]
+    #[arg(long, help_heading = "Context")]
+    no_context_files: bool,
+    /// Load this skill
+    #[arg(long, value_name = "PATH", help_heading = "Context")]
+    skill: Vec<PathBuf>,
+    /// Look for no skills but those of --skill [short: -ns]
+    #[arg(long, help_heading = "Context")]
+    no_skills: bool,
+    /// Look for no extensions but those of -e [short: -ne]
+    #[arg(long, global = true, help_heading = "Context")]
+    no_extensions: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum OutputMode {
+    /// The answer
+    Text,
+    /// One event a line
+    Json,
+    #[value(hide = true)]
+    Rpc,
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Subcommand {
+    /// Set up a provider and the default model
+    Init(Box<InitArgs>),
+    /// Store, remove and check keys
+    Auth {
+        #[command(subcommand)]
+        command: AuthCommand,
+    },
+    /// Show or change settings
+    Config(ConfigArgs),
+    /// Check the set-up, and say how to fix each problem
+    Doctor {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List, show and delete sessions
+    Sessions {
+        #[command(subcommand)]
+        command: Option<SessionsCommand>,
+    },
+    /// Print a page of the manual
+    Docs { page: Option<String> },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Debug, Default, Args)]
+pub struct InitArgs {
+    /// Ask nothing; needs --provider
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Write to the project's .qi/ instead of your own folder
+    #[arg(short, long)]
+    pub local: bool,
+    /// The provider to add or change
+    #[arg(long, value_name = "NAME")]
+    pub provider: Option<String>,
+    /// The model to add and make the default
+    #[arg(long, value_name = "ID")]
+    pub model: Option<String>,
+    /// Where the provider is
+    #[arg(long, value_name = "URL")]
+    pub base_url: Option<String>,
+    /// openai-completions, openai-responses, anthropic-messages or google-generative-ai
+    #[arg(long)]
+    pub api: Option<Api>,
+    /// A key to store in auth.json
+    #[arg(long, value_name = "KEY")]
+    pub api_key: Option<String>,
+    /// The variable that holds the key
+    #[arg(long, value_name = "VARIABLE")]
+    pub api_key_env: Option<String>,
+    /// The model can think
+    #[arg(long, conflicts_with = "no_reasoning")]
+    pub reasoning: bool,
+    /// The model cannot think
+    #[arg(long)]
+    pub no_reasoning: bool,
+    /// The model's window
+    #[arg(long, value_name = "TOKENS")]
+    pub context_window: Option<u64>,
+    /// The model's longest reply
+    #[arg(long, value_name = "TOKENS")]
+    pub max_tokens: Option<u64>,
+    /// Write these presets out, and make the first the default
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub preset: Vec<String>,
+    /// List the presets
+    #[arg(long)]
+    pub list_presets: bool,
+    /// Add the models that these providers list
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub refresh: Vec<String>,
+    /// Refresh every provider that has a key
+    #[arg(long)]
+    pub refresh_all: bool,
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub enum AuthCommand {
+    /// Store a key, typed unseen or read from a pipe
+    Login { provider: String },
+    /// Remove a stored key
+    #[command(alias = "rm")]
+    Logout { provider: String },
+    /// List the providers that have a stored key
+    List,
+    /// Print a provider's key
+    PrintApiKey(Whose),
+    /// Print a provider's key, for scripts that expect a token
+    PrintBearerToken {
+        #[command(flatten)]
+        whose: Whose,
+        /// Checked for form only: keys do not expire
+        #[arg(long, value_name = "DURATION", value_parser = crate::base::text::parse_duration)]
+        min_expiry: Option<std::time::Duration>,
+    },
+    /// Say whether a provider has a key: exit 0 ready, 1 not ready, 2 invalid
+    Check {
+        #[command(flatten)]
+        whose: Whose,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        /// Print the key too
+        #[arg(long)]
+        credentials: bool,
+    },
+}
+
+#[derive(Debug, Args)]
+pub struct Whose {
+    /// The provider
+    #[arg(long, value_name = "NAME", required_unless_present = "model")]
+    pub provider: Option<String>,
+    /// A model, to find the provider by
+    #[arg(long)]
+    pub model: Option<String>,
+    #[arg(long, hide = true)]
+    no_refresh: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct ConfigArgs {
+    /// Change the project's settings instead of your own
+    #[arg(short, long)]
+    pub local: bool,
+    /// Print one setting; dots reach inside objects
+    #[arg(long, value_name = "KEY")]
+    pub get: Option<String>,
+    /// Change a setting; the value is JSON, or else a string
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+    /// Remove a setting
+    #[arg(long, value_name = "KEY")]
+    pub unset: Vec<String>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub enum SessionsCommand {
+    /// List this directory's sessions, newest first
+    List {
+        /// Only those whose name or conversation holds this text
+        search: Option<String>,
+        /// Those of every directory
+        #[arg(long)]
+        all: bool,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a session's active branch as Markdown
+    Show {
+        #[arg(value_name = "PATH|ID")]
+        session: String,
+        /// Print JSON, with every entry
+        #[arg(long)]
+        json: bool,
+    },
+    /// Delete sessions
+    Rm {
+        #[arg(value_name = "PATH|ID", required = true)]
+        sessions: Vec<String>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+impl Cli {
+    /// Parses the process's arguments, and exits with help or a usage error where that is the answer.
+    pub fn from_env() -> Self {
+        let command = Self::command();
+        let takes_value = |word: &OsString| {
+            let mut flags = command
+                .get_arguments()
+                .filter(|flag| flag.get_action().takes_values() && flag.get_id() != "list_models");
+            flags.any(|flag| {
+                flag.get_long().is_some_and(|long| *word == *format!("--{long}"))
+                    || flag.get_short().is_some_and(|short| *word == *format!("-{short}"))
+            })
+        };
+        let mut words: Vec<OsString> = std::env::args_os().collect();
+        for at in 1..words.iter().position(|word| word == "--").unwrap_or(words.len()) {
+            let (flag, value) =
+                words[at].to_str().map_or(("", ""), |word| word.split_at(word.find('=').unwrap_or(word.len())));
+            if let Some((_, long)) =
+                SHORTHANDS.iter().find(|(short, _)| *short == flag).filter(|_| !takes_value(&words[at - 1]))
+            {
+                words[at] = format!("{long}{value}").into();
+            }
+        }
+        Self::from_arg_matches_mut(&mut command.get_matches_from(words)).unwrap_or_else(|error| error.exit())
+    }
+
+    pub fn options(&self) -> Options {
+        let names = |list: &Vec<String>| {
+            list.iter().flat_map(|item| item.split_whitespace()).map(str::to_owned).collect::<Vec<_>>()
+        };
+        let settings = [
+            ("skillsEnabled", self.no_skills.then_some(json!(false))),
+            ("enabledModels", (!self.models.is_empty()).then(|| json!(names(&self.models)))),
+        ];
+        Options {
+            trust: (self.approve || self.no_approve).then_some(self.approve),
+            provider: self.provider.clone(),
+            model: self.model.clone(),
+            api_key: self.api_key.clone(),
+            thinking: self.thinking,
+            session_dir: self.session_dir.clone(),
+            tools: ToolChoice {
+                only: if self.no_tools { Some(Vec::new()) } else { self.tools.as_ref().map(names) },
+                exclude: names(&self.exclude_tools),
+                no_builtin: self.no_builtin_tools,
+            },
+            add_dirs: self.add_dir.clone(),
+            skills: self.skill.clone(),
+            system_prompt: self.system_prompt.clone(),
+            append_system_prompt: self.append_system_prompt.clone(),
+            no_context_files: self.no_context_files,
+            settings: settings
+                .into_iter()
+                .filter_map(|(key, value)| Some((key.to_owned(), value?)))
+                .collect::<Map<_, Value>>(),
+        }
+    }
+
+    pub fn session_choice(&self, interactive: bool) -> Result<SessionChoice> {
+        ensure!(
+            interactive || !self.resume,
+            "--resume needs a terminal; use -c, or --session with an id from `qi sessions list`"
+        );
+        let sources = [
+            self.latest.then_some(Source::Latest),
+            self.resume.then_some(Source::Ask),
+            self.session.clone().map(Source::Named),
+            self.session_id.clone().map(Source::Id),
+            self.fork.clone().map(Source::Fork),
+        ];
+        Ok(SessionChoice {
+            source: sources.into_iter().flatten().next().unwrap_or_default(),
+            name: self.name.clone(),
+            unsaved: self.no_session,
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! `qi doctor`: everything that can be checked without calling a model.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::base::{Abort, text};
+use crate::config::catalog::LLAMA;
+use crate::config::{Config, Provider};
+use crate::context::Resources;
+use crate::frontend::output::print;
+use crate::provider::{Access, Network};
+use crate::tools::shell::{Dialect, Shell};
+
+#[derive(Serialize)]
+pub(super) struct Check {
+    name: String,
+    /// `ok`, `note` or `problem`.
+    status: &'static str,
+    detail: String,
+    /// A command to paste.
+    fix: Option<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Checks(Vec<Check>);
+
+impl Checks {
+    pub fn ok(&mut self, name: &str, detail: impl Into<String>) {
+        self.0.push(Check { name: name.into(), status: "ok", detail: detail.into(), fix: None });
+    }
+
+    pub fn note(&mut self, name: &str, detail: impl Into<String>, fix: Option<String>) {
+        self.0.push(Check { name: name.into(), status: "note", detail: detail.into(), fix });
+    }
+
+    pub fn problem(&mut self, name: &str, detail: impl std::fmt::Display, fix: impl Into<String>) {
+        self.0.push(Check {
+            name: name.into(),
+            status: "problem",
+            detail: format!("{detail:#}"),
+            fix: Some(fix.into()),
+        });
+    }
+
+    /// A problem in the file that the message names.
+    pub fn in_file(&mut self, name: &str, message: impl std::fmt::Display) {
+        let message = format!("{message:#}");
+        let from_path = message.find('/').map(|start| &message[start..]).unwrap_or_default();
+        let mut ends = from_path.match_indices([':', ',']).map(|(end, _)| &from_path[..end]);
+        let fix = ends
+            .find(|path| std::path::Path::new(path).exists())
+            .map(|path| format!("${{EDITOR:-vi}} {}", quote(path)));
+        self.problem(name, &message, fix.unwrap_or_else(|| "qi docs configuration".into()));
+    }
+}
+
+pub(super) fn quote(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or_default().into_owned()
+}
+
+pub fn run(config: Result<Config>, as_json: bool) -> Result<u8> {
+    let mut checks = Checks::default();
+    checks.ok("version", env!("CARGO_PKG_VERSION"));
+    match config {
+        Ok(config) => examine(&config, &mut checks),
+        Err(error) => checks.in_file("configuration", error),
+    }
+    let problems = checks.0.iter().filter(|check| check.status == "problem").count();
+    if as_json {
+        print(&format!("{:#}", json!({"ok": problems == 0, "checks": checks.0})))?;
+    } else {
+        for Check { name, status, detail, fix } in &checks.0 {
+            print(&format!(
+                "{status:8} {name}: {detail}{}",
+                fix.as_ref().map(|fix| format!("\n         fix: {fix}")).unwrap_or_default()
+            ))?;
+        }
+        print(&if problems == 0 {
+            "\nAll is well.".into()
+        } else {
+            format!("\n{}.", text::count(problems, "problem"))
+        })?;
+    }
+    Ok((problems > 0).into())
+}
+
+fn examine(config: &Config, checks: &mut Checks) {
+    checks.ok("agent folder", config.paths.agent.display().to_string());
+    config.warnings.iter().for_each(|warning| checks.in_file("configuration", warning));
+    let trust = format!(
+        "{} is {} ({})",
+        config.paths.project.display(),
+        if config.trust.granted { "trusted" } else { "not trusted" },
+        config.trust.reason
+    );
+    match config.trust.notice() {
+        Some(notice) => checks.note("project", notice, Some("qi -p /trust".into())),
+        None => checks.ok("project", trust),
+    }
+    let default = config.default_model();
+    match &default {
+        Ok((model, reason)) => checks.ok("model", format!("{}: {reason}", model.name())),
+        Err(error) => checks.problem("model", error, "qi init"),
+    }
+    for provider in config.catalog.providers() {
+        let in_use = default.as_ref().is_ok_and(|(model, _)| model.provider == provider.name);
+        let has_key = provider.key_variable.is_some() && config.credentials.source(provider).is_usable();
+        if in_use || has_key || provider.file.is_some() {
+            examine_provider(config, provider, checks);
+        }
+    }
+    #[cfg(unix)]
+    if let Ok(metadata) = config.paths.auth_file().metadata()
+        && std::os::unix::fs::MetadataExt::mode(&metadata) & 0o077 != 0
+    {
+        checks.problem(
+            "keys",
+            "other users can read auth.json",
+            format!("chmod 600 {}", quote(&config.paths.auth_file().to_string_lossy())),
+        );
+    }
+    match Shell::new(config, Arc::default()).program(Dialect::Bash) {
+        Ok(path) => checks.ok("shell", path.display().to_string()),
+        Err(error) => checks.problem("shell", error, "qi config --unset shellPath"),
+    }
+    let folder = config.session_dir();
+    match folder.ancestors().find(|folder| folder.exists()).map(tempfile::tempfile_in) {
+        Some(Err(error)) => checks.problem(
+            "sessions",
+            format_args!("cannot write in {}: {error}", folder.display()),
+            "qi config --set sessionDir=~/qi-sessions",
+        ),
+        _ => checks.ok("sessions", folder.display().to_string()),
+    }
+    match Resources::load(config, &Default::default()) {
+        Ok(found) => {
+            found.warnings.iter().for_each(|warning| checks.in_file("context", warning));
+            let counts = [
+                (found.files.len(), "context file"),
+                (found.skills.len(), "skill"),
+                (found.templates.len(), "template"),
+            ];
+            checks.ok("context", counts.map(|(number, noun)| text::count(number, noun)).join(", "));
+        }
+        Err(error) => checks.in_file("context", error),
+    }
+}
+
+fn examine_provider(config: &Config, provider: &Provider, checks: &mut Checks) {
+    let (name, title) = (quote(&provider.name), format!("provider {}", provider.name));
+    let host = provider.models.first().map_or(&provider.template, |model| model);
+    if provider.name == LLAMA && host.base_url.is_empty() {
+        return match config.env.which("llama-server") {
+            Some(path) => checks.ok(&title, path.display().to_string()),
+            None => checks.problem(&title, "llama-server is not on PATH", "conda install -c conda-forge llama.cpp"),
+        };
+    }
+    let Some(uri) = host.base_url.parse::<ureq::http::Uri>().ok().filter(|uri| uri.scheme().is_some()) else {
+        return checks.problem(
+            &title,
+            "its baseUrl is missing or is no URL",
+            format!("qi init -y --provider {name} --base-url https://HOST/v1"),
+        );
+    };
+    match (Access::resolve(config, host, None, &Abort::new()), Network::new(config).agent(&uri)) {
+        (Err(error), _) => checks.problem(&title, error, format!("qi auth login {name}")),
+        (_, Err(error)) => checks.problem(&title, error, "qi docs providers"),
+        _ => checks.ok(&title, format!("key: {}", config.credentials.source(provider))),
+    }
+}

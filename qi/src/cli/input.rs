@@ -1,0 +1,68 @@
+//! The first message: piped input, then `@files`, then the words.
+
+use std::io::{self, IsTerminal, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::args::Cli;
+use crate::base::{Abort, files, runtime, text};
+use crate::config::Paths;
+use crate::engine::Input;
+use crate::event::Halt;
+use crate::frontend::output::complain;
+
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// `None` if there is no message at all.
+pub fn gather(cli: &Cli, paths: &Paths, abort: &Abort) -> Result<Option<Input>> {
+    let mut input = Input::default();
+    if !cli.no_stdin && !io::stdin().is_terminal() {
+        let piped = read_stdin(abort)?;
+        let piped = text::decode(&piped);
+        ensure!(!piped.contains('\0'), "standard input is not text; to send a picture, name it as @file");
+        input.attached.add_text(piped.trim_end_matches(['\r', '\n']).to_owned())?;
+    }
+    let mut words = Vec::new();
+    for word in &cli.message {
+        let file =
+            word.strip_prefix('@').filter(|name| !name.is_empty()).map(|name| (name, paths.expand(name, &paths.cwd)));
+        // A quoted sentence may begin with an @ and name no file.
+        match file.filter(|(name, path)| !name.contains(char::is_whitespace) || path.exists()) {
+            Some((name, path)) => input.attached.add_file(name, &path)?,
+            None => words.push(word.as_str()),
+        }
+    }
+    input.text = words.join(" ");
+    Ok((!input.text.trim().is_empty() || !input.attached.is_empty()).then_some(input))
+}
+
+/// Waits for the end, however slow the producer, but does not wait in silence.
+fn read_stdin(abort: &Abort) -> Result<Vec<u8>> {
+    let (sender, mut receiver) = tokio::sync::oneshot::channel();
+    let has_spoken = Arc::new(AtomicBool::new(false));
+    let heard = has_spoken.clone();
+    std::thread::spawn(move || {
+        let mut first = Vec::new();
+        let all = io::stdin().take(1).read_to_end(&mut first).and_then(|length| {
+            heard.store(true, Ordering::Release);
+            files::read_limited(
+                first.as_slice().chain(io::stdin().take(if length == 0 { 0 } else { u64::MAX })),
+                files::INPUT_LIMIT,
+            )
+        });
+        let _ = sender.send(all);
+    });
+    let all = runtime::wait(abort, async {
+        if let Ok(all) = tokio::time::timeout(PATIENCE, &mut receiver).await {
+            return all;
+        }
+        if !has_spoken.load(Ordering::Acquire) {
+            complain("qi: waiting for standard input to end; pass --no-stdin to skip it");
+        }
+        receiver.await
+    });
+    all.ok_or_else(Halt::aborted)??.context("cannot read standard input")
+}

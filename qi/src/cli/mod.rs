@@ -1,0 +1,133 @@
+//! Flags, subcommands and exit codes.
+
+pub mod args;
+mod auth;
+mod config;
+mod doctor;
+mod init;
+mod input;
+mod models;
+mod sessions;
+mod signals;
+mod terminal;
+
+use std::io;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use clap::CommandFactory;
+
+use self::args::{Cli, OutputMode, Subcommand};
+use self::signals::Signals;
+use crate::base::process;
+use crate::config::{Config, Environment};
+use crate::context::manual;
+use crate::engine::{Delivery, Engine, Mode};
+use crate::event::{Agent, Event, Halt, Report, Sink, Stop};
+use crate::frontend::headless::Headless;
+use crate::frontend::output::{complain, print};
+use crate::session::{Session, store};
+
+/// What a shell reports for a program that died of a closed pipe.
+const BROKEN_PIPE: u8 = 141;
+
+pub fn main() -> ExitCode {
+    let cli = Cli::from_env();
+    let code = Environment::capture().and_then(|env| dispatch(&cli, Arc::new(env))).unwrap_or_else(|error| {
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return BROKEN_PIPE;
+        }
+        let halt = Halt::from_error(error, Stop::Usage);
+        complain(format_args!("qi: {halt}"));
+        exit_code(halt.stop)
+    });
+    process::kill_all();
+    code.into()
+}
+
+fn exit_code(stop: Stop) -> u8 {
+    match stop {
+        Stop::Done => 0,
+        Stop::Error | Stop::Length | Stop::Refused => 1,
+        Stop::Usage => 2,
+        Stop::Budget => 3,
+        Stop::Unmet => 4,
+        Stop::Unavailable => 75,
+        Stop::Aborted => 130,
+    }
+}
+
+fn dispatch(cli: &Cli, env: Arc<Environment>) -> Result<u8> {
+    let config = || Config::load(env.clone(), cli.options());
+    match &cli.command {
+        Some(Subcommand::Init(args)) => init::run(config()?, args)?,
+        Some(Subcommand::Auth { command }) => return auth::run(&config()?, command),
+        Some(Subcommand::Config(args)) => return config::run(env.clone(), cli.options(), args),
+        Some(Subcommand::Doctor { json }) => return doctor::run(config(), *json),
+        Some(Subcommand::Sessions { command }) => sessions::run(&config()?, command.as_ref())?,
+        Some(Subcommand::Docs { page }) => print(manual::page(page.as_deref().unwrap_or_default())?.trim_end())?,
+        Some(Subcommand::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Cli::command(), "qi", &mut script);
+            print(String::from_utf8_lossy(&script).trim_end())?;
+        }
+        None if cli.mode == Some(OutputMode::Rpc) => {
+            bail!("there is no `--mode rpc`; for a long-lived stdio interface use `--mode acp`")
+        }
+        None => match (&cli.list_models, &cli.export) {
+            (Some(search), _) => models::list(&config()?, search)?,
+            (_, Some(file)) => export(&config()?, cli.session.as_deref(), file)?,
+            _ => return headless(cli, env.clone()),
+        },
+    }
+    Ok(0)
+}
+
+fn export(config: &Config, reference: Option<&str>, file: &std::path::Path) -> Result<()> {
+    let (folder, cwd) = (config.session_dir(), &config.paths.cwd);
+    let source = match reference {
+        Some(reference) => store::resolve(&folder, cwd, reference)?,
+        None => {
+            store::latest(&folder, cwd).context("this directory has no session to export; name one with --session")?
+        }
+    };
+    let session = Session::peek(&source)?;
+    session.warnings.iter().for_each(|warning| complain(format_args!("qi: warning: {warning}")));
+    Ok(session.export(&cwd.join(file)).map_err(Halt::from)?)
+}
+
+fn headless(cli: &Cli, env: Arc<Environment>) -> Result<u8> {
+    let json = cli.mode == Some(OutputMode::Json);
+    let signals = Signals::watch(true);
+    let front = Arc::new(Headless::new(json, cli.verbose, signals.closing.clone()));
+    let run = || -> Result<Report> {
+        let config = Config::load(env, cli.options())?;
+        let input = input::gather(cli, &config.paths, &signals.closing)?;
+        let input =
+            input.context("there is nothing to do: give a message, as in `qi -p \"run the tests\"`, or pipe one in")?;
+        let choice = cli.session_choice(false)?;
+        let mode = if json { Mode::Json } else { Mode::Print };
+        let engine = Engine::new(config, mode, front.clone(), Vec::new(), signals.closing.clone())?;
+        let job = engine.job();
+        let report = engine.start(&job, choice).map(|()| job.submit(input, Delivery::FollowUp));
+        let interrupted = signals.closing.is_cancelled();
+        engine.shutdown();
+        // The process is about to end, and freeing a long conversation piece by piece would only delay that.
+        std::mem::forget(engine);
+        report.and_then(
+            |report| if interrupted && report.session.is_none() { Err(Halt::aborted().into()) } else { Ok(report) },
+        )
+    };
+    let report = run().unwrap_or_else(|error| {
+        let Halt { stop, message } = Halt::from_error(error, Stop::Usage);
+        front.event(&Agent::main(), Event::Error { message, stop: Some(stop) });
+        Report { stop, ..Report::default() }
+    });
+    let stop = report.stop;
+    match front.finish(report) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(BROKEN_PIPE),
+        Err(error) => bail!(Halt::new(Stop::Error, format_args!("cannot write to stdout: {error}"))),
+        Ok(()) => Ok(signals.exit_code().filter(|_| stop != Stop::Done).unwrap_or(exit_code(stop))),
+    }
+}

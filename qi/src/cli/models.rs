@@ -1,0 +1,39 @@
+//! `--list-models`.
+
+use anyhow::{Result, ensure};
+
+use super::terminal::columns;
+use crate::base::text::compact_number;
+use crate::config::Config;
+use crate::frontend::output::print;
+
+pub fn list(config: &Config, search: &str) -> Result<()> {
+    let mut providers: Vec<_> =
+        config.catalog.providers().map(|provider| (provider, config.credentials.source(provider))).collect();
+    providers.sort_by_key(|(_, source)| !source.is_usable());
+    let mut rows =
+        vec![["model", "window", "output", "thinks", "images", "$/M in, out", "credential"].map(String::from)];
+    let yes = |flag| if flag { "yes" } else { "no" }.to_owned();
+    for (provider, source) in providers {
+        for model in provider.models.iter().filter(|model| model.name().to_lowercase().contains(&search.to_lowercase()))
+        {
+            let price =
+                model.cost.as_ref().map_or_else(|| "unknown".into(), |cost| format!("{}, {}", cost.input, cost.output));
+            let (window, output) = (compact_number(model.context_window), compact_number(model.max_tokens));
+            rows.push([
+                model.name(),
+                window,
+                output,
+                yes(model.reasoning),
+                yes(model.sees_images()),
+                price,
+                source.to_string(),
+            ]);
+        }
+    }
+    ensure!(
+        rows.len() > 1,
+        crate::event::Halt::new(crate::event::Stop::Error, format_args!("no model's name holds `{search}`"))
+    );
+    Ok(print(&columns(&rows))?)
+}

@@ -1,0 +1,83 @@
+//! `qi sessions`.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::args::SessionsCommand;
+use super::terminal::columns;
+use crate::base::text;
+use crate::config::Config;
+use crate::engine::commands::age;
+use crate::frontend::output::{complain, print};
+use crate::session::{Session, export, store};
+
+pub fn run(config: &Config, command: Option<&SessionsCommand>) -> Result<()> {
+    let find = |reference: &String| store::resolve(&config.session_dir(), &config.paths.cwd, reference);
+    match command {
+        None => list(config, None, false, false),
+        Some(SessionsCommand::List { search, all, json }) => list(config, search.as_deref(), *all, *json),
+        Some(SessionsCommand::Show { session, json }) => show(&Session::peek(&find(session)?)?, *json),
+        Some(SessionsCommand::Rm { sessions, json }) => {
+            let paths = sessions.iter().map(find).collect::<Result<Vec<_>>>()?;
+            paths.iter().try_for_each(|path| store::remove(path))?;
+            let ids: Vec<_> = paths.iter().map(|path| store::id_of(path)).collect();
+            Ok(print(&if *json {
+                json!({"removed": ids}).to_string()
+            } else {
+                format!("Deleted {}.", ids.join(", "))
+            })?)
+        }
+    }
+}
+
+fn list(config: &Config, search: Option<&str>, all: bool, as_json: bool) -> Result<()> {
+    let mut sessions = store::list(&config.session_dir());
+    let total = sessions.len();
+    sessions.retain(|session| all || session.is_from(&config.paths.cwd));
+    let elsewhere = total - sessions.len();
+    if let Some(words) = search {
+        sessions = store::search(&sessions, words)?;
+    }
+    if as_json {
+        let rows = sessions.iter().map(|session| {
+            let (header, modified) = (&session.header, jiff::Timestamp::try_from(session.modified).unwrap_or_default());
+            json!({
+                "id": header.id, "name": session.name, "title": session.title(), "cwd": header.cwd, "created_at": header.created_at,
+                "modified_at": format!("{modified:.0}"), "bytes": session.bytes, "path": session.path.to_string_lossy(), "parent": header.parent,
+            })
+        });
+        return Ok(print(&serde_json::to_string(&rows.collect::<Vec<_>>())?)?);
+    }
+    if sessions.is_empty() {
+        complain(if elsewhere > 0 {
+            format!("No sessions here; --all adds {elsewhere} from other directories.")
+        } else {
+            "No sessions.".into()
+        });
+        return Ok(());
+    }
+    let rows = sessions.iter().map(|session| {
+        let folder = session.header.cwd.as_deref().filter(|_| all).map(|cwd| config.paths.display(cwd.as_ref()));
+        [
+            text::one_line(&session.header.id, 100),
+            age(session),
+            text::one_line(session.title(), 60),
+            folder.unwrap_or_default(),
+        ]
+    });
+    Ok(print(&columns(&rows.collect::<Vec<_>>()))?)
+}
+
+fn show(session: &Session, as_json: bool) -> Result<()> {
+    session.warnings.iter().for_each(|warning| complain(format_args!("qi: warning: {warning}")));
+    if !as_json {
+        return Ok(print(export::markdown(session)?.trim_end())?);
+    }
+    let entries = (0..session.nodes().len()).map(|node| session.json(node)).collect::<Result<Vec<Value>>>()?;
+    let branch: Vec<_> = session.branch().into_iter().map(|node| &session.nodes()[node].id).collect();
+    let usage = crate::session::entry::usage_json(&session.usage()?);
+    let mut report =
+        json!({"id": session.id(), "name": session.name(), "header": session.header, "usage": usage, "branch": branch});
+    report["entries"] = entries.into();
+    Ok(print(&report.to_string())?)
+}

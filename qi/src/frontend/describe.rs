@@ -1,0 +1,62 @@
+//! The words in which every front end tells of the same things.
+
+use crate::base::text::{self, compact_number};
+use crate::event::{Event, Report};
+use crate::message::{Args, ToolResult};
+use crate::session::export::subject;
+
+/// `read src/main.rs`, in at most `columns` cells.
+pub fn call(tool: &str, args: &Args, columns: usize) -> String {
+    text::one_line(&format!("{tool} {}", subject(args)), columns)
+}
+
+/// A few words on how a call went.
+pub fn outcome(result: &ToolResult) -> String {
+    let outcome = &result.outcome;
+    let gist = match (outcome.exit_code, outcome.details["diff"].as_str()) {
+        (Some(code @ 1..), _) => format!("exit {code}"),
+        (None, _) if outcome.failed => {
+            outcome.error.as_deref().unwrap_or("failed").replace("tool_error", "failed").replace('_', " ")
+        }
+        (_, Some(diff)) => {
+            let lines = |mark| diff.lines().skip(2).filter(|line| line.starts_with(mark)).count();
+            format!("+{} -{}", lines('+'), lines('-'))
+        }
+        _ => text::count(outcome.text.lines().count(), "line"),
+    };
+    match result.duration_ms {
+        ..1000 => gist,
+        millis => format!("{gist}, {}", text::elapsed(std::time::Duration::from_millis(millis))),
+    }
+}
+
+/// `12% of 128.0k`.
+pub fn window_fill(tokens: u64, window: u64) -> String {
+    format!("{}% of {}", tokens.saturating_mul(100) / window.max(1), compact_number(window))
+}
+
+/// Tokens, cost, window and time.
+pub fn totals(report: &Report) -> String {
+    let usage = &report.usage;
+    let cached =
+        if usage.cache_read > 0 { format!(" ({} cached)", compact_number(usage.cache_read)) } else { String::new() };
+    let (input, output) = (compact_number(usage.input), compact_number(usage.output));
+    let (fill, time) = (window_fill(report.context_tokens, report.window), text::elapsed(report.elapsed));
+    format!("{input} in{cached} · {output} out · {} · {fill} · {time}", usage.cost_label())
+}
+
+/// One line for an event that is neither the model's words nor a tool's, if it deserves one.
+pub fn remark(event: &Event) -> Option<String> {
+    Some(match event {
+        Event::Retry(retry) if retry.delay.is_zero() && retry.attempt == 0 => retry.reason.clone(),
+        Event::Retry(retry) => format!(
+            "{}; trying again in {} ({} of {})",
+            retry.reason,
+            text::elapsed(retry.delay),
+            retry.attempt,
+            retry.limit
+        ),
+        Event::CompactionStart { tokens, .. } => format!("compacting {} tokens of context", compact_number(*tokens)),
+        _ => return None,
+    })
+}

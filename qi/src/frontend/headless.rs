@@ -1,0 +1,97 @@
+//! `-p` and `--mode json`: one input, and no one to ask.
+
+use std::io::{self, BufWriter, Write};
+
+use parking_lot::Mutex;
+
+use super::output::{complain, print};
+use super::progress::Progress;
+use super::{describe, json};
+use crate::base::Abort;
+use crate::event::{Agent, Event, Level, Report, Sink, Stop};
+
+pub struct Headless {
+    /// The event stream, in JSON mode.
+    stream: Option<Mutex<BufWriter<io::Stdout>>>,
+    progress: Option<Progress>,
+    /// Fired when stdout can no longer be written.
+    closing: Abort,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Whether the last thing on the stream is an `agent_end`.
+    ended: bool,
+    /// What commands had to show, which stands in for an answer.
+    output: Vec<String>,
+    failure: Option<io::Error>,
+}
+
+impl Headless {
+    pub fn new(json: bool, verbose: bool, closing: Abort) -> Self {
+        let stream = json.then(|| Mutex::new(BufWriter::with_capacity(64 << 10, io::stdout())));
+        Self { stream, progress: verbose.then(Progress::new), closing, state: Mutex::default() }
+    }
+
+    fn tell(&self, line: &str) {
+        match &self.progress {
+            Some(progress) => progress.line(line),
+            None => complain(line),
+        }
+    }
+
+    fn write(&self, action: impl FnOnce(&mut BufWriter<io::Stdout>) -> io::Result<()>) {
+        if let Some(Err(error)) = self.stream.as_ref().map(|stream| action(&mut stream.lock())) {
+            self.state.lock().failure.get_or_insert(error);
+            self.closing.cancel();
+        }
+    }
+
+    /// Prints the answer, or closes a stream that no run has closed.
+    pub fn finish(&self, mut report: Report) -> io::Result<()> {
+        let (ended, output) = {
+            let state = self.state.lock();
+            (state.ended, state.output.join("\n"))
+        };
+        if report.session.is_none() {
+            report.text = output;
+        }
+        if self.stream.is_some() && !ended {
+            self.write(|stream| {
+                json::write(stream, &Agent::main(), &Event::AgentEnd(Box::new(report))).and_then(|()| stream.flush())
+            });
+        } else if self.stream.is_none() && matches!(report.stop, Stop::Done | Stop::Length) && !report.text.is_empty() {
+            print(&report.text)?;
+        }
+        self.state.lock().failure.take().map_or(Ok(()), Err)
+    }
+}
+
+impl Sink for Headless {
+    fn event(&self, agent: &Agent, event: Event) {
+        if matches!(event, Event::TextDelta(_) | Event::ThinkingDelta(_)) {
+            return self.write(|stream| json::write(stream, agent, &event));
+        }
+        self.write(|stream| json::write(stream, agent, &event).and_then(|()| stream.flush()));
+        self.progress.iter().for_each(|progress| progress.event(agent, &event));
+        match event {
+            Event::AgentEnd(_) if agent.is_main() => self.state.lock().ended = true,
+            // Whoever stopped the run knows why.
+            Event::Error { stop: Some(Stop::Aborted), .. } => {}
+            Event::Error { message, stop } if agent.is_main() => {
+                self.state.lock().ended &= stop.is_none();
+                self.tell(&format!("qi: {message}"));
+            }
+            Event::Notice(Level::Warning, text) => self.tell(&format!("qi: warning: {text}")),
+            Event::Notice(Level::Info, text) => self.tell(&format!("qi: {text}")),
+            Event::Retry(_) => self.tell(&format!("qi: {}", describe::remark(&event).unwrap_or_default())),
+            Event::Output(text) => self.state.lock().output.push(text),
+            _ => {}
+        }
+    }
+
+    fn flush(&self) {
+        self.write(Write::flush);
+    }
+}

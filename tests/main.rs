@@ -1,0 +1,8 @@
+//! The real binaries, over real HTTP, against a scripted provider. One test binary keeps linking short.
+#![cfg(unix)]
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod headless;
+mod providers;
+mod sessions;
+mod support;

@@ -1,0 +1,1 @@
+//! The four protocols, retries, networks, and the subcommands that set them up.

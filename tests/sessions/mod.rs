@@ -1,0 +1,1 @@
+//! Session files, compaction, skills and export.
