@@ -1,1 +1,3 @@
 //! The four protocols, retries, networks, and the subcommands that set them up.
+
+mod protocols;

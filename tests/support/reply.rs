@@ -14,6 +14,8 @@ pub struct Reply {
     /// In Chat Completions' words; by default `stop` or `tool_calls`.
     pub finish: Option<String>,
     pub prompt_tokens: Option<u64>,
+    /// How many of the prompt's tokens were read from the cache, and how many written to it.
+    pub cached_tokens: (u64, u64),
     pub status: Option<u16>,
     pub headers: Vec<(String, String)>,
     /// Sent as it is, in place of a generated stream.
@@ -56,6 +58,21 @@ impl Reply {
 
     pub fn fail(status: u16, message: &str) -> Self {
         Self { status: Some(status), body: Some(json!({"error": {"message": message}}).to_string()), ..Self::default() }
+    }
+
+    /// This status and body, to the byte.
+    pub fn raw(status: u16, body: impl ToString) -> Self {
+        Self { status: Some(status), body: Some(body.to_string()), ..Self::default() }
+    }
+
+    /// A stream with one event for each value.
+    pub fn events(events: impl IntoIterator<Item = Value>) -> Self {
+        Self::raw(200, events.into_iter().map(|event| format!("data: {event}\n\n")).collect::<String>())
+    }
+
+    pub fn with_header(mut self, name: &str, value: &str) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
     }
 
     pub fn and_call(mut self, tool: &str, args: Value) -> Self {
