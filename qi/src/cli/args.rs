@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -347,6 +348,12 @@ impl Cli {
             }
         }
         Self::from_arg_matches_mut(&mut command.get_matches_from(words)).unwrap_or_else(|error| error.exit())
+    }
+
+    /// With no terminal, qi is headless.
+    pub fn is_interactive(&self) -> bool {
+        let wants_text = !self.print && self.mode.is_none_or(|mode| mode == OutputMode::Text);
+        wants_text && std::io::stdin().is_terminal() && std::io::stdout().is_terminal()
     }
 
     pub fn options(&self) -> Options {

@@ -27,6 +27,7 @@ use crate::engine::{Delivery, Engine, Mode};
 use crate::event::{Agent, Event, Halt, Report, Sink, Stop};
 use crate::frontend::headless::Headless;
 use crate::frontend::output::{complain, print};
+use crate::frontend::{Launch, repl};
 use crate::session::{Session, store};
 
 /// What a shell reports for a program that died of a closed pipe.
@@ -78,6 +79,7 @@ fn dispatch(cli: &Cli, env: Arc<Environment>) -> Result<u8> {
         None => match (&cli.list_models, &cli.export) {
             (Some(search), _) => models::list(&config()?, search)?,
             (_, Some(file)) => export(&config()?, cli.session.as_deref(), file)?,
+            _ if cli.is_interactive() => return interactive(cli, config()?),
             _ => return headless(cli, env.clone()),
         },
     }
@@ -95,6 +97,16 @@ fn export(config: &Config, reference: Option<&str>, file: &std::path::Path) -> R
     let session = Session::peek(&source)?;
     session.warnings.iter().for_each(|warning| complain(format_args!("qi: warning: {warning}")));
     Ok(session.export(&cwd.join(file)).map_err(Halt::from)?)
+}
+
+fn interactive(cli: &Cli, config: Config) -> Result<u8> {
+    let signals = Signals::watch(false);
+    let first = input::gather(cli, &config.paths, &signals.closing)?;
+    let (choice, closing) = (cli.session_choice(true)?, signals.closing.clone());
+    match repl::run(Launch { config, extensions: Vec::new(), closing, choice, first })? {
+        Some(failure) => Err(failure.into()),
+        None => Ok(signals.exit_code().unwrap_or(0)),
+    }
 }
 
 fn headless(cli: &Cli, env: Arc<Environment>) -> Result<u8> {

@@ -37,6 +37,9 @@ impl Signals {
                 this.closing.cancel();
                 tokio::time::sleep(GRACE).await;
                 process::kill_all();
+                // Restoring writes to the terminal, which may be what is stuck.
+                std::thread::spawn(crate::frontend::terminal::tty::restore);
+                tokio::time::sleep(Duration::from_millis(200)).await;
                 std::process::exit(128 + signal);
             }
         });

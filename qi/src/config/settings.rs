@@ -40,6 +40,9 @@ pub struct Settings {
     pub editor_padding_x: u16,
     pub output_pad: u16,
     pub autocomplete_max_visible: u16,
+    pub auto_title: bool,
+    pub screen_reader: bool,
+    pub escape_timeout_ms: Option<u64>,
 }
 
 impl Default for Settings {
@@ -73,6 +76,9 @@ impl Default for Settings {
             editor_padding_x: 1,
             output_pad: 1,
             autocomplete_max_visible: 5,
+            auto_title: true,
+            screen_reader: false,
+            escape_timeout_ms: None,
         }
     }
 }
@@ -100,6 +106,9 @@ const PREFERENCES: &[&str] = &[
     "editorPaddingX",
     "outputPad",
     "autocompleteMaxVisible",
+    "autoTitle",
+    "screenReader",
+    "escapeTimeoutMs",
 ];
 
 const USER_ONLY: &str = "defaultProjectTrust";
@@ -175,6 +184,7 @@ pub fn shape() -> Value {
     let mut shape = json!(Settings::default());
     let optional = json!({
         "defaultTools": [],
+        "escapeTimeoutMs": 0,
         "compaction": {"reserveTokens": 0, "keepRecentTokens": 0},
         "retry": {"maxRetries": 0, "provider": {"maxRetries": 0}},
     });

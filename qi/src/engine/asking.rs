@@ -132,6 +132,15 @@ impl Run {
         };
         let reply =
             self.client.complete(request, self.abort(), &mut Watcher { run: self, shown, so_far: String::new() });
+        let reply = reply.map_err(|mut error| {
+            // A host may serve models that no list has, so a slip in the name shows only now.
+            let listed = setup.config.catalog.provider(&model.provider).map_or(&[][..], |provider| &provider.models);
+            if matches!(error.status, Some(400 | 404)) && listed.iter().all(|known| known.id != model.id) {
+                error.message +=
+                    &crate::base::text::did_you_mean(&model.id, listed.iter().map(|known| known.id.as_str()));
+            }
+            error
+        });
         let counted = reply.as_ref().map_or_else(|error| error.partial.as_deref(), Some);
         counted.into_iter().for_each(|reply| self.spend(reply.usage));
         reply

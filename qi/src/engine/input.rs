@@ -241,7 +241,9 @@ impl Job {
                 Err(error) => self.fail(error),
             };
             drop(turn);
-            if report.stop != Stop::Done {
+            if report.stop == Stop::Done {
+                self.name_session_later();
+            } else if !self.abort.is_cancelled() {
                 // What was queued counted on this run succeeding.
                 engine.dequeue();
                 let activity = &mut *engine.activity.lock();

@@ -12,6 +12,7 @@ mod models;
 mod run;
 mod sessions;
 mod setup;
+mod title;
 mod toolbox;
 
 use std::ops::Deref;
@@ -104,6 +105,8 @@ pub struct Shared {
     closing: Abort,
     /// The provider that `--api-key` is for.
     flagged_provider: OnceLock<String>,
+    /// The session that a title was last asked for.
+    titled: Mutex<Option<String>>,
     llama: Mutex<Option<crate::provider::llama::Server>>,
 }
 
@@ -143,6 +146,7 @@ impl Engine {
             dialogs: dialog::Dialogs::default(),
             closing,
             flagged_provider: OnceLock::new(),
+            titled: Mutex::default(),
             llama: Mutex::default(),
         })))
     }
@@ -150,7 +154,10 @@ impl Engine {
     pub fn send(&self, command: Command) {
         match command {
             Command::Start(choice, first) => self.spawn(move |job| match job.engine.start(job, choice) {
-                Ok(()) => drop(first.map(|input| job.submit(input, Delivery::Steer))),
+                Ok(()) => {
+                    job.ensure_model();
+                    first.map(|input| job.submit(input, Delivery::Steer));
+                }
                 Err(error) => job.engine.emit(Event::Quit(Some(Halt::from_error(error, Stop::Usage)))),
             }),
             Command::Submit(input, delivery) => self.submit_in_order(input, delivery),

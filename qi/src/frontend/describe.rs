@@ -30,6 +30,16 @@ pub fn outcome(result: &ToolResult) -> String {
     }
 }
 
+/// The last lines of a command's output as a terminal would have left them, made printable.
+pub fn last_lines(output: &str, count: usize) -> Vec<String> {
+    let lines = output.trim_end().lines().rev().take(count);
+    let overwritten = lines.map(|line| line.rsplit('\r').find(|part| !part.is_empty()).unwrap_or_default());
+    let mut lines: Vec<_> =
+        overwritten.map(|line| text::printable(text::head(line, 2000)).replace('\t', "    ")).collect();
+    lines.reverse();
+    lines
+}
+
 /// `12% of 128.0k`.
 pub fn window_fill(tokens: u64, window: u64) -> String {
     format!("{}% of {}", tokens.saturating_mul(100) / window.max(1), compact_number(window))

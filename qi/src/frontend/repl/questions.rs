@@ -1,0 +1,161 @@
+//! The engine's questions, as lines to read and a line to type.
+
+use super::Repl;
+use super::line::{Line, Purpose};
+use super::screen::Tone;
+use crate::base::text;
+use crate::engine::commands::rank;
+use crate::event::{Answer, Event, Form, Picker, Question};
+use crate::frontend::terminal::{self, Mail, tty};
+
+impl Repl {
+    pub(super) fn answer(&mut self, id: u64, question: &Question) -> Option<Answer> {
+        let screen = &mut self.view.screen;
+        // What was being typed for the run is neither lost nor taken for the answer.
+        let draft = screen.draft.take();
+        screen.say(Tone::Accent, &question.title);
+        for line in question.detail.lines() {
+            let tone = if line.starts_with('+') {
+                Tone::Good
+            } else if line.starts_with('-') {
+                Tone::Bad
+            } else {
+                Tone::Plain
+            };
+            screen.say(tone, line);
+        }
+        let plain = Purpose::Answer(id, Vec::new());
+        let answer = match &question.form {
+            Form::Confirm { default } => self.confirm(*default, &plain),
+            Form::Input { secret: true, .. } => self.read("? ", "", Purpose::Secret(id)).map(Answer::new),
+            Form::Input { default, .. } => {
+                let prompt =
+                    if default.is_empty() { "? ".into() } else { format!("[{}] ? ", text::one_line(default, 40)) };
+                self.read(&prompt, "", plain)
+                    .map(|text| Answer::new(if text.is_empty() { default.clone() } else { text }))
+            }
+            Form::Editor { prefill } => self.read("? ", &text::printable(prefill), plain).map(Answer::new),
+            Form::Pick(picker) => self.pick(id, picker),
+        };
+        self.view.screen.draft.insert(&draft);
+        answer
+    }
+
+    fn read(&mut self, prompt: &str, initial: &str, purpose: Purpose) -> Option<String> {
+        let (Purpose::Answer(id, _) | Purpose::Secret(id)) = purpose else { return None };
+        let is_over = |mail: &Mail| {
+            matches!(mail, Mail::Closed) || matches!(mail, Mail::Event(_, Event::Withdraw(gone)) if *gone == id)
+        };
+        let mut text = initial.to_owned();
+        while self
+            .inbox
+            .when(Some(std::time::Instant::now()), |queue| queue.iter().any(is_over).then_some(()))
+            .is_none()
+        {
+            text = match self.editor.read(prompt, &text, purpose.clone()) {
+                Line::Entered(line) => return Some(line),
+                Line::Paused(line) => line,
+                Line::ForEditor(line) => terminal::edit_externally(&self.engine.config(), &line).unwrap_or(line),
+                Line::Cancelled | Line::End => break,
+            };
+        }
+        // During a run, leaving a question means stopping the run, as the same keys do at any other moment.
+        if self.view.takes_keys() {
+            self.engine.send(crate::engine::Command::Abort);
+        }
+        None
+    }
+
+    fn confirm(&mut self, default: bool, purpose: &Purpose) -> Option<Answer> {
+        loop {
+            let yes = match self
+                .read(if default { "[Y/n] " } else { "[y/N] " }, "", purpose.clone())?
+                .trim()
+                .to_lowercase()
+                .as_str()
+            {
+                "" => default,
+                "y" | "yes" => true,
+                "n" | "no" => false,
+                _ => continue,
+            };
+            return Some(Answer::new(if yes { "yes" } else { "no" }));
+        }
+    }
+
+    /// Each choice keeps its number however the list is narrowed.
+    fn pick(&mut self, id: u64, picker: &Picker) -> Option<Answer> {
+        let labels: Vec<_> = picker
+            .choices
+            .iter()
+            .map(|choice| format!("{} {}", choice.label, choice.detail).trim_end().to_owned())
+            .collect();
+        let page = tty::size().1.saturating_sub(4).max(3);
+        let mut shown: Vec<_> = (0..labels.len()).collect();
+        let mut start = picker.current.map_or(0, |current| (current + 1).saturating_sub(page));
+        loop {
+            self.list(picker, &shown, start, page);
+            let typed = self.read("? ", "", Purpose::Answer(id, labels.clone()))?;
+            let (action, rest) = typed
+                .trim()
+                .strip_prefix(':')
+                .map_or(("", typed.trim()), |rest| rest.split_once(' ').unwrap_or((rest, "")));
+            if action == "more" {
+                start = if start + page < shown.len() { start + page } else { 0 };
+                continue;
+            }
+            let known = picker.actions.iter().find(|known| known.name == action);
+            let numbered = rest
+                .trim()
+                .parse::<usize>()
+                .ok()
+                .and_then(|number| number.checked_sub(1))
+                .filter(|at| *at < labels.len());
+            let exact = picker
+                .choices
+                .iter()
+                .position(|choice| choice.label.eq_ignore_ascii_case(rest) || choice.value == rest);
+            let fitting = numbered.or(exact).map_or_else(|| narrow(rest, &labels), |at| vec![at]);
+            let answer = |value: &str| {
+                Some(Answer { value: value.to_owned(), action: known.map(|action| action.name), query: String::new() })
+            };
+            match (known, &fitting[..]) {
+                (None, _) if !action.is_empty() => {
+                    self.view.screen.say(Tone::Warning, &format!("There is no :{action} here."))
+                }
+                (None, _) if rest.is_empty() => return None,
+                (Some(action), _) if !action.needs_choice => return answer(""),
+                (_, [only]) => return answer(&picker.choices[*only].value),
+                (_, []) => self.view.screen.say(Tone::Warning, "Nothing fits that."),
+                _ => (shown, start) = (fitting, 0),
+            }
+        }
+    }
+
+    fn list(&mut self, picker: &Picker, shown: &[usize], start: usize, page: usize) {
+        let screen = &mut self.view.screen;
+        let (columns, digits) = (screen.columns(), picker.choices.len().to_string().len());
+        for &at in shown.iter().skip(start).take(page) {
+            let choice = &picker.choices[at];
+            let detail = text::one_line(&choice.detail, columns / 2);
+            let label = text::printable(&choice.label).replace('\n', " ");
+            let label = text::clip(&label, columns.saturating_sub(digits + 5 + detail.chars().count()).max(8));
+            let mark = if picker.current == Some(at) { '*' } else { ' ' };
+            screen
+                .line(format!("{mark}{:>digits$}. {label}  {}", at + 1, screen.paint(Tone::Faint, &detail)).trim_end());
+        }
+        let actions = picker
+            .actions
+            .iter()
+            .map(|action| format!(":{}{}", action.name, if action.needs_choice { " N" } else { "" }));
+        let more = (shown.len() > page).then(|| format!(":more ({} in all)", shown.len()));
+        let extras: String = more.into_iter().chain(actions).map(|extra| format!(" {extra}")).collect();
+        screen.say(Tone::Faint, &format!("A number, or text to filter; Enter leaves.{extras}"));
+    }
+}
+
+/// Scattered letters count only when nothing holds the words themselves.
+fn narrow(typed: &str, labels: &[String]) -> Vec<usize> {
+    let whole_words: String = typed.split_whitespace().map(|word| format!("\"{word}\"")).collect();
+    Some(rank(&whole_words, labels)).filter(|found| !found.is_empty()).unwrap_or_else(|| rank(typed, labels))
+}

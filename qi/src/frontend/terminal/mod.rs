@@ -1,0 +1,52 @@
+//! What the REPL and qi-tui share: the terminal's modes, its keys, and one queue for keys and events.
+
+pub mod history;
+mod inbox;
+pub mod keys;
+pub mod tty;
+
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use base64::Engine as _;
+
+pub use self::inbox::{Inbox, Mail};
+use crate::base::files;
+use crate::config::Config;
+use crate::engine::Engine;
+
+/// How long an Esc waits for the rest of a key. Over SSH the two halves of Alt+Enter can arrive far apart.
+pub fn escape_timeout(config: &Config) -> Duration {
+    let remote = ["SSH_CONNECTION", "SSH_TTY"].iter().any(|name| config.env.get(name).is_some());
+    Duration::from_millis(config.settings.escape_timeout_ms.unwrap_or(if remote { 400 } else { 100 }).min(5000))
+}
+
+/// Asks the terminal to put text on the clipboard, which works over SSH too.
+pub fn clipboard_sequence(text: &str) -> String {
+    format!("\x1b]52;c;{}\x07", base64::engine::general_purpose::STANDARD.encode(text))
+}
+
+/// Lets the user change `text` in their own editor.
+pub fn edit_externally(config: &Config, text: &str) -> Result<String> {
+    let fallback = if cfg!(windows) { "notepad" } else { "vi" };
+    let editor = config.env.get("VISUAL").or(config.env.get("EDITOR")).unwrap_or(fallback);
+    let words = shlex::split(editor).unwrap_or_default();
+    let (program, arguments) = words.split_first().with_context(|| format!("EDITOR is not a command: {editor}"))?;
+    let mut file = tempfile::Builder::new().prefix("qi-").suffix(".md").tempfile()?;
+    file.write_all(text.as_bytes())?;
+    let path = file.into_temp_path();
+    let status =
+        tty::lend(|keyboard| std::process::Command::new(program).args(arguments).arg(&path).stdin(keyboard).status());
+    let status = status.with_context(|| format!("cannot run the editor `{program}`"))?;
+    ensure!(status.success(), "the editor failed ({status}), so the text is as it was");
+    Ok(files::read_text(&path)?.trim_end().to_owned())
+}
+
+/// What to say on leaving.
+pub fn farewell(engine: &Engine) -> Option<String> {
+    let status = engine.status();
+    let folder = engine.config().options.session_dir.as_ref().map(|folder| folder.to_string_lossy().into_owned());
+    let folder = folder.and_then(|folder| Some(format!(" --session-dir {}", shlex::try_quote(&folder).ok()?)));
+    status.is_saved.then(|| format!("To go on: qi --session {}{}", status.session, folder.unwrap_or_default()))
+}
