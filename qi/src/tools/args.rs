@@ -41,7 +41,11 @@ fn check_object(object: &mut Args, schema: &Value, path: &str) -> Result<()> {
             object.insert(name.clone(), value);
         }
         match object.get_mut(name) {
-            Some(Value::Null) if !types(property).is_empty() && !types(property).contains(&"null") => {
+            Some(Value::Null) if excludes(property, "null") => {
+                object.shift_remove(name);
+            }
+            // Some models fill every field of a schema, with "" where they have nothing to say.
+            Some(Value::String(text)) if text.is_empty() && excludes(property, "string") => {
                 object.shift_remove(name);
             }
             Some(value) => check_value(value, property, &format!("{path}{name}"))?,
@@ -59,6 +63,11 @@ fn types(schema: &Value) -> Vec<&str> {
         Value::Array(several) => several.iter().filter_map(Value::as_str).collect(),
         one => Vec::from_iter(one.as_str()),
     }
+}
+
+fn excludes(schema: &Value, kind: &str) -> bool {
+    let kinds = types(schema);
+    !kinds.is_empty() && !kinds.contains(&kind)
 }
 
 fn is(value: &Value, kind: &str) -> bool {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::base::{files, new_id};
+use crate::base::{files, new_id, text};
 use crate::config::Paths;
 
 const FILE_LIMIT: u64 = 64 << 20;
@@ -96,11 +96,13 @@ impl<'a> Capture<'a> {
 
     /// The text for the model, and the file that holds more.
     pub fn finish(self) -> (String, Option<PathBuf>) {
-        let Some(log) = self.log else { return (String::from_utf8_lossy(&self.head).into_owned(), None) };
+        // A byte that is not UTF-8 becomes three, so the limit is applied to the text as well.
         let (head, tail) = (String::from_utf8_lossy(&self.head), String::from_utf8_lossy(&self.tail));
+        let Some(log) = self.log else { return (text::shorten(&head, self.limit).into_owned(), None) };
+        let (head, tail) = (text::head(&head, self.head.len()), text::tail(&tail, self.tail.len()));
         // Cut between lines where one is near, and never inside a character.
-        let head = head.rsplit_once('\n').filter(|(_, rest)| rest.len() < 500).map_or(&*head, |(lines, _)| lines);
-        let tail = tail.split_once('\n').filter(|(rest, _)| rest.len() < 500).map_or(&*tail, |(_, lines)| lines);
+        let head = head.rsplit_once('\n').filter(|(_, rest)| rest.len() < 500).map_or(head, |(lines, _)| lines);
+        let tail = tail.split_once('\n').filter(|(rest, _)| rest.len() < 500).map_or(tail, |(_, lines)| lines);
         let (head, tail) = (head.trim_end_matches('\u{fffd}'), tail.trim_start_matches('\u{fffd}'));
         let saved = match &log {
             Ok(log) if log.is_whole => format!("All of it is in {}", log.path.display()),

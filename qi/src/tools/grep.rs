@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Result, anyhow};
-use grep_regex::RegexMatcherBuilder;
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use anyhow::{Result, anyhow, ensure};
+use grep_matcher::Matcher;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkFinish, SinkMatch};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::walk::{Pattern, walk};
 use super::{Context, Intent, Tool, args, fill, spec};
-use crate::base::text;
+use crate::base::{files, text};
 use crate::message::{Args, Outcome, ToolSpec};
 
 const DEFAULT_MATCHES: usize = 100;
@@ -60,24 +62,58 @@ struct Line {
 }
 
 /// The lines found in one file.
+#[derive(Default)]
 struct Hits {
     lines: Vec<Line>,
-    matches: usize,
-    wanted: usize,
+    amount: Amount,
+    is_binary: bool,
 }
 
-impl Hits {
-    fn add(&mut self, number: Option<u64>, is_match: bool, bytes: &[u8]) -> io::Result<bool> {
-        let start = String::from_utf8_lossy(&bytes[..bytes.len().min(LINE_LIMIT + 8)]);
-        let whole = start.trim_end_matches(['\r', '\n']);
-        let text = text::head(whole, LINE_LIMIT).to_owned() + if whole.len() > LINE_LIMIT { " [line cut]" } else { "" };
-        self.lines.push(Line { number: number.unwrap_or(0), is_match, text });
-        self.matches += usize::from(is_match);
-        Ok(self.matches < self.wanted)
+/// How much has been found, or how much is enough.
+#[derive(Clone, Copy, Default)]
+struct Amount {
+    matches: usize,
+    bytes: usize,
+}
+
+impl Amount {
+    fn reaches(self, enough: Self) -> bool {
+        self.matches >= enough.matches || self.bytes >= enough.bytes
     }
 }
 
-impl Sink for Hits {
+/// The search of one file.
+struct Search<'a> {
+    hits: Hits,
+    matcher: &'a RegexMatcher,
+    enough: Amount,
+}
+
+impl Search<'_> {
+    fn add(&mut self, number: Option<u64>, is_match: bool, line: &[u8]) -> io::Result<bool> {
+        let line = line.strip_suffix(b"\n").unwrap_or(line);
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        // Of a long line, the part worth showing is the one with the match.
+        let found = (is_match && line.len() > LINE_LIMIT).then(|| self.matcher.find(line).ok()?).flatten();
+        let start = found.filter(|at| at.end() > LINE_LIMIT).map_or(0, |at| at.start().saturating_sub(LINE_LIMIT / 4));
+        let end = line.len().min(start + LINE_LIMIT);
+        let mut text = String::from_utf8_lossy(&line[start..end]).into_owned();
+        if start > 0 {
+            text = format!("[line cut] {}", text.trim_start_matches('\u{fffd}'));
+        }
+        if end < line.len() {
+            text = format!("{} [line cut]", text.trim_end_matches('\u{fffd}'));
+        }
+        let Hits { lines, amount, .. } = &mut self.hits;
+        amount.matches += usize::from(is_match);
+        // The two are for the least that the line's place and ending take.
+        amount.bytes += text.len() + 2;
+        lines.push(Line { number: number.unwrap_or(0), is_match, text });
+        Ok(amount.matches == 0 || !amount.reaches(self.enough))
+    }
+}
+
+impl Sink for Search<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
@@ -87,26 +123,39 @@ impl Sink for Hits {
     fn context(&mut self, _: &Searcher, near: &SinkContext<'_>) -> io::Result<bool> {
         self.add(near.line_number(), false, near.bytes())
     }
+
+    fn finish(&mut self, _: &Searcher, finish: &SinkFinish) -> io::Result<()> {
+        self.hits.is_binary = finish.binary_byte_offset().is_some();
+        Ok(())
+    }
 }
 
 /// The first matches in path order, whichever thread finds them first.
 struct Earliest {
     files: BTreeMap<OsString, Hits>,
-    matches: usize,
-    wanted: usize,
+    amount: Amount,
+    enough: Amount,
     unsearched: Vec<String>,
 }
 
 impl Earliest {
     fn has_use_for(&self, path: &std::ffi::OsStr) -> bool {
-        self.matches < self.wanted || self.files.last_key_value().is_some_and(|(last, _)| path < last.as_os_str())
+        !self.amount.reaches(self.enough)
+            || self.files.last_key_value().is_some_and(|(last, _)| path < last.as_os_str())
     }
 
     fn add(&mut self, path: OsString, hits: Hits) {
-        self.matches += hits.matches;
+        self.amount.matches += hits.amount.matches;
+        self.amount.bytes += hits.amount.bytes;
         self.files.insert(path, hits);
-        while let Some(last) = self.files.last_entry().filter(|last| self.matches - last.get().matches >= self.wanted) {
-            self.matches -= last.remove().matches;
+        while let Some(last) = self.files.last_entry() {
+            let own = last.get().amount;
+            let rest = Amount { matches: self.amount.matches - own.matches, bytes: self.amount.bytes - own.bytes };
+            if !rest.reaches(self.enough) {
+                break;
+            }
+            self.amount = rest;
+            last.remove();
         }
     }
 }
@@ -120,7 +169,9 @@ impl Tool for Grep {
         let input: Input = args::parse(args)?;
         let workspace = context.workspace;
         let root = workspace.resolve(input.path.as_deref().unwrap_or("."), Intent::Read)?;
-        root.metadata().map_err(|error| workspace.explain(&root, &error))?;
+        if !root.is_dir() {
+            files::open_regular(&root).map_err(|error| workspace.explain(&root, &error))?;
+        }
         let mut builder = RegexMatcherBuilder::new();
         builder.case_insensitive(input.ignore_case).fixed_strings(input.literal).multi_line(true).crlf(true);
         let matcher = builder.line_terminator(Some(b'\n')).build(&input.pattern);
@@ -130,14 +181,15 @@ impl Tool for Grep {
             input.glob.as_deref().filter(|glob| !glob.is_empty()).map(|glob| Pattern::new(glob, false)).transpose()?;
         let limit = if input.max_count == 0 { DEFAULT_MATCHES } else { input.max_count.min(MATCH_LIMIT) };
         let around = input.context.min(CONTEXT_LIMIT);
-        // One match more than the limit shows whether the result is whole.
-        let wanted = limit + 1;
-        let earliest = Mutex::new(Earliest { files: BTreeMap::new(), matches: 0, wanted, unsearched: Vec::new() });
+        // Finding a little more than can be shown tells whether the result is whole.
+        let enough = Amount { matches: limit + 1, bytes: context.limit + 1 };
+        let earliest = Earliest { files: BTreeMap::new(), amount: Amount::default(), enough, unsearched: Vec::new() };
+        let (earliest, root_is_binary) = (Mutex::new(earliest), AtomicBool::new(false));
         walk(&root, context.abort, || {
             let mut builder = SearcherBuilder::new();
             builder.binary_detection(BinaryDetection::quit(0)).before_context(around).after_context(around);
             let (mut searcher, matcher) = (builder.heap_limit(Some(LONGEST_LINE)).build(), matcher.clone());
-            let (earliest, glob, root) = (&earliest, &glob, &root);
+            let (earliest, glob, root, root_is_binary) = (&earliest, &glob, &root, &root_is_binary);
             move |entry: ignore::DirEntry| {
                 let path = entry.path();
                 if !entry.file_type().is_some_and(|kind| kind.is_file())
@@ -147,30 +199,38 @@ impl Tool for Grep {
                 {
                     return;
                 }
-                let mut hits = Hits { lines: Vec::new(), matches: 0, wanted };
-                if searcher.search_path(&matcher, path, &mut hits).is_err() {
+                let mut search = Search { hits: Hits::default(), matcher: &matcher, enough };
+                if searcher.search_path(&matcher, path, &mut search).is_err() {
                     earliest.lock().unsearched.push(workspace.name(path));
                 }
-                if hits.matches > 0 {
-                    earliest.lock().add(entry.into_path().into(), hits);
+                if search.hits.amount.matches > 0 {
+                    earliest.lock().add(entry.into_path().into(), search.hits);
+                } else if search.hits.is_binary && entry.depth() == 0 {
+                    root_is_binary.store(true, Ordering::Relaxed);
                 }
             }
         });
         if context.abort.is_cancelled() {
             return Ok(Outcome::interrupted());
         }
-        Ok(Outcome::ok(report(earliest.into_inner(), limit, context)))
+        ensure!(!root_is_binary.into_inner(), "{} is a binary file; search it with a command", workspace.name(&root));
+        Ok(Outcome::ok(report(earliest.into_inner(), limit, around as u64, context)))
     }
 }
 
-fn report(mut found: Earliest, limit: usize, context: &Context<'_>) -> String {
+fn report(mut found: Earliest, limit: usize, around: u64, context: &Context<'_>) -> String {
     let mut lines = Vec::new();
     let mut matches = 0;
     for (path, hits) in &found.files {
         let name = context.workspace.name(path.as_ref());
+        let mut shown_until = 0;
         for Line { number, is_match, text } in &hits.lines {
             matches += usize::from(*is_match);
-            if matches <= limit {
+            if *is_match {
+                shown_until = number + around;
+            }
+            // The lines that lead up to a match which is left out go with it.
+            if matches < limit || (matches == limit && *number <= shown_until) {
                 let mark = if *is_match { ':' } else { '-' };
                 lines.push(format!("{name}{mark}{number}{mark}{text}"));
             }
@@ -180,7 +240,7 @@ fn report(mut found: Earliest, limit: usize, context: &Context<'_>) -> String {
     let (mut text, shown) = fill(lines, context.limit);
     if total == 0 {
         text += "No matches.";
-    } else if shown < total || matches > limit {
+    } else if shown < total || found.amount.reaches(found.enough) {
         text += "[More matches were left out. Narrow the search, or raise max_count.]";
     }
     found.unsearched.sort();

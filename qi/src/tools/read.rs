@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read as _, Seek};
 
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Context, Intent, Tool, args, image, spec};
 use crate::base::{files, text};
@@ -37,6 +37,19 @@ impl Read {
 impl Tool for Read {
     fn spec(&self) -> &ToolSpec {
         &self.0
+    }
+
+    /// Other agents name a range by `offset` and `limit`. Ignoring those would show the wrong lines without a word.
+    fn prepare(&self, args: &mut Args) -> Result<()> {
+        let number = |value: &Value| value.as_i64().or_else(|| value.as_str()?.trim().parse().ok());
+        if let Some(offset) = args.shift_remove("offset") {
+            args.entry("start_line").or_insert(offset);
+        }
+        if let Some(count) = args.shift_remove("limit").as_ref().and_then(number).filter(|count| *count > 0) {
+            let first = args.get("start_line").and_then(number).unwrap_or(1).max(1);
+            args.entry("end_line").or_insert(first.saturating_add(count - 1).into());
+        }
+        Ok(())
     }
 
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{GlobBuilder, GlobSet};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 
 use crate::base::Abort;
@@ -26,27 +26,33 @@ pub fn walk<'a, V: FnMut(DirEntry) + Send + 'a>(root: &Path, abort: &'a Abort, v
 }
 
 /// A glob on a file's name or, if it holds a slash, on its path from the search root or the working directory.
+/// A leading `!` turns it round.
 pub struct Pattern {
-    matcher: GlobMatcher,
+    matcher: GlobSet,
+    negated: bool,
     on_path: bool,
 }
 
 impl Pattern {
     pub fn new(glob: &str, ignore_case: bool) -> Result<Self> {
+        let (negated, glob) = glob.strip_prefix('!').map_or((false, glob), |rest| (true, rest));
         let glob = glob.trim_start_matches("./").trim_end_matches('/');
-        let built = GlobBuilder::new(glob).literal_separator(true).case_insensitive(ignore_case).build();
-        Ok(Self { matcher: built.context("the glob is not valid")?.compile_matcher(), on_path: glob.contains('/') })
+        let build = |glob: &str| GlobBuilder::new(glob).literal_separator(true).case_insensitive(ignore_case).build();
+        // Web frameworks name files `[id].tsx`, so brackets may also stand for themselves.
+        let to_the_letter = glob.contains('[').then(|| build(&glob.replace('[', "[[]")).ok()).flatten();
+        let globs = match (build(glob), to_the_letter) {
+            (Err(error), None) => return Err(error).context("the glob is not valid"),
+            (glob, to_the_letter) => glob.into_iter().chain(to_the_letter),
+        };
+        Ok(Self { matcher: GlobSet::new(globs)?, negated, on_path: glob.contains('/') })
     }
 
     pub fn matches(&self, entry: &DirEntry, bases: [&Path; 2]) -> bool {
         if !self.on_path {
-            return self.matcher.is_match(entry.file_name());
+            return self.matcher.is_match(entry.file_name()) != self.negated;
         }
         let path = entry.path();
-        bases
-            .iter()
-            .filter_map(|base| path.strip_prefix(base).ok())
-            .chain([path])
-            .any(|path| self.matcher.is_match(path))
+        let mut forms = bases.iter().filter_map(|base| path.strip_prefix(base).ok()).chain([path]);
+        forms.any(|path| self.matcher.is_match(path)) != self.negated
     }
 }

@@ -68,6 +68,7 @@ impl Write {
 
 fn plan(args: &Args, workspace: &Workspace) -> Result<Change> {
     let Input { path, content } = args::parse(args)?;
+    ensure!(!path.ends_with(std::path::is_separator), "{path} names a directory. Give the path of a file in it");
     let real = workspace.resolve(&path, Intent::Write)?;
     // The old content is only for the diff; if it cannot be read, saving will say why that matters.
     let old = files::read_bytes(&real, files::INPUT_LIMIT).unwrap_or_default();
