@@ -1,11 +1,13 @@
 //! SYSTEM.md, and context files such as AGENTS.md.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 
 use super::{LEADS_OUT, skipped};
-use crate::base::files;
+use crate::base::{files, text};
 use crate::config::{Config, Scope};
 
 /// In each folder, the first of these that has any text is the one that counts.
@@ -21,16 +23,36 @@ pub struct ContextFile {
 /// The value of a flag that takes either text or the name of a file.
 pub fn text_or_file(config: &Config, value: &str) -> Result<String> {
     let path = config.paths.expand(value, &config.paths.cwd);
-    if value.contains('\n') || !path.is_file() {
+    // A mistyped file name must not become the prompt.
+    let looks_like_file =
+        !value.contains(char::is_whitespace) && [".md", ".txt"].iter().any(|end| value.ends_with(end));
+    if !looks_like_file && (value.contains('\n') || !path.exists() || path.is_dir()) {
         return Ok(value.to_owned());
     }
-    Ok(files::read_text(&path).with_context(|| format!("cannot read {value}"))?.trim().to_owned())
+    let text = if path.is_file() { files::read_text(&path) } else { read_pipe(&path) };
+    Ok(text.with_context(|| format!("cannot read {value}"))?.trim().to_owned())
+}
+
+/// Reads what a shell passes for `<(command)`. A pipe gives its text only once, so that is kept for a reload.
+fn read_pipe(path: &Path) -> std::io::Result<String> {
+    static DRAINED: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
+    let mut drained = DRAINED.lock();
+    if !drained.contains_key(path) {
+        let bytes = files::read_limited(std::fs::File::open(path)?, files::INPUT_LIMIT)?;
+        drained.insert(path.to_owned(), text::decode(&bytes).into_owned());
+    }
+    Ok(drained[path].clone())
 }
 
 fn read(path: &Path, allowed: impl FnOnce() -> bool, warnings: &mut Vec<String>) -> Option<String> {
-    path.metadata().ok()?;
+    // A link that leads nowhere was meant to be read, and so earns a warning.
+    path.symlink_metadata().ok()?;
     let text = if allowed() { files::read_text(path) } else { Err(std::io::Error::other(LEADS_OUT)) };
     let text = text.map_err(|error| warnings.push(skipped(path, error))).ok()?;
+    if text.contains('\0') {
+        warnings.push(skipped(path, "it is not text; save it as UTF-8"));
+        return None;
+    }
     Some(text.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
