@@ -2,10 +2,10 @@
 
 use std::io::{self, IsTerminal, Read};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use tokio::sync::Notify;
 
 use super::args::Cli;
 use crate::base::{Abort, files, runtime, text};
@@ -42,27 +42,28 @@ pub fn gather(cli: &Cli, paths: &Paths, abort: &Abort) -> Result<Option<Input>> 
 /// Waits for the end, however slow the producer, but does not wait in silence.
 fn read_stdin(abort: &Abort) -> Result<Vec<u8>> {
     let (sender, mut receiver) = tokio::sync::oneshot::channel();
-    let has_spoken = Arc::new(AtomicBool::new(false));
-    let heard = has_spoken.clone();
-    std::thread::spawn(move || {
-        let mut first = Vec::new();
-        let all = io::stdin().take(1).read_to_end(&mut first).and_then(|length| {
-            heard.store(true, Ordering::Release);
-            files::read_limited(
-                first.as_slice().chain(io::stdin().take(if length == 0 { 0 } else { u64::MAX })),
-                files::INPUT_LIMIT,
-            )
-        });
-        let _ = sender.send(all);
-    });
+    let heard = Arc::new(Notify::new());
+    let stdin = Overheard(heard.clone());
+    std::thread::spawn(move || sender.send(files::read_limited(stdin, files::INPUT_LIMIT)));
     let all = runtime::wait(abort, async {
-        if let Ok(all) = tokio::time::timeout(PATIENCE, &mut receiver).await {
-            return all;
+        loop {
+            tokio::select! {
+                all = &mut receiver => return all,
+                () = heard.notified() => {}
+                () = tokio::time::sleep(PATIENCE) => break,
+            }
         }
-        if !has_spoken.load(Ordering::Acquire) {
-            complain("qi: waiting for standard input to end; pass --no-stdin to skip it");
-        }
+        complain("qi: waiting for standard input to end; pass --no-stdin to skip it");
         receiver.await
     });
     all.ok_or_else(Halt::aborted)??.context("cannot read standard input")
+}
+
+/// Standard input, with a signal for each piece that arrives.
+struct Overheard(Arc<Notify>);
+
+impl Read for Overheard {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        io::stdin().read(buffer).inspect(|_| self.0.notify_one())
+    }
 }
