@@ -4,5 +4,6 @@
 
 mod headless;
 mod providers;
+mod scenarios;
 mod sessions;
 mod support;
