@@ -1,6 +1,7 @@
 //! `qi sessions`.
 
 use anyhow::Result;
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::args::SessionsCommand;
@@ -18,8 +19,8 @@ pub fn run(config: &Config, command: Option<&SessionsCommand>) -> Result<()> {
         Some(SessionsCommand::List { search, all, json }) => list(config, search.as_deref(), *all, *json),
         Some(SessionsCommand::Show { session, json }) => show(&Session::peek(&find(session)?)?, *json),
         Some(SessionsCommand::Rm { sessions, json }) => {
-            let paths = sessions.iter().map(find).collect::<Result<Vec<_>>>()?;
-            paths.iter().try_for_each(|path| store::remove(path))?;
+            let paths = Vec::from_iter(sessions.iter().map(find).collect::<Result<IndexSet<_>>>()?);
+            store::remove_all(&paths)?;
             let ids: Vec<_> = paths.iter().map(|path| store::id_of(path)).collect();
             Ok(print(&if *json {
                 json!({"removed": ids}).to_string()
@@ -62,7 +63,7 @@ fn list(config: &Config, search: Option<&str>, all: bool, as_json: bool) -> Resu
             text::one_line(&session.header.id, 100),
             age(session),
             text::one_line(session.title(), 60),
-            folder.unwrap_or_default(),
+            text::one_line(&folder.unwrap_or_default(), 500),
         ]
     });
     Ok(print(&columns(&rows.collect::<Vec<_>>()))?)
@@ -71,7 +72,7 @@ fn list(config: &Config, search: Option<&str>, all: bool, as_json: bool) -> Resu
 fn show(session: &Session, as_json: bool) -> Result<()> {
     session.warnings.iter().for_each(|warning| complain(format_args!("qi: warning: {warning}")));
     if !as_json {
-        return Ok(print(export::markdown(session)?.trim_end())?);
+        return Ok(print(text::printable(&export::markdown(session)?).trim_end())?);
     }
     let entries = (0..session.nodes().len()).map(|node| session.json(node)).collect::<Result<Vec<Value>>>()?;
     let branch: Vec<_> = session.branch().into_iter().map(|node| &session.nodes()[node].id).collect();

@@ -40,8 +40,9 @@ impl Log {
             file = File::options().read(true).append(true).open(path).with_context(cannot_open)?;
             // A file system without locks cannot tell, and refusing every session there would help nobody.
             if let Err(TryLockError::WouldBlock) = file.try_lock() {
-                let id = super::store::id_of(path);
-                bail!("session {id} is in use by another qi. Wait for it, or work on a copy with `qi --fork {id}`");
+                let path = path.to_string_lossy();
+                let path = shlex::try_quote(&path)?;
+                bail!("the session is in use by another qi. Wait for it, or work on a copy with `qi --fork {path}`");
             }
         }
         let length = file.metadata()?.len();
@@ -114,9 +115,7 @@ impl Log {
     /// The lines of a file that was just opened.
     pub fn lines(&self) -> io::Result<Lines> {
         let Self::File { file, .. } = self else { return Err(io::ErrorKind::Unsupported.into()) };
-        let mut file = file.try_clone()?;
-        file.rewind()?;
-        Ok(Lines { reader: BufReader::with_capacity(128 << 10, file), line: Vec::new(), offset: 0 })
+        Lines::with_buffer(file, 128 << 10)
     }
 }
 
@@ -127,6 +126,28 @@ pub struct Lines {
 }
 
 impl Lines {
+    /// For a look at the first few.
+    pub fn of(file: &File) -> io::Result<Self> {
+        Self::with_buffer(file, 4 << 10)
+    }
+
+    fn with_buffer(file: &File, size: usize) -> io::Result<Self> {
+        let mut file = file.try_clone()?;
+        file.rewind()?;
+        Ok(Self { reader: BufReader::with_capacity(size, file), line: Vec::new(), offset: 0 })
+    }
+
+    /// The next line that is not blank.
+    pub fn next_filled(&mut self) -> Option<&[u8]> {
+        loop {
+            let start = self.offset;
+            let (_, span) = self.next().ok()??;
+            if span.length > 0 {
+                return Some(&self.line[(span.offset - start) as usize..][..span.length]);
+            }
+        }
+    }
+
     /// The next line, without a byte-order mark or blanks around it.
     pub fn next(&mut self) -> io::Result<Option<(&[u8], Span)>> {
         self.line.clear();

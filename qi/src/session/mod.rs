@@ -14,8 +14,10 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
 
 pub use self::entry::{Entry, Kind, Summary};
 pub use self::history::{History, Item};
@@ -54,6 +56,12 @@ impl Header {
 /// Early releases of the Python qi called every session `tui`.
 fn as_name(title: Option<String>) -> Option<String> {
     title.filter(|title| !title.is_empty() && title != "tui")
+}
+
+/// How a prompt begins, for lists.
+fn preview(entry: &Entry) -> Option<String> {
+    let Entry::Message(message) = entry else { return None };
+    matches!(**message, Message::User(_)).then(|| text::one_line(&message.text(), 100))
 }
 
 #[derive(Clone, Debug)]
@@ -96,6 +104,18 @@ struct Envelope<'a> {
     parent: Value,
     #[serde(default)]
     role: Value,
+}
+
+impl<'a> Envelope<'a> {
+    /// `None` for a damaged line.
+    fn parse(line: &'a [u8]) -> Option<Self> {
+        let text = str::from_utf8(line).ok().filter(|text| text.starts_with('{'))?;
+        // Text goes to the provider as it was saved, and half a surrogate pair would get every request refused.
+        if memchr::memmem::find_iter(line, b"\\u").any(|at| matches!(line.get(at + 2), Some(b'd' | b'D'))) {
+            serde_json::from_str::<Value>(text).ok()?;
+        }
+        serde_json::from_str::<Self>(text).ok().filter(|envelope| !envelope.kind.is_empty())
+    }
 }
 
 fn absent() -> Value {
@@ -149,21 +169,21 @@ impl Session {
         let (mut number, mut damaged) = (0, Vec::new());
         while let Some((line, span)) = lines.next().with_context(|| format!("cannot read {}", path.display()))? {
             number += 1;
-            match serde_json::from_slice::<Envelope<'_>>(line) {
+            match Envelope::parse(line) {
                 _ if line.is_empty() => {}
-                Ok(envelope) if envelope.kind == "session" && session.header.kind.is_empty() => {
+                Some(envelope) if envelope.kind == "session" && session.header.kind.is_empty() => {
                     session.header = Header::parse(line).unwrap_or_default();
                     session.name = as_name(session.header.title.clone());
                 }
-                Ok(envelope) if !envelope.kind.is_empty() => session.index(&envelope, line, span, number),
-                _ => damaged.push(number.to_string()),
+                Some(envelope) => session.index(&envelope, line, span, number),
+                None => damaged.push(number.to_string()),
             }
         }
         if session.header.kind.is_empty() {
             if !session.nodes.iter().any(|node| node.kind == Kind::User) {
                 bail!("{} is not a qi session", path.display());
             }
-            session.header = Header { kind: "session".into(), id: store::id_of(path).to_owned(), ..Header::default() };
+            (session.header.kind, session.header.id) = ("session".into(), store::id_of(path).to_owned());
         }
         if let Some(version) = session.header.version.as_u64().filter(|version| *version > FORMAT) {
             bail!("{} is in session format {version}, which needs a newer qi", path.display());
@@ -184,7 +204,7 @@ impl Session {
             named => named.as_str().and_then(|parent| self.find(parent)).or(self.nodes.len().checked_sub(1)),
         };
         let kind = Kind::of(&envelope.kind, envelope.role.as_str().unwrap_or_default());
-        if matches!(kind, Kind::Name | Kind::Label) {
+        if matches!(kind, Kind::Name | Kind::Label) || (kind == Kind::User && self.header.preview.is_none()) {
             self.note(&Entry::parse(line), span);
         }
         self.add(Node { id: id.into(), parent, kind, span });
@@ -196,12 +216,13 @@ impl Session {
         self.nodes.push(node);
     }
 
-    /// Names and labels hold for the whole file, whatever branch they were written on.
+    /// Names, labels and the preview hold for the whole file, whatever branch they were written on.
     fn note(&mut self, entry: &Entry, span: Span) {
         match entry {
             Entry::Name(name) => (self.name, self.name_offset) = (as_name(Some(name.clone())), Some(span.offset)),
             Entry::Label { target, label: Some(label) } => drop(self.labels.insert(target.clone(), label.clone())),
             Entry::Label { target, label: None } => drop(self.labels.remove(target)),
+            _ if self.header.preview.is_none() => self.header.preview = preview(entry),
             _ => {}
         }
     }
@@ -213,16 +234,8 @@ impl Session {
         let span = self.log.append(line).with_context(|| self.cannot_save())?;
         self.note(entry, span);
         self.add(Node { id: id.into(), parent: self.position, kind: entry.kind(), span });
-        match entry {
-            Entry::Message(message) => match &**message {
-                Message::User(user) if self.header.preview.is_none() => {
-                    self.header.preview = Some(text::one_line(&user.text, 100))
-                }
-                Message::Assistant(_) => self.save()?,
-                _ => {}
-            },
-            Entry::Name(_) => self.save()?,
-            _ => {}
+        if matches!(entry.kind(), Kind::Assistant | Kind::Name) {
+            self.save()?;
         }
         Ok(self.nodes.len() - 1)
     }
@@ -310,12 +323,28 @@ impl Session {
 
     /// An entry with every field that it was written with, and the id and parent that it has in the tree.
     pub fn json(&self, node: NodeId) -> Result<Value> {
-        let mut json: Value = serde_json::from_slice(&self.line(node)?)?;
-        if json.is_object() {
-            json["id"] = (*self.nodes[node].id).into();
-            json["parentId"] = self.nodes[node].parent.map(|parent| &*self.nodes[parent].id).into();
-        }
+        let line = self.line(node)?;
+        // A `Value` has limits of depth and magnitude that JSON has not.
+        let as_text = |_| json!({"type": "unknown", "line": String::from_utf8_lossy(&line)});
+        let mut json = serde_json::from_slice(&line).unwrap_or_else(as_text);
+        (json["id"], json["parentId"]) = ((*self.nodes[node].id).into(), self.parent_id(node).into());
         Ok(json)
+    }
+
+    fn parent_id(&self, node: NodeId) -> Option<&str> {
+        self.nodes[node].parent.map(|parent| &*self.nodes[parent].id)
+    }
+
+    /// An entry's line for another file, in which its id and parent cannot be told from its place.
+    fn portable_line(&self, node: NodeId) -> Result<Vec<u8>> {
+        let (line, id, parent) = (self.line(node)?, &*self.nodes[node].id, self.parent_id(node));
+        let envelope: Envelope<'_> = serde_json::from_slice(&line)?;
+        if envelope.id.is_some_and(|written| written == id) && envelope.parent == Value::from(parent) {
+            return Ok(line);
+        }
+        let mut fields: IndexMap<String, Box<RawValue>> = serde_json::from_slice(&line)?;
+        fields.extend([("id".into(), to_raw_value(id)?), ("parentId".into(), to_raw_value(&parent)?)]);
+        Ok(serde_json::to_vec(&fields)?)
     }
 
     /// The latest entry of a kind on the active branch.
@@ -328,12 +357,8 @@ impl Session {
     pub fn copy(&self, nodes: &[NodeId], cwd: &Path, folder: Option<&Path>, name: Option<&str>) -> Result<Self> {
         let mut copy = Self::new(cwd, folder, None);
         copy.header.parent = self.file().map(|path| path.to_string_lossy().into_owned());
-        copy.header.preview.clone_from(&self.header.preview);
         for node in nodes {
-            let mut line = self.line(*node)?;
-            if serde_json::from_slice::<Envelope<'_>>(&line)?.id.is_none() {
-                line = serde_json::to_vec(&self.json(*node)?)?;
-            }
+            let line = self.portable_line(*node)?;
             let span = copy.log.append(line.clone())?;
             copy.index(&serde_json::from_slice(&line)?, &line, span, 0);
         }
@@ -345,7 +370,7 @@ impl Session {
         }
         match name.or(self.name()) {
             Some(name) if copy.name_offset.is_some() && copy.name() != Some(name) => {
-                drop(copy.append(&Entry::Name(name.into()))?)
+                copy.append(&Entry::Name(name.into()))?;
             }
             name => copy.name = name.map(str::to_owned),
         }

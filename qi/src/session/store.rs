@@ -9,9 +9,9 @@ use anyhow::{Context, Result, bail, ensure};
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::SearcherBuilder;
 
-use super::{Entry, Header, Session, as_name};
-use crate::base::{files, text};
-use crate::message::Message;
+use super::log::{Lines, Log};
+use super::{Entry, Header, Session, as_name, preview};
+use crate::base::files;
 
 /// How much of each end of a file a listing reads.
 const HEAD: usize = 4 << 10;
@@ -68,15 +68,25 @@ fn spread<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Option<R> + Sync) 
 
 fn read_head<'a>(file: &mut File, buffer: &'a mut [u8; HEAD]) -> Option<(Header, &'a [u8])> {
     let length = file.read(buffer).ok()?;
-    let head = buffer[..length].strip_prefix("\u{feff}".as_bytes()).unwrap_or(&buffer[..length]);
-    let header = Header::parse(head.split(|byte| *byte == b'\n').next()?).or_else(|| {
-        // A header with a very long title does not fit the buffer.
-        let mut line = Vec::new();
-        file.rewind().ok()?;
-        std::io::BufRead::read_until(&mut std::io::BufReader::new(file.take(1 << 20)), b'\n', &mut line).ok()?;
-        Header::parse(&line)
-    });
+    let head = &buffer[..length];
+    // The slow way is for a header that is very long, or has a byte-order mark or blank lines before it.
+    let header = Header::parse(first_line(head)).or_else(|| Header::parse(Lines::of(file).ok()?.next_filled()?));
     Some((header?, head))
+}
+
+fn first_line(bytes: &[u8]) -> &[u8] {
+    &bytes[..memchr::memchr(b'\n', bytes).unwrap_or(bytes.len())]
+}
+
+fn last_name(bytes: &[u8]) -> Option<String> {
+    let at = memchr::memmem::find_iter(bytes, b"\n{\"type\":\"session_info\"").last()?;
+    if let Entry::Name(name) = Entry::parse(first_line(&bytes[at + 1..])) { Some(name) } else { None }
+}
+
+/// For a file whose header was written before its first prompt.
+fn first_prompt(file: &File) -> Option<String> {
+    let mut lines = Lines::of(file).ok()?;
+    std::iter::from_fn(|| lines.next_filled().map(Entry::parse)).take(50).find_map(|entry| preview(&entry))
 }
 
 fn describe(path: PathBuf) -> Option<Listing> {
@@ -85,26 +95,16 @@ fn describe(path: PathBuf) -> Option<Listing> {
     let (mut header, head) = read_head(&mut file, &mut buffer)?;
     let mut tail = Vec::new();
     if metadata.len() > HEAD as u64 {
-        tail.reserve(TAIL as usize + 1);
-        file.seek(SeekFrom::Start(metadata.len().saturating_sub(TAIL)))
-            .and_then(|_| file.read_to_end(&mut tail))
-            .ok()?;
+        tail.resize(metadata.len().min(TAIL) as usize, 0);
+        file.seek(SeekFrom::Start(metadata.len() - tail.len() as u64)).and_then(|_| file.read_exact(&mut tail)).ok()?;
     }
-    let renamed = [&tail[..], head].into_iter().find_map(|bytes| {
-        let at = memchr::memmem::rfind(bytes, b"\n{\"type\":\"session_info\"")?;
-        match Entry::parse(bytes[at + 1..].split(|byte| *byte == b'\n').next()?) {
-            Entry::Name(name) => Some(name),
-            _ => None,
-        }
-    });
-    let name = as_name(renamed.or_else(|| header.title.clone()));
+    // A copy's header has the name that it was made with, which is newer than any at its start.
+    let name = last_name(if tail.is_empty() { head } else { &tail })
+        .or_else(|| as_name(header.title.clone()))
+        .or_else(|| last_name(head));
+    let name = as_name(name);
     if name.is_none() && header.preview.is_none() {
-        header.preview = head.split(|byte| *byte == b'\n').skip(1).find_map(|line| match Entry::parse(line) {
-            Entry::Message(message) if matches!(*message, Message::User(_)) => {
-                Some(text::one_line(&message.text(), 100))
-            }
-            _ => None,
-        });
+        header.preview = first_prompt(&file);
     }
     Some(Listing { path, header, name, modified: metadata.modified().ok()?, bytes: metadata.len() })
 }
@@ -200,6 +200,15 @@ pub fn open_or_create(folder: &Path, cwd: &Path, id: &str) -> Result<Session> {
 
 /// Deletes a session, unless it is in use or is no session at all.
 pub fn remove(path: &Path) -> Result<()> {
-    let _held = Session::open(path)?;
-    std::fs::remove_file(path).with_context(|| format!("cannot delete {}", path.display()))
+    remove_all(&[path.to_owned()])
+}
+
+/// Deletes none of them if one is in use or is no session at all.
+pub fn remove_all(paths: &[PathBuf]) -> Result<()> {
+    // They are not all held at once, since there may be more of them than a process can have open.
+    paths.iter().try_for_each(|path| Session::open(path).map(drop))?;
+    paths.iter().try_for_each(|path| {
+        let _held = Log::open(path, true)?;
+        std::fs::remove_file(path).with_context(|| format!("cannot delete {}", path.display()))
+    })
 }
