@@ -21,8 +21,17 @@ impl<'a> Document<'a> {
         let mut lines = rest.split_inclusive('\n').inspect(|line| length += line.len());
         let closing = lines.find(|line| line.trim_end() == "---").context("its front matter has no closing `---`")?;
         let yaml = &rest[..length - closing.len()];
-        let fields = yaml_map(yaml).or_else(|error| yaml_map(&quote_plain_values(yaml)).map_err(|_| error));
-        Ok(Self { fields: fields.context("its front matter is not valid YAML")?, body: rest[length..].trim() })
+        let fields = yaml_map(yaml).or_else(|error| field_by_field(yaml).ok_or(error));
+        let mut fields = fields.context("its front matter is not valid YAML")?;
+        // A description is prose even where YAML sees a map in `Steps: tag`, or a comment in `issue #12`.
+        for (key, words) in split_fields(yaml).filter_map(as_words).filter(|(key, _)| same_key(key, "description")) {
+            let has_hash = words.split(' ').skip(1).any(|word| word.len() > 1 && word.starts_with('#'));
+            let is_plain = !words.starts_with(['"', '\'']);
+            if is_plain && (has_hash || fields.get(key).is_some_and(|value| value.is_object() || value.is_array())) {
+                fields.insert(key.to_owned(), words.into());
+            }
+        }
+        Ok(Self { fields, body: rest[length..].trim() })
     }
 
     pub fn get(&self, key: &str) -> Option<&Value> {
@@ -59,16 +68,32 @@ fn yaml_map(yaml: &str) -> Result<Map<String, Value>> {
     Ok(parsed.unwrap_or_default())
 }
 
-/// People write `description: Steps: tag, then push`, which YAML forbids. Such values become block scalars.
-fn quote_plain_values(yaml: &str) -> String {
-    let lines = yaml.lines().map(|line| match line.split_once(':') {
-        _ if line.starts_with([' ', '\t']) => format!("  {}", line.replace('\t', "  ")),
-        Some((key, value)) if !key.starts_with(['#', '-']) && !value.trim().is_empty() => {
-            let is_block = value.trim_start().starts_with(['|', '>']);
-            let is_valid = yaml_map(line).is_ok() && value.trim_start().starts_with(['"', '\'', '[', '{']);
-            if is_block || is_valid { line.to_owned() } else { format!("{key}: >-\n  {}", value.trim()) }
-        }
-        _ => line.to_owned(),
-    });
-    lines.collect::<Vec<_>>().join("\n")
+/// Each top-level key with the lines that belong to it.
+fn split_fields(yaml: &str) -> impl Iterator<Item = &str> {
+    let mut rest = yaml;
+    std::iter::from_fn(move || {
+        let mut starts = rest.match_indices('\n').map(|(at, _)| at + 1);
+        let next = starts.find(|at| !rest[*at..].starts_with([' ', '\t', '\n', '-', ']', '}']));
+        let field;
+        (field, rest) = rest.split_at(next.unwrap_or(rest.len()));
+        (!field.is_empty()).then_some(field)
+    })
+}
+
+/// A field's key, and its value as it was typed, on one line.
+fn as_words(field: &str) -> Option<(&str, String)> {
+    let (key, value) = field.split_once(':').filter(|(key, _)| !key.trim().contains('\n'))?;
+    let mut words = value.split_whitespace().peekable();
+    words.next_if(|first| ["|", ">"].contains(&first.trim_end_matches(['-', '+'])));
+    Some((key.trim(), words.collect::<Vec<_>>().join(" ")))
+}
+
+/// People write `description: Steps: tag, then push`, which YAML forbids. Such a value is taken as it was typed.
+fn field_by_field(yaml: &str) -> Option<Map<String, Value>> {
+    let mut fields = Map::new();
+    for field in split_fields(yaml) {
+        let typed = || as_words(field).map(|(key, words)| Map::from_iter([(key.to_owned(), words.into())]));
+        fields.extend(yaml_map(field).ok().or_else(typed)?);
+    }
+    Some(fields)
 }

@@ -48,8 +48,7 @@ fn load(path: &Path, allowed: bool) -> Result<Template> {
 impl Template {
     /// Fills in `$1` to `$9`, `$@` and `$ARGUMENTS`. A template with none of them gets the arguments at its end.
     pub fn expand(&self, arguments: &str) -> String {
-        let words = shlex::split(&arguments.replace('\\', "\\\\").replace('#', "\\#"));
-        let words = words.unwrap_or_else(|| arguments.split_whitespace().map(str::to_owned).collect());
+        let words = words(arguments);
         let mut pieces = self.body.split('$');
         let (mut output, mut used) = (pieces.next().unwrap_or_default().to_owned(), false);
         for piece in pieces {
@@ -57,7 +56,7 @@ impl Template {
                 (Some(rest), _) => (arguments, rest),
                 // `$100` is a price, not an argument.
                 (None, [digit @ b'1'..=b'9', after @ ..]) if !after.first().is_some_and(u8::is_ascii_digit) => {
-                    (words.get(usize::from(digit - b'1')).map_or("", String::as_str), &piece[1..])
+                    (words.get(usize::from(digit - b'1')).copied().unwrap_or_default(), &piece[1..])
                 }
                 _ => ("$", piece),
             };
@@ -66,4 +65,20 @@ impl Template {
         }
         if used || arguments.is_empty() { output } else { format!("{output}\n\n{arguments}") }
     }
+}
+
+/// Arguments are prose, not shell: a quote counts only around whole words, and a backslash is just a character.
+fn words(arguments: &str) -> Vec<&str> {
+    let (mut words, mut rest) = (Vec::new(), arguments.trim_start());
+    while !rest.is_empty() {
+        let quoted = [('"', '"'), ('\'', '\''), ('“', '”')].into_iter().find_map(|(open, close)| {
+            let inside = rest.strip_prefix(open)?;
+            let mut endings = inside.match_indices(close).map(|(at, mark)| (&inside[..at], &inside[at + mark.len()..]));
+            endings.find(|(_, after)| after.chars().next().is_none_or(char::is_whitespace))
+        });
+        let (word, after) = quoted.or_else(|| rest.split_once(char::is_whitespace)).unwrap_or((rest, ""));
+        words.push(word);
+        rest = after.trim_start();
+    }
+    words
 }
