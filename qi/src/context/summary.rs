@@ -76,8 +76,10 @@ impl Summarizer<'_> {
             let previous = summary.as_ref().map(|text| format!("<previous-summary>\n{text}\n</previous-summary>\n\n"));
             let task = if previous.is_some() { UPDATE } else { task };
             let focus = if self.focus.is_empty() { String::new() } else { format!("\n\nDwell on: {}", self.focus) };
+            // The summary has to share the window with the work that follows it.
+            let words = (self.window / 16).clamp(100, 4000);
             let prompt = format!(
-                "{}<conversation>\n{}\n</conversation>\n\n{task} {FORMAT}{focus}",
+                "{}<conversation>\n{}\n</conversation>\n\n{task} Stay under {words} words. {FORMAT}{focus}",
                 previous.unwrap_or_default(),
                 part.trim()
             );

@@ -33,11 +33,13 @@ impl Run {
             return Ok(());
         }
         // The provider may count far more than the estimate, by which the cut is made.
-        let keep = (budget.keep as f64 * (estimate as f64 / tokens as f64).min(1.0)) as u64;
+        let scale = tokens as f64 / estimate.max(1) as f64;
+        let keep = (budget.keep as f64 / scale.max(1.0)) as u64;
         // Compaction is an optimisation: if it fails, the request may still fit.
-        if !self.try_compact(model, keep)? {
-            self.state.lock().compact_again_at = tokens + model.context_window / 20;
-        }
+        self.try_compact(model, keep)?;
+        // Whether it failed or left too much, as a long system prompt does, another try waits for the context to grow.
+        let again_at = ((self.sizes().1 as f64 * scale) as u64).saturating_add(model.context_window / 20);
+        self.state.lock().compact_again_at = again_at;
         Ok(())
     }
 
@@ -45,9 +47,14 @@ impl Run {
     pub(super) fn compact_after_overflow(&self, model: &Model, earlier_tries: u32) -> Result<bool, Halt> {
         let conversation_only = self.conversation.lock().history.estimated_tokens();
         let keep = if earlier_tries == 0 { self.budget(model).keep.min(conversation_only / 3) } else { 0 };
-        Ok(self.may_compact(model)
-            && (self.try_compact(model, keep)?
-                || (keep > 0 && self.state.lock().compact_again_at == 0 && self.try_compact(model, 0)?)))
+        if !self.may_compact(model) {
+            return Ok(false);
+        }
+        let outcome = match self.try_compact(model, keep)? {
+            Some(false) if keep > 0 => self.try_compact(model, 0)?,
+            outcome => outcome,
+        };
+        Ok(outcome == Some(true))
     }
 
     fn may_compact(&self, model: &Model) -> bool {
@@ -60,14 +67,14 @@ impl Run {
         (conversation.context_tokens(), conversation.history.estimated_tokens() + conversation.overhead)
     }
 
-    fn try_compact(&self, model: &Model, keep: u64) -> Result<bool, Halt> {
+    /// Whether there was anything to compact; `None` after a failure, which is reported and does not end the run.
+    fn try_compact(&self, model: &Model, keep: u64) -> Result<Option<bool>, Halt> {
         match self.compact(model, keep, true, "") {
             Err(Halt { stop: Stop::Error | Stop::Unavailable, message }) => {
                 self.emit(Event::Error { message, stop: None });
-                self.state.lock().compact_again_at = 1;
-                Ok(false)
+                Ok(None)
             }
-            other => other,
+            other => other.map(Some),
         }
     }
 
