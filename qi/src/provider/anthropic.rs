@@ -94,22 +94,27 @@ impl Adapter for Anthropic {
             return Ok(());
         }
         let Event { kind, index, delta, content_block, message, usage, error } = parse(data)?;
+        let index = index.as_u64().unwrap_or(0);
         match &*kind {
             "content_block_delta" => {
-                let piece = |piece: &Option<String>| piece.as_deref().unwrap_or_default().to_owned();
-                draft.add(Kind::Text, index, delta.text.as_deref().unwrap_or_default());
-                draft.add(Kind::Thinking, index, delta.thinking.as_deref().unwrap_or_default());
-                draft.add(Kind::Call, index, delta.partial_json.as_deref().unwrap_or_default());
-                if delta.signature.is_some() {
+                draft.add(Kind::Text, index, text(&delta["text"]));
+                draft.add(Kind::Thinking, index, text(&delta["thinking"]));
+                // Tools that the host runs itself stream their input too.
+                if draft.parts.iter().any(|part| part.kind == Kind::Call && part.index == index) {
+                    draft.add(Kind::Call, index, text(&delta["partial_json"]));
+                }
+                if let Some(piece) = delta["signature"].as_str() {
                     let opaque = &mut draft.part(Kind::Thinking, index).opaque;
-                    *opaque = json!({"signature": text(&opaque["signature"]).to_owned() + &piece(&delta.signature)});
+                    *opaque = json!({"signature": text(&opaque["signature"]).to_owned() + piece});
                 }
             }
             "content_block_start" => read_block(&content_block, index, draft),
             "message_start" => read_usage(&message["usage"], draft),
             "message_delta" => {
                 read_usage(&usage, draft);
-                draft.held = delta.stop_reason.unwrap_or_else(|| std::mem::take(&mut draft.held));
+                if let Some(reason) = delta["stop_reason"].as_str() {
+                    draft.held = reason.into();
+                }
             }
             "message_stop" => {
                 draft.finish = finish(&draft.held, draft.parts.is_empty())?;
@@ -122,26 +127,18 @@ impl Adapter for Anthropic {
     }
 }
 
+/// The fields are untyped, since an event of a kind that is not known yet may use their names for anything.
 #[derive(Default, serde::Deserialize)]
 #[serde(default)]
 struct Event<'a> {
     #[serde(rename = "type", borrow)]
     kind: std::borrow::Cow<'a, str>,
-    index: u64,
-    delta: Change,
+    index: Value,
+    delta: Value,
     content_block: Value,
     message: Value,
     usage: Value,
     error: Option<serde::de::IgnoredAny>,
-}
-
-#[derive(Default, serde::Deserialize)]
-struct Change {
-    text: Option<String>,
-    thinking: Option<String>,
-    signature: Option<String>,
-    partial_json: Option<String>,
-    stop_reason: Option<String>,
 }
 
 fn finish(reason: &str, empty: bool) -> Result<Option<Finish>, ModelError> {
@@ -181,9 +178,6 @@ fn turns<'a>(request: &Request<'a>) -> Vec<(&'static str, Vec<Json<'a>>)> {
                 push_turn(&mut turns, "user", user.images.iter().map(picture).chain(text).collect());
             }
             Message::Assistant(reply) => {
-                if turns.is_empty() {
-                    turns.push(("user", vec![words("(The conversation begins here.)")]));
-                }
                 push_turn(&mut turns, "assistant", reply.blocks.iter().filter_map(block).collect());
             }
             Message::Tool(result) => {

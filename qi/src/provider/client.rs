@@ -14,6 +14,9 @@ use crate::base::{Abort, runtime, text};
 use crate::config::{Secrets, settings};
 use crate::message::Assistant;
 
+#[cfg(test)]
+mod tests;
+
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
 pub struct Client {
@@ -37,8 +40,8 @@ impl Client {
     ) -> Result<Assistant, ModelError> {
         let limit = self.retry.limit();
         let mut attempt = 0;
+        let mut refused = self.refused.lock().get(&request.model.name()).cloned().unwrap_or_default();
         loop {
-            let refused = self.refused.lock().get(&request.model.name()).cloned().unwrap_or_default();
             let allowed = |part| !refused.contains(&part);
             let messages = history::prepare(request.messages, request.model, allowed(Fault::RejectedSignature));
             let request = Request {
@@ -48,10 +51,13 @@ impl Client {
                 ..request
             };
             let mut error = match self.attempt(&request, abort, observer) {
-                Ok(reply) => return Ok(reply),
-                Err(error) => error,
+                // Only a success without a part shows that the part was at fault.
+                Ok(reply) => {
+                    self.refused.lock().insert(request.model.name(), refused);
+                    return Ok(reply);
+                }
+                Err(error) => error.censored(&self.secrets),
             };
-            error.message = self.secrets.hide(&error.message).into_owned();
             let dropped = match error.fault {
                 Fault::RejectedThinking => request.thinking.map(|_| "the thinking parameter"),
                 Fault::RejectedSchema => request.schema.map(|_| "the output schema"),
@@ -60,7 +66,7 @@ impl Client {
             };
             let (delay, reason) = match (error.fault, dropped) {
                 (fault, Some(part)) => {
-                    self.refused.lock().entry(request.model.name()).or_default().push(fault);
+                    refused.push(fault);
                     (Duration::ZERO, format!("{error}; going on without {part}"))
                 }
                 (Fault::Passing(asked), _) if attempt < limit => {
@@ -108,12 +114,7 @@ impl Client {
         observer.response(response.status, &response.headers);
         if response.status >= 300 {
             let body = response.text().unwrap_or_default();
-            return Err(ModelError::from_response(
-                request.model,
-                response.status,
-                &response.headers,
-                &self.secrets.hide(&body),
-            ));
+            return Err(ModelError::from_response(request.model, response.status, &response.headers, &body));
         }
         let mut draft = Draft::new(request.model, observer);
         let failure = read_stream(adapter, || response.chunk(), &mut draft).err();
@@ -150,13 +151,17 @@ fn read_stream(
     draft: &mut Draft<'_>,
 ) -> Result<(), ModelError> {
     let mut parser = sse::Parser::default();
-    let decode = |data: &str, draft: &mut Draft<'_>| if draft.closed { Ok(()) } else { adapter.decode(data, draft) };
+    let mut is_stream = false;
+    let mut decode = |data: &str, draft: &mut Draft<'_>| {
+        is_stream = true;
+        if draft.closed { Ok(()) } else { adapter.decode(data, draft) }
+    };
     while !draft.closed {
         match next() {
             Ok(Some(bytes)) => parser.feed(&bytes, &mut |data| decode(data, draft))?,
             Ok(None) => {
                 let last = parser.finish(&mut |data| decode(data, draft));
-                return match last.and_then(|stray| decode_stray(adapter, stray.trim(), draft)) {
+                return match last.and_then(|stray| decode_stray(adapter, stray.trim(), is_stream, draft)) {
                     Err(_) if draft.finish.is_some() => Ok(()),
                     result => result,
                 };
@@ -170,16 +175,17 @@ fn read_stream(
     Ok(())
 }
 
-fn decode_stray(adapter: &dyn Adapter, stray: &str, draft: &mut Draft<'_>) -> Result<(), ModelError> {
+fn decode_stray(adapter: &dyn Adapter, stray: &str, is_stream: bool, draft: &mut Draft<'_>) -> Result<(), ModelError> {
     if stray.starts_with('{') {
         return adapter.decode(stray, draft);
     }
-    if stray.is_empty() || !draft.parts.is_empty() {
+    // A stream can be cut anywhere, even inside the name of its first field.
+    if is_stream || ["data", "event"].iter().any(|field| field.starts_with(stray)) {
         return Ok(());
     }
-    let (provider, start) = (&draft.model.provider, text::one_line(stray, 200));
+    let provider = &draft.model.provider;
     Err(ModelError::new(
         Fault::Fatal,
-        format!("{provider} did not answer with a model's stream; check `baseUrl` and `api`: {start}"),
+        format!("{provider} did not answer with a model's stream; check `baseUrl` and `api`: {stray}"),
     ))
 }

@@ -21,6 +21,7 @@ impl Adapter for Completions {
 
     fn body<'a>(&self, request: &Request<'a>) -> Json<'a> {
         let compat = &request.model.compat;
+        let caches = !request.cache_key.is_empty();
         let tools = request.tools.iter().map(|tool| {
             let function =
                 object!("name" => &tool.name, "description" => &tool.description, "parameters" => &tool.parameters);
@@ -35,8 +36,8 @@ impl Adapter for Completions {
             "tools" => Json::some(tools),
             "messages" => messages(request),
             compat.max_tokens_field.as_str() => request.max_tokens,
-            "prompt_cache_key" => compat.prompt_cache_key.then_some(request.cache_key),
-            "cache_control" => compat.cache_control.then(|| object!("type" => "ephemeral")),
+            "prompt_cache_key" => (caches && compat.prompt_cache_key).then_some(request.cache_key),
+            "cache_control" => (caches && compat.cache_control).then(|| object!("type" => "ephemeral")),
             "response_format" => request.schema.map(format),
         );
         if let Some(level) = request.thinking {

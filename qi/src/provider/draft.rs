@@ -99,7 +99,7 @@ impl<'a> Draft<'a> {
         let unfinished_call = self.parts.iter().any(|part| part.kind == Kind::Call && part.pending);
         let failure = failure.or_else(|| match self.finish {
             Some(Finish::Length)
-                if self.parts.is_empty() && self.usage.input >= self.model.context_window * 99 / 100 =>
+                if self.parts.is_empty() && self.usage.input >= self.model.context_window / 100 * 99 =>
             {
                 Some(ModelError::new(Fault::ContextFull, "the conversation fills the model's whole window"))
             }
@@ -151,7 +151,6 @@ fn parse_arguments(json: &str) -> Result<Args, String> {
 
 /// Parses one event. A broken one means that the reply has a hole, so the attempt fails.
 pub(super) fn parse<'a, T: serde::Deserialize<'a>>(data: &'a str) -> Result<T, ModelError> {
-    serde_json::from_str(data).map_err(|error| {
-        ModelError::passing(format!("the reply was cut or garbled ({error}): {}", text::one_line(data, 200)))
-    })
+    serde_json::from_str(data)
+        .map_err(|error| ModelError::passing(format!("the reply was cut or garbled ({error}): {data}")))
 }

@@ -7,7 +7,7 @@ use ureq::http::HeaderMap;
 
 use super::{items, text};
 use crate::base::text::one_line;
-use crate::config::Model;
+use crate::config::{Model, Secrets};
 use crate::message::Assistant;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -79,6 +79,8 @@ const SPENT_CODES: &[&str] = &[
 const THROTTLE_CODES: &[&str] =
     &["rate_limit_exceeded", "rate_limit_error", "slow_down", "1302", "1303", "1305", "1312"];
 const BAD_KEY_CODES: &[&str] = &["authentication_error", "permission_error", "invalid_api_key", "1004"];
+const SIGNATURE_WORDS: &[&str] =
+    &["invalid `signature`", "encrypted content", "without its required", "thought signature", "thought_signature"];
 const THINKING_WORDS: &[&str] = &["reasoning", "thinking", "effort"];
 const SCHEMA_WORDS: &[&str] =
     &["response_format", "json_schema", "text.format", "output_config.format", "response_json_schema", "mime type"];
@@ -94,6 +96,11 @@ impl ModelError {
 
     pub fn aborted() -> Self {
         Self::new(Fault::Aborted, "the request was aborted")
+    }
+
+    /// Makes the host's words fit to show. Keys are hidden first, or shortening could leave the start of one.
+    pub(super) fn censored(self, secrets: &Secrets) -> Self {
+        Self { message: one_line(&secrets.hide(&self.message), 2000), ..self }
     }
 
     /// From an HTTP error.
@@ -147,7 +154,7 @@ impl ModelError {
             Some(401 | 403) => Fault::BadKey,
             _ if has(BAD_KEY_CODES) || mentions(&["api_key_invalid"]) => Fault::BadKey,
             Some(408 | 409 | 500..) => Fault::Passing(delay),
-            Some(400 | 422) if mentions(&["invalid `signature`", "encrypted content"]) => Fault::RejectedSignature,
+            Some(400 | 422) if mentions(SIGNATURE_WORDS) => Fault::RejectedSignature,
             Some(400 | 422) if mentions(SCHEMA_WORDS) => Fault::RejectedSchema,
             Some(400 | 422) if mentions(THINKING_WORDS) => Fault::RejectedThinking,
             None if !has(&["invalid_request_error", "invalid_prompt", "not_found_error"]) => Fault::Passing(delay),
@@ -159,7 +166,7 @@ impl ModelError {
             Fault::BadKey => format!(" (check the key, or replace it with `qi auth login {provider}`)"),
             _ => String::new(),
         };
-        Self { status, ..Self::new(fault, format!("{provider} {what}: {}{advice}", one_line(&said, 2000))) }
+        Self { status, ..Self::new(fault, format!("{provider} {what}: {said}{advice}")) }
     }
 }
 
@@ -169,9 +176,11 @@ impl From<std::io::Error> for ModelError {
     }
 }
 
-/// Reads `1.5` or `1.5s`.
+/// Reads `1.5`, `1.5s` or `1500ms`.
 fn seconds(text: &str) -> Option<Duration> {
-    Duration::try_from_secs_f64(text.trim().trim_end_matches(['.', 's']).parse().ok()?).ok()
+    let text = text.trim().trim_end_matches('.');
+    let (number, per_second) = text.strip_suffix("ms").map_or((text.trim_end_matches('s'), 1), |number| (number, 1000));
+    Some(Duration::try_from_secs_f64(number.parse().ok()?).ok()? / per_second)
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::body::{Json, object, push_turn};
 use super::draft::{Kind, parse};
-use super::{Adapter, Draft, ModelError, Request, count, items, text};
+use super::{Adapter, Draft, Fault, ModelError, Request, count, items, text};
 use crate::config::{Model, Thinking, ThinkingMode};
 use crate::message::{Assistant, Block, Finish, Image, Message};
 
@@ -58,6 +58,9 @@ impl Adapter for Google {
     }
 
     fn decode(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), ModelError> {
+        if data == "[DONE]" {
+            return Ok(());
+        }
         let event: Event = parse(data)?;
         if event.error.is_some() {
             return Err(ModelError::from_event(draft.model, &parse(data)?));
@@ -81,7 +84,9 @@ impl Adapter for Google {
                 Some(Finish::Refused)
             }
             reason => {
-                return Err(ModelError::passing(format!("{} ended the reply with {reason}", draft.model.provider)));
+                let unsigned = reason == "MISSING_THOUGHT_SIGNATURE";
+                let fault = if unsigned { Fault::RejectedSignature } else { Fault::Passing(None) };
+                return Err(ModelError::new(fault, format!("{} ended the reply with {reason}", draft.model.provider)));
             }
         };
         Ok(())

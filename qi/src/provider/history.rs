@@ -4,6 +4,8 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use crate::base::stable_hash;
 use crate::config::Model;
 use crate::message::{Assistant, Block, Finish, Message, Origin, Outcome, ToolCall, ToolResult, User};
@@ -31,6 +33,10 @@ pub fn prepare(messages: &[Arc<Message>], model: &Model, keep_thinking: bool) ->
                 let results: Vec<_> = (stored.calls().zip(reply.calls()))
                     .map(|(stored, sent)| fit_result(following.clone(), &stored.id, sent, model))
                     .collect();
+                // Anthropic and Gemini want the user to speak first.
+                if output.is_empty() {
+                    output.push(Arc::new(Message::user("(The conversation begins here.)")));
+                }
                 output.push(fitted.map_or_else(|| message.clone(), |reply| Arc::new(Message::Assistant(reply))));
                 output.extend(results);
             }
@@ -59,7 +65,8 @@ fn fit_reply(reply: &Assistant, position: usize, target: &Origin, keep_thinking:
             id: if own { call.id.clone() } else { portable_id(&call.id, position) },
             name: if is_legal_name(&call.name) { call.name.clone() } else { "unknown_tool".into() },
             args: call.args.clone(),
-            ..ToolCall::default()
+            opaque: if keep_opaque { call.opaque.clone() } else { Value::Null },
+            invalid: None,
         })),
         _ => None,
     });
@@ -103,7 +110,8 @@ fn without_images(text: &str, count: usize) -> String {
 
 /// A model can make up a name that its own host then refuses to see again.
 fn is_legal_name(name: &str) -> bool {
-    (1..=64).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    let starts_well = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
+    starts_well && name.len() <= 64 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
 /// Nine letters and digits suit every host. The position keeps apart ids that the first host used twice.

@@ -86,7 +86,9 @@ impl Http {
     ) -> Result<Response<'a>, ModelError> {
         let fatal = |message: String| ModelError::new(Fault::Fatal, message);
         let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
-        let uri = uri.ok_or_else(|| fatal(format!("`{url}` is not an http:// or https:// URL; check `baseUrl`")))?;
+        // A query may hold a key.
+        let shown = url.split('?').next().unwrap_or_default();
+        let uri = uri.ok_or_else(|| fatal(format!("`{shown}` is not an http:// or https:// URL; check `baseUrl`")))?;
         let host = uri.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();
         let origin = format!("{}://{host}", uri.scheme_str().unwrap_or_default());
         let known = self.agents.lock().get(&origin).cloned();

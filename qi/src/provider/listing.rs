@@ -7,7 +7,8 @@ use super::client::{join, signed};
 use super::http::Http;
 use super::{Access, ModelError, adapter, anthropic, count, items, text};
 use crate::base::Abort;
-use crate::config::{Api, Model};
+use crate::config::credentials::is_secret_header;
+use crate::config::{Api, Model, Secrets};
 
 const PAGE_LIMIT: usize = 50;
 
@@ -26,7 +27,9 @@ pub fn list(http: &Http, host: &Model, access: &Access, abort: &Abort) -> Result
         let mut response = http.send(&url, &headers, None, abort)?;
         let body = response.text()?;
         if response.status >= 300 {
-            bail!(ModelError::from_response(host, response.status, &response.headers, &body));
+            let secrets = Secrets::default();
+            headers.iter().filter(|(name, _)| is_secret_header(name)).for_each(|(_, value)| secrets.learn(value));
+            bail!(ModelError::from_response(host, response.status, &response.headers, &body).censored(&secrets));
         }
         let page: Value = serde_json::from_str(&body).context("the list of models is not JSON")?;
         models.extend(items(page.get("data").or(page.get("models")).unwrap_or(&page)).iter().filter_map(entry));
@@ -76,6 +79,11 @@ fn entry(model: &Value) -> Option<Value> {
     };
     if let (Some(input), Some(output)) = (per_million("prompt"), per_million("completion")) {
         entry["cost"] = json!({"input": input, "output": output});
+        for (key, name) in [("cacheRead", "input_cache_read"), ("cacheWrite", "input_cache_write")] {
+            if let Some(price) = per_million(name) {
+                entry["cost"][key] = price.into();
+            }
+        }
     }
     Some(entry)
 }

@@ -58,7 +58,7 @@ impl Adapter for Responses {
             "max_output_tokens" => request.max_tokens.max(16),
             "include" => request.thinking.map(|_| json!(["reasoning.encrypted_content"])),
             "reasoning" => reasoning,
-            "prompt_cache_key" => request.model.compat.prompt_cache_key.then_some(request.cache_key),
+            "prompt_cache_key" => Some(request.cache_key).filter(|key| request.model.compat.prompt_cache_key && !key.is_empty()),
             "text" => request.schema.map(|schema| object!("format" => format(schema))),
         )
     }
