@@ -14,6 +14,9 @@ pub fn run(config: &Config, command: &AuthCommand) -> Result<u8> {
     match command {
         AuthCommand::Login { provider } => login(config, provider)?,
         AuthCommand::Logout { provider } => {
+            let known =
+                config.catalog.provider(provider).ok().filter(|_| config.credentials.stored(provider).is_none());
+            let provider = known.map_or(provider, |known| &known.name);
             let removed = credentials::save(&config.paths, provider, None)?;
             complain(if removed {
                 format!("Removed the key of {provider}.")

@@ -1,5 +1,6 @@
 //! `qi init`: writing models.json and the default model, without touching what the user wrote.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,9 +11,9 @@ use super::args::InitArgs;
 use super::terminal::{self, columns};
 use crate::base::files::Access as FileAccess;
 use crate::base::{Abort, text};
-use crate::config::catalog::{LLAMA, PRESETS};
+use crate::config::catalog::{self, LLAMA, PRESETS};
 use crate::config::document::{self, Draft};
-use crate::config::{Api, Config, Provider, Scope, Secrets, credentials};
+use crate::config::{Api, Config, Provider, Scope, credentials};
 use crate::event::{Halt, Stop};
 use crate::frontend::output::{complain, print};
 use crate::provider::http::Http;
@@ -84,8 +85,13 @@ fn interview(config: &Config, mut args: InitArgs) -> Result<InitArgs> {
     if args.model.is_none() {
         let mut ids: Vec<_> = provider.models.iter().map(|model| model.id.clone()).collect();
         if ids.is_empty() {
-            let access =
-                Access { base_url: provider.template.base_url.clone(), key: args.api_key.clone(), headers: Vec::new() };
+            let named = args.api_key_env.as_deref().and_then(|variable| config.env.get(variable));
+            let key = args.api_key.as_deref().or(named);
+            let base_url = args.base_url.clone().unwrap_or_else(|| provider.template.base_url.clone());
+            // A provider that is new has only what was just typed.
+            let known = Access::resolve(config, &provider.template, key, &Abort::new());
+            let typed = || Access { key: key.map(str::to_owned), ..Access::default() };
+            let access = Access { base_url, ..known.unwrap_or_else(|_| typed()) };
             let served = served_models(config, &provider, &access)
                 .inspect_err(|error| complain(format_args!("Cannot list its models: {error}")));
             ids.extend(served.iter().flatten().filter_map(|model| model["id"].as_str().map(str::to_owned)));
@@ -96,18 +102,34 @@ fn interview(config: &Config, mut args: InitArgs) -> Result<InitArgs> {
     Ok(InitArgs { provider: Some(provider.name), ..args })
 }
 
+/// What this file says of a provider, in canonical spelling.
+fn definition(draft: &Draft, name: &str) -> Value {
+    let mut file = draft.value();
+    document::normalize(&mut file, &json!({"providers": {}}), &mut Vec::new());
+    let mut own = file["providers"].get(name).filter(|own| own.is_object()).cloned().unwrap_or(json!({}));
+    catalog::normalize(&mut own, &mut Vec::new());
+    own
+}
+
+/// A list in this file replaces the inherited one, so a new list starts with the models known so far.
+fn inherit_models(draft: &Draft, provider: &Provider) {
+    if definition(draft, &provider.name)["models"].is_null() {
+        add_models(draft, &provider.name, &provider.entries);
+    }
+}
+
 /// Adds the models whose ids are new to the provider in this file. Returns how many.
 fn add_models(draft: &Draft, name: &str, models: &[Value]) -> usize {
-    let listed = draft.value()["providers"][name]["models"].as_array().cloned().unwrap_or_default();
-    let new =
-        models.iter().filter(|model| !listed.iter().any(|known| known["id"] == model["id"] || *known == model["id"]));
+    let id = |model: &Value| model.get("id").unwrap_or(model).to_string();
+    let mut ids: HashSet<_> = definition(draft, name)["models"].as_array().into_iter().flatten().map(id).collect();
+    let new = models.iter().filter(|model| ids.insert(id(model)));
     new.inspect(|model| draft.push(&["providers", name, "models"], model)).count()
 }
 
 /// Fills in what a preset knows and the file does not yet say.
 fn write_preset(draft: &Draft, name: &str) {
     let Some(preset) = PRESETS.get(name) else { return };
-    let own = draft.value()["providers"][name].take();
+    let own = definition(draft, name);
     if own["baseUrl"].is_string() && own["baseUrl"] != preset["baseUrl"] {
         return;
     }
@@ -122,6 +144,8 @@ fn write_preset(draft: &Draft, name: &str) {
 
 fn apply(config: &Config, scope: Scope, args: &InitArgs, make_default: bool) -> Result<()> {
     let name = args.provider.as_deref().context("-y needs --provider")?;
+    let inherited = config.catalog.provider(name).ok();
+    let name = inherited.map_or(name, |known| &known.name);
     let key = args.api_key.as_deref().map(credentials::check_key).transpose().context("--api-key cannot be used")?;
     let path = config.paths.writable(scope, "models.json")?;
     let model = document::edit(&path, FileAccess::Keep, |draft| {
@@ -133,7 +157,11 @@ fn apply(config: &Config, scope: Scope, args: &InitArgs, make_default: bool) -> 
         fields.into_iter().for_each(|(field, value)| {
             value.into_iter().for_each(|value| draft.set(&["providers", name, field], &value.into()))
         });
-        write_preset(draft, name);
+        match inherited.filter(|known| known.file.as_ref().is_some_and(|file| *file != path)) {
+            Some(known) if args.model.is_some() => inherit_models(draft, known),
+            Some(_) => {}
+            None => write_preset(draft, name),
+        }
         if let Some(id) = &args.model {
             add_models(draft, name, &[json!({"id": id})]);
             let reasoning = (args.reasoning || args.no_reasoning).then(|| json!(args.reasoning));
@@ -146,17 +174,16 @@ fn apply(config: &Config, scope: Scope, args: &InitArgs, make_default: bool) -> 
                 draft.set_in_item(&["providers", name, "models"], id, field, &value);
             }
         }
-        let provider = Provider::new(name, draft.value()["providers"][name].take(), &mut Vec::new()).ok();
-        let inherited = config.catalog.provider(name).ok();
-        let url =
-            provider.iter().chain(inherited).map(|provider| &provider.template.base_url).find(|url| !url.is_empty());
+        let provider = Provider::new(name, definition(draft, name), &mut Vec::new())?;
+        let layers = || std::iter::once(&provider).chain(inherited);
+        let url = layers().map(|provider| &provider.template.base_url).find(|url| !url.is_empty());
         let hint = text::did_you_mean(name, PRESETS.keys().map(String::as_str));
         ensure!(name == LLAMA || url.is_some(), "`{name}` is not a preset, so it needs --base-url.{hint}");
         ensure!(
             url.is_none_or(|url| url.starts_with("http://") || url.starts_with("https://")),
             "the base URL must start with http:// or https://"
         );
-        let first = || provider.iter().chain(inherited).find_map(|provider| Some(provider.models.first()?.id.clone()));
+        let first = || layers().find_map(|provider| Some(provider.models.first()?.id.clone()));
         args.model.clone().or_else(first).with_context(|| format!("`{name}` lists no models; give --model"))
     })?;
     if key.is_some() {
@@ -180,15 +207,12 @@ fn apply(config: &Config, scope: Scope, args: &InitArgs, make_default: bool) -> 
 }
 
 fn served_models(config: &Config, provider: &Provider, access: &Access) -> Result<Vec<Value>> {
-    let secrets = Secrets::default();
-    access.key.iter().for_each(|key| secrets.learn(key));
-    let listed = listing::list(&Http::new(Arc::new(Network::new(config))), &provider.template, access, &Abort::new());
-    listed.map_err(|error| anyhow!("{}", secrets.hide(&format!("{error:#}"))))
+    listing::list(&Http::new(Arc::new(Network::new(config))), &provider.template, access, &Abort::new())
 }
 
 fn refresh(config: &Config, args: &InitArgs) -> Result<()> {
     let has_key = |provider: &&Provider| match config.credentials.source(provider) {
-        credentials::Source::NotNeeded => provider.file.is_some(),
+        credentials::Source::NotNeeded => provider.file.is_some() && !provider.template.base_url.is_empty(),
         source => source.is_usable(),
     };
     let providers = match args.refresh_all {
@@ -218,8 +242,7 @@ fn refresh_one(config: &Config, provider: &Provider, path: &Path) -> Result<()> 
     let name = &provider.name;
     let served = served_models(config, provider, &Access::resolve(config, &provider.template, None, &Abort::new())?)?;
     let added = document::edit(path, FileAccess::Keep, |draft| {
-        // A list in this file replaces the inherited one, so the models known so far go in first.
-        add_models(draft, name, &provider.models.iter().map(|model| json!({"id": model.id})).collect::<Vec<_>>());
+        inherit_models(draft, provider);
         Ok(add_models(draft, name, &served))
     })?;
     complain(format_args!("{name}: added {} to {}.", text::count(added, "model"), path.display()));

@@ -29,6 +29,8 @@ pub struct Provider {
     /// The variable that holds this provider's key by convention.
     pub key_variable: Option<String>,
     pub models: Vec<Arc<Model>>,
+    /// The list of models as a file wrote it, or the preset's ids.
+    pub entries: Vec<Value>,
     /// What a model that is not listed looks like.
     pub template: Model,
     /// The last file that mentions it; `None` for a preset or an extension's provider.
@@ -61,6 +63,10 @@ impl Provider {
             let mut model: Model = document::typed(json)?;
             model.base_url = model.base_url.trim().trim_end_matches('/').to_owned();
             model.thinking_levels.sort();
+            ensure!(
+                model.context_window > 0 && model.max_tokens > 0,
+                "`contextWindow` and `maxTokens` must be above 0"
+            );
             Ok(Model { provider: name.to_owned(), ..model })
         };
         let mut template = build(&shared)?;
@@ -77,7 +83,7 @@ impl Provider {
             known.iter().map(|m| m["id"].clone()).collect()
         };
         let mut models = Vec::new();
-        for mut entry in listed {
+        for mut entry in listed.iter().cloned() {
             if entry.is_string() {
                 entry = json!({"id": entry});
             } else {
@@ -93,7 +99,15 @@ impl Provider {
             models.push(Arc::new(build(&json).with_context(|| format!("model `{id}`"))?));
         }
         let key_variable = preset["env"].as_str().map(str::to_owned);
-        Ok(Self { name: name.to_owned(), api_key: definition.api_key, key_variable, models, template, file: None })
+        Ok(Self {
+            name: name.to_owned(),
+            api_key: definition.api_key,
+            key_variable,
+            models,
+            entries: listed,
+            template,
+            file: None,
+        })
     }
 
     /// The listed model of this id, or one with the provider's defaults.
@@ -145,6 +159,9 @@ impl Catalog {
     }
 
     pub(super) fn load(paths: &Paths, env: &Environment, trusted: bool, warnings: &mut Vec<String>) -> Result<Self> {
+        if let Some(name) = env.get("QI_AGENT_CONFIG") {
+            ensure!(paths.expand(name, &paths.cwd).exists(), "QI_AGENT_CONFIG names {name}, which does not exist");
+        }
         let mut defined: IndexMap<String, (Value, PathBuf)> = IndexMap::new();
         for path in Self::files(paths, env, trusted) {
             let mut json = document::read(&path)?;

@@ -88,9 +88,7 @@ impl Credentials {
             },
             None if provider.name == LLAMA || provider.name == "ollama" => Source::NotNeeded,
             // A local server, or a gateway that takes its key in a header of its own.
-            None if is_loopback(&provider.template.base_url) || !provider.template.headers.is_empty() => {
-                Source::NotNeeded
-            }
+            None if is_loopback(&provider.template.base_url) || signs_in_by_header(provider) => Source::NotNeeded,
             None => Source::Missing(provider.key_variable.clone()),
         }
     }
@@ -134,6 +132,11 @@ impl Credentials {
     }
 }
 
+/// A vendor is known to want a key, so there a header such as `HTTP-Referer` does not stand in for one.
+fn signs_in_by_header(provider: &Provider) -> bool {
+    provider.template.headers.keys().any(|name| provider.key_variable.is_none() || is_secret_header(name))
+}
+
 /// Trims a key, and refuses what cannot be one.
 pub fn check_key(key: &str) -> Result<String> {
     let key = key.trim();
@@ -166,7 +169,7 @@ pub fn is_loopback(url: &str) -> bool {
     let address = host.parse::<std::net::IpAddr>();
     host == "localhost"
         || host.ends_with(".localhost")
-        || address.is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
+        || address.is_ok_and(|ip| ip.to_canonical().is_loopback() || ip.is_unspecified())
 }
 
 /// Stores a key in auth.json, or with `None` removes it. Returns whether one was there.
@@ -174,6 +177,7 @@ pub fn save(paths: &Paths, provider: &str, key: Option<&str>) -> Result<bool> {
     files::create_private_dir(&paths.agent).with_context(|| format!("cannot create {}", paths.agent.display()))?;
     let key = key.map(check_key).transpose().context("the key was not saved")?;
     document::edit(&paths.auth_file(), Access::OwnerOnly, |draft| {
+        let draft = draft.literal();
         let existed = draft.value().get(provider).is_some();
         match key {
             Some(key) => draft.set(&[provider], &json!({"type": "api_key", "key": key})),

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 use jsonc_parser::ParseOptions;
-use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use jsonc_parser::cst::{CstArray, CstInputValue, CstObject, CstObjectProp, CstRootNode};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -100,9 +100,13 @@ pub fn normalize(value: &mut Value, shape: &Value, slips: &mut Vec<String>) {
     }
 }
 
+/// Objects whose keys are names that the user chose, so that `my-proxy` and `myproxy` are two things.
+const NAME_TABLES: &[&str] = &["providers", "modelThinkingLevels"];
+
 /// A file that is open for changes.
 pub struct Draft {
     root: CstObject,
+    literal: bool,
 }
 
 impl Draft {
@@ -111,47 +115,64 @@ impl Draft {
         self.root.to_serde_value().unwrap_or_default()
     }
 
-    fn property(object: &CstObject, key: &str) -> Option<jsonc_parser::cst::CstObjectProp> {
+    /// The same file, for one whose own keys are names.
+    pub fn literal(&self) -> Self {
+        Self { root: self.root.clone(), literal: true }
+    }
+
+    /// The property of `object` that the last of `keys` means.
+    fn property(&self, object: &CstObject, keys: &[&str]) -> Option<CstObjectProp> {
+        let (&key, parents) = keys.split_last()?;
+        let is_name = self.literal || parents.last().is_some_and(|parent| NAME_TABLES.contains(parent));
         // The last one wins when the file is read, so that is the one to change.
         let named = |exact: bool| {
             let matches = |name: String| if exact { name == key } else { same_key(&name, key) };
             object.properties().into_iter().rfind(|property| property.decoded_name().is_some_and(matches))
         };
         // Only qi's own camelCase keys are matched loosely; paths and provider names are taken to the letter.
-        named(true).or_else(|| key.bytes().all(|byte| byte.is_ascii_alphabetic()).then(|| named(false))?)
+        named(true)
+            .or_else(|| (!is_name && key.bytes().all(|byte| byte.is_ascii_alphabetic())).then(|| named(false))?)
     }
 
     fn parent(&self, keys: &[&str]) -> CstObject {
-        keys.iter().fold(self.root.clone(), |object, key| match Self::property(&object, key) {
+        (0..keys.len()).fold(self.root.clone(), |object, at| match self.property(&object, &keys[..=at]) {
             Some(property) => property.object_value_or_set(),
-            None => object.object_value_or_set(key),
+            None => object.object_value_or_set(keys[at]),
         })
     }
 
     pub fn set(&self, keys: &[&str], value: &Value) {
         let Some((key, parents)) = keys.split_last() else { return };
         let object = self.parent(parents);
-        match Self::property(&object, key) {
+        match self.property(&object, keys) {
             Some(property) => property.set_value(input(value)),
             None => drop(object.append(key, input(value))),
         }
     }
 
+    /// The list at `keys`, made if need be. A lone string there is read as a list of one, so it becomes that.
+    fn list(&self, keys: &[&str]) -> Option<CstArray> {
+        let (key, parents) = keys.split_last()?;
+        let object = self.parent(parents);
+        let Some(property) = self.property(&object, keys) else { return Some(object.array_value_or_set(key)) };
+        if let Some(word @ Value::String(_)) = property.value().and_then(|value| value.to_serde_value()) {
+            property.set_value(input(&vec![word].into()));
+        }
+        Some(property.array_value_or_set())
+    }
+
     /// Adds to a list, leaving its other items and their comments alone.
     pub fn push(&self, keys: &[&str], value: &Value) {
-        let Some((key, parents)) = keys.split_last() else { return };
-        let object = self.parent(parents);
-        let list = Self::property(&object, key).map(|property| property.array_value_or_set());
-        list.unwrap_or_else(|| object.array_value_or_set(key)).append(input(value));
+        if let Some(list) = self.list(keys) {
+            list.append(input(value));
+        }
     }
 
     /// Sets a field of the list item that has this `id`.
     pub fn set_in_item(&self, list: &[&str], id: &str, field: &str, value: &Value) {
-        let Some((key, parents)) = list.split_last() else { return };
-        let items = Self::property(&self.parent(parents), key).and_then(|property| property.array_value());
-        for item in items.map(|items| items.elements()).unwrap_or_default() {
+        for item in self.list(list).map(|items| items.elements()).unwrap_or_default() {
             match (item.as_object(), item.as_string_lit(), item.to_serde_value().unwrap_or_default()) {
-                (Some(root), _, json) if json["id"] == id => Self { root }.set(&[field], value),
+                (Some(root), _, json) if json["id"] == id => Self { root, literal: false }.set(&[field], value),
                 (_, Some(word), json) if json == id => {
                     drop(word.replace_with(input(&serde_json::json!({"id": id, field: value}))))
                 }
@@ -162,10 +183,9 @@ impl Draft {
 
     /// Returns whether the key was there.
     pub fn remove(&self, keys: &[&str]) -> bool {
-        let Some((key, parents)) = keys.split_last() else { return false };
-        let object =
-            parents.iter().try_fold(self.root.clone(), |object, key| Self::property(&object, key)?.object_value());
-        object.and_then(|object| Self::property(&object, key)).map(|property| property.remove()).is_some()
+        let object = (1..keys.len())
+            .try_fold(self.root.clone(), |object, end| self.property(&object, &keys[..end])?.object_value());
+        object.and_then(|object| self.property(&object, keys)).map(|property| property.remove()).is_some()
     }
 }
 
@@ -188,7 +208,7 @@ pub fn edit<T>(path: &Path, access: Access, change: impl FnOnce(&Draft) -> Resul
     let before = source(path)?;
     object(&before, path)?;
     let tree = CstRootNode::parse(&before, &syntax())?;
-    let draft = Draft { root: tree.object_value_or_set() };
+    let draft = Draft { root: tree.object_value_or_set(), literal: false };
     let unchanged = tree.to_string();
     let result = change(&draft)?;
     let mut after = tree.to_string();
