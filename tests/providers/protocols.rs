@@ -13,7 +13,7 @@ fn errand(world: &World) {
 }
 
 /// Gemini numbers no calls, so qi makes up their ids.
-fn redact(world: &World, text: &str) -> String {
+pub fn redact(world: &World, text: &str) -> String {
     regex::Regex::new(r#""[0-9a-f]{9}""#).unwrap().replace_all(&world.redact(text), r#""[call]""#).into_owned()
 }
 

@@ -1,0 +1,173 @@
+//! Streams that are spelled oddly, cut, or stopped early.
+
+use serde_json::{Value, json};
+
+use super::{ANTHROPIC, COMPLETIONS, GOOGLE, RESPONSES};
+use crate::support::{Reply, World, assert_contains};
+
+/// The shortest stream that says `Hi`.
+fn greeting(api: &str) -> Vec<Value> {
+    let events = match api {
+        COMPLETIONS => json!([{"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}]}]),
+        RESPONSES => json!([
+            {"type": "response.output_text.delta", "output_index": 0, "delta": "Hi"},
+            {"type": "response.completed", "response": {}},
+        ]),
+        ANTHROPIC => json!([
+            {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "Hi"}},
+            {"type": "message_delta", "delta": {"stop_reason": "end_turn"}},
+            {"type": "message_stop"},
+        ]),
+        _ => json!([{"candidates": [{"content": {"parts": [{"text": "Hi"}]}, "finishReason": "STOP"}]}]),
+    };
+    serde_json::from_value(events).unwrap()
+}
+
+fn touch(name: &str) -> Reply {
+    Reply::call("write", json!({"path": name, "content": "x"}))
+}
+
+#[test]
+fn data_needs_no_space_after_its_colon() {
+    for api in World::APIS {
+        let world = World::speaking(api);
+        let stream: String = greeting(api).iter().map(|event| format!("data:{event}\n\n")).collect();
+        world.provider.play([Reply::raw(200, stream + "data:[DONE]\n\n")]);
+        let run = world.run(&["-p", "hi"]).ok();
+        assert_eq!((run.stdout.as_str(), run.stderr.as_str()), ("Hi\n", ""), "{api}");
+    }
+}
+
+#[test]
+fn unknown_events_and_blocks_are_ignored() {
+    let unknown = [
+        json!({"type": "novelty", "index": "first", "delta": "text", "usage": null}),
+        json!({"type": "content_block_start", "index": 7, "content_block": {"type": "server_tool_use"}}),
+        json!({"type": "content_block_delta", "index": 7, "delta": {"partial_json": "{}"}}),
+    ];
+    for api in World::APIS {
+        let world = World::speaking(api);
+        world.provider.play([Reply::events(unknown.iter().cloned().chain(greeting(api)))]);
+        assert_eq!(world.run(&["-p", "hi"]).ok().stdout, "Hi\n", "{api}");
+    }
+}
+
+#[test]
+fn a_cut_reply_is_tried_again_and_its_call_never_runs() {
+    for api in World::APIS {
+        let world = World::speaking(api);
+        world.provider.play([Reply { cut: true, text: vec!["Half".into()], ..touch("half") }, Reply::say("Whole.")]);
+        let run = world.run(&["--mode", "json", "hi"]).ok();
+        let kinds: Vec<_> = run.events().iter().map(|event| event["kind"].clone()).collect();
+        assert_eq!(
+            kinds,
+            ["agent_start", "text_delta", "retry", "text_delta", "assistant_message", "text", "agent_end"]
+        );
+        assert_eq!(world.provider.request(0).body, world.provider.request(1).body);
+        assert!(!world.work.join("half").exists() && !json!(world.session()).to_string().contains("Half"), "{api}");
+    }
+}
+
+#[test]
+fn the_run_fails_visibly_when_every_try_is_cut() {
+    for api in World::APIS {
+        let world = World::speaking(api);
+        world.provider.answer_with(|_| Some(Reply { cut: true, text: vec!["Half".into()], ..touch("half") }));
+        let run = world.run(&["-p", "hi"]).exits(75);
+        assert_contains(run.stderr.lines().last().unwrap(), "cut");
+        assert_eq!((run.stdout.as_str(), world.provider.requests().len()), ("", 5), "{api}");
+        assert!(!world.work.join("half").exists());
+    }
+}
+
+#[test]
+fn a_body_that_ends_cleanly_without_the_end_marker_is_cut_too() {
+    for api in World::APIS {
+        let world = World::speaking(api);
+        let mut events = greeting(api);
+        events.pop();
+        world.provider.play([Reply::events(events), Reply::say("Whole.")]);
+        assert_eq!(world.run(&["-p", "hi"]).ok().stdout, "Whole.\n", "{api}");
+    }
+}
+
+#[test]
+fn a_reply_cut_by_the_token_limit_or_a_filter_is_not_passed_off_as_complete() {
+    for api in World::APIS {
+        for (finish, stop) in [("length", "length"), ("content_filter", "refused")] {
+            let world = World::speaking(api);
+            world.provider.play([Reply { finish: Some(finish.into()), ..Reply::say("The answer is") }]);
+            let run = world.run(&["--mode", "json", "hi"]).exits(1);
+            assert_eq!(run.events_of("agent_end")[0]["data"]["stop_reason"], stop, "{api}");
+            assert!(run.events_of("text").is_empty() && !run.stderr.is_empty());
+        }
+    }
+}
+
+#[test]
+fn a_call_in_a_reply_cut_by_the_token_limit_does_not_run() {
+    for api in World::APIS {
+        let world = World::speaking(api);
+        world.provider.play([
+            Reply { finish: Some("length".into()), ..touch("cut") },
+            touch("whole"),
+            Reply::say("ok"),
+        ]);
+        world.run(&["-p", "hi"]).ok();
+        assert_eq!(["cut", "whole"].map(|name| world.work.join(name).exists()), [false, true], "{api}");
+    }
+}
+
+#[test]
+fn an_error_inside_a_stream_is_tried_again_if_it_may_pass() {
+    let bare = format!("{:#}", json!({"error": {"code": 503, "message": "Busy", "status": "UNAVAILABLE"}}));
+    let event = |event| Reply::events([event]);
+    let cases = [
+        (COMPLETIONS, event(json!({"error": {"code": 502, "message": "Busy"}})), true),
+        (COMPLETIONS, event(json!({"x_groq": {"error": "Busy"}})), true),
+        (COMPLETIONS, event(json!({"choices": [{"finish_reason": "insufficient_system_resource"}]})), true),
+        (COMPLETIONS, event(json!({"error": {"code": 402, "message": "Pay"}})), false),
+        (COMPLETIONS, Reply::raw(200, json!({"base_resp": {"status_code": 1008, "status_msg": "Pay"}})), false),
+        (RESPONSES, event(json!({"type": "response.failed", "response": {"error": {"code": "server_error"}}})), true),
+        (RESPONSES, event(json!({"type": "error", "code": "insufficient_quota", "message": "Pay"})), false),
+        (ANTHROPIC, event(json!({"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}})), true),
+        (
+            ANTHROPIC,
+            event(json!({"type": "error", "error": {"type": "invalid_request_error", "message": "Pay"}})),
+            false,
+        ),
+        (GOOGLE, Reply::raw(200, bare), true),
+        (GOOGLE, event(json!({"candidates": [{"finishReason": "MALFORMED_RESPONSE"}]})), true),
+    ];
+    for (api, failure, passes) in cases {
+        let world = World::speaking(api);
+        world.provider.play([failure, Reply::say("ok")]);
+        let run = world.run(&["-p", "hi"]).exits(if passes { 0 } else { 1 });
+        assert_contains(&run.stderr, if passes { "trying again" } else { "Pay" });
+    }
+}
+
+#[test]
+fn a_web_page_in_place_of_a_stream_points_at_the_base_url() {
+    let world = World::new();
+    world.provider.play([Reply::raw(200, "<html>Sign in</html>")]);
+    assert_contains(&world.run(&["-p", "hi"]).exits(1).stderr, "check `baseUrl`");
+}
+
+#[test]
+fn calls_are_told_apart_without_an_index_or_an_id() {
+    let call = |path: &str| json!({"name": "write", "arguments": json!({"path": path, "content": "x"}).to_string()});
+    let cases = [
+        json!([{"id": "a", "function": call("a")}, {"id": "b", "function": call("b")}]),
+        json!([{"index": 0, "id": "a", "function": call("a")}, {"index": 0, "id": "b", "function": call("b")}]),
+        json!([{"index": 0, "function": call("a")}, {"index": 1, "function": call("b")}]),
+        json!([{"index": 0, "id": "a", "function": call("a")}, {"index": 1, "id": "a", "function": call("b")}]),
+    ];
+    for calls in cases {
+        let world = World::new();
+        let chunk = json!({"choices": [{"delta": {"tool_calls": calls}, "finish_reason": "stop"}]});
+        world.provider.play([Reply::events([chunk]), Reply::say("ok")]);
+        world.run(&["-p", "hi"]).ok();
+        assert_eq!(world.read("a") + &world.read("b"), "xx");
+    }
+}
