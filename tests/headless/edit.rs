@@ -58,6 +58,14 @@ fn several_edits_apply_in_order_or_not_at_all() {
     refuses("one two", json!({"edits": [change("one", "1"), change("six", "6")]}), "edit 2 of 2: old_text was not");
 }
 
+/// Seen from a small model, which filled in every field of the schema.
+#[test]
+fn an_edit_given_in_both_forms_is_made_once() {
+    edits("a", json!({"old_text": "a", "new_text": "a b", "edits": [change("a", "a b")]}), "a b");
+    edits("a", json!({"old_text": "", "new_text": "", "edits": [change("a", "b")]}), "b");
+    edits("a c", json!({"old_text": "a", "new_text": "b", "edits": [change("c", "d")]}), "b d");
+}
+
 #[test]
 fn an_unclear_edit_is_refused_with_what_the_model_needs() {
     refuses("x\ny\nx\n", change("x", "z"), "matches 2 places (lines 1, 3)");

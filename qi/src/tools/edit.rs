@@ -46,9 +46,10 @@ impl Edit {
 /// The change, and how many places it touches.
 fn plan(args: &Args, workspace: &Workspace) -> Result<(Change, usize)> {
     let Input { path, single, mut edits } = args::parse(args)?;
-    // Some models fill every field of a schema, so empty texts beside `edits` mean nothing.
+    // Some models fill every field of a schema, so texts beside `edits` mean nothing if they are empty or a copy.
+    let is_copy = edits.iter().any(|edit| (&edit.old_text, &edit.new_text) == (&single.old_text, &single.new_text));
     let is_given = |text: &Option<String>| text.as_ref().is_some_and(|text| !text.is_empty());
-    if edits.is_empty() || is_given(&single.old_text) || is_given(&single.new_text) {
+    if edits.is_empty() || (!is_copy && (is_given(&single.old_text) || is_given(&single.new_text))) {
         edits.insert(0, single);
     }
     let real = workspace.resolve(&path, Intent::Write)?;
