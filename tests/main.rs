@@ -4,6 +4,8 @@
 
 mod headless;
 mod providers;
+mod pty;
+mod repl;
 mod scenarios;
 mod sessions;
 mod support;

@@ -8,7 +8,9 @@ use super::{Hook, Run};
 use crate::agent::Host;
 use crate::config::{Model, Thinking};
 use crate::event::{Event, Halt, Retry, Stop};
-use crate::message::{Assistant, Block, Message, Outcome, ToolCall, ToolResult, ToolSpec, User, estimate_tokens};
+use crate::message::{
+    Assistant, Block, Finish, Message, Outcome, ToolCall, ToolResult, ToolSpec, Usage, User, estimate_tokens,
+};
 use crate::provider::{Access, Delta, Fault, Headers, ModelError, Observer, Request};
 
 /// How many times one request may be answered with "too long" and compacted harder.
@@ -132,7 +134,7 @@ impl Run {
         };
         let reply =
             self.client.complete(request, self.abort(), &mut Watcher { run: self, shown, so_far: String::new() });
-        let reply = reply.map_err(|mut error| {
+        let mut reply = reply.map_err(|mut error| {
             // A host may serve models that no list has, so a slip in the name shows only now.
             let listed = setup.config.catalog.provider(&model.provider).map_or(&[][..], |provider| &provider.models);
             if matches!(error.status, Some(400 | 404)) && listed.iter().all(|known| known.id != model.id) {
@@ -141,8 +143,15 @@ impl Run {
             }
             error
         });
-        let counted = reply.as_ref().map_or_else(|error| error.partial.as_deref(), Some);
-        counted.into_iter().for_each(|reply| self.spend(reply.usage));
+
+        if let Some(reply) = reply.as_mut().map_or_else(|error| error.partial.as_deref_mut(), Some) {
+            // A stream that is broken off is charged but never counted, so its cost can only be estimated.
+            if reply.usage.total() == 0 && matches!(reply.finish, Finish::Aborted | Finish::Error) {
+                let output = estimate_tokens(reply.text().len() + reply.thinking().len());
+                reply.usage.cost = model.price(&Usage { input: ask.tokens, output, ..Usage::default() });
+            }
+            self.spend(reply.usage);
+        }
         reply
     }
 

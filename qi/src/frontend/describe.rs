@@ -22,7 +22,12 @@ pub fn outcome(result: &ToolResult) -> String {
             let lines = |mark| diff.lines().skip(2).filter(|line| line.starts_with(mark)).count();
             format!("+{} -{}", lines('+'), lines('-'))
         }
-        _ => text::count(outcome.text.lines().count(), "line"),
+        _ => match outcome.text.lines().count() {
+            0 => "no output".into(),
+            // One line may be a finding or the lack of one, such as "No matches."
+            1 if outcome.exit_code.is_none() => text::one_line(&outcome.text, 30),
+            lines => text::count(lines, "line"),
+        },
     };
     match result.duration_ms {
         ..1000 => gist,

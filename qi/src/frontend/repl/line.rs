@@ -8,9 +8,7 @@ use parking_lot::Mutex;
 use rustyline::completion::Pair;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
-use rustyline::{
-    Cmd, ConditionalEventHandler, Context, EventContext, EventHandler, KeyCode, KeyEvent, Modifiers, Movement,
-};
+use rustyline::{Cmd, ConditionalEventHandler, Context, EventContext, EventHandler, KeyCode, KeyEvent, Modifiers};
 use unicode_width::UnicodeWidthStr;
 
 use super::draft::Draft;
@@ -143,9 +141,8 @@ impl ConditionalEventHandler for Leaving {
         context: &EventContext<'_>,
     ) -> Option<Cmd> {
         let key = *event.get(0)?;
-        if key.0 == KeyCode::Enter {
-            let continues = context.line()[..context.pos()].ends_with('\\');
-            return continues.then(|| Cmd::Replace(Movement::BackwardChar(1), Some("\n".into())));
+        if key.0 == KeyCode::Enter && !context.line().ends_with('\\') {
+            return None;
         }
         *self.0.lock() = Some((key, context.line().to_owned()));
         Some(Cmd::Interrupt)
@@ -233,6 +230,7 @@ impl LineEditor {
         match key.0 {
             KeyCode::Char('G') => return Line::ForEditor(line),
             KeyCode::Char('Z') => tty::suspend(),
+            KeyCode::Enter => return Line::Paused(format!("{}\n", &line[..line.len() - 1])),
             _ => {}
         }
         Line::Paused(line)

@@ -172,7 +172,7 @@ impl Repl {
             }
             Typed::Key(Key { code: Code::Up, alt: true, .. }) => self.engine.send(Command::Dequeue),
             Typed::Key(Key { code: Code::Enter, alt, shift: false, .. }) if !screen.draft.text().trim().is_empty() => {
-                let text = screen.send_draft();
+                let text = screen.send_draft(if alt { "follow-up" } else { "steering" });
                 self.submit(text, if alt { Delivery::FollowUp } else { Delivery::Steer });
             }
             typed => screen.edit_draft(&typed),

@@ -90,7 +90,7 @@ impl Repl {
             .iter()
             .map(|choice| format!("{} {}", choice.label, choice.detail).trim_end().to_owned())
             .collect();
-        let page = tty::size().1.saturating_sub(4).max(3);
+        let page = tty::size().1.saturating_sub(5).max(3);
         let mut shown: Vec<_> = (0..labels.len()).collect();
         let mut start = picker.current.map_or(0, |current| (current + 1).saturating_sub(page));
         loop {
@@ -149,8 +149,9 @@ impl Repl {
             .iter()
             .map(|action| format!(":{}{}", action.name, if action.needs_choice { " N" } else { "" }));
         let more = (shown.len() > page).then(|| format!(":more ({} in all)", shown.len()));
-        let extras: String = more.into_iter().chain(actions).map(|extra| format!(" {extra}")).collect();
-        screen.say(Tone::Faint, &format!("A number, or text to filter; Enter leaves.{extras}"));
+        let extras = more.into_iter().chain(actions).collect::<Vec<_>>().join(" ");
+        let gap = if extras.len() + 44 > columns { '\n' } else { ' ' };
+        screen.say(Tone::Faint, format!("A number, or text to filter; Enter leaves.{gap}{extras}").trim_end());
     }
 }
 

@@ -155,7 +155,8 @@ impl Screen {
             .map(|line| self.paint(Tone::Faint, &text::clip(&format!("  {line}"), columns)) + "\n")
             .collect();
         let status = format!("{} · {}s · ctrl+c stops", text::one_line(label, 40), since.elapsed().as_secs());
-        let mut message = self.paint(Tone::Faint, &text::clip(&status, columns.saturating_sub(2)));
+        let message = self.paint(Tone::Faint, &text::clip(&status, columns.saturating_sub(2)));
+        let mut typed = String::new();
         if !self.draft.text().is_empty() {
             let end: String = text::tail(self.draft.text(), 4 * columns)
                 .replace('\n', "↵")
@@ -163,22 +164,21 @@ impl Screen {
                 .chars()
                 .rev()
                 .collect();
-            message +=
-                &format!("\n> {}", text::clip(&end, columns.saturating_sub(2)).chars().rev().collect::<String>());
+            typed = format!("\n> {}", text::clip(&end, columns.saturating_sub(2)).chars().rev().collect::<String>());
         }
         let spinner = self.spinner.get_or_insert_with(|| {
-            let style = ProgressStyle::with_template("{prefix}{spinner} {msg}")
-                .unwrap_or_else(|_| ProgressStyle::default_spinner());
+            let style =
+                ProgressStyle::with_template("{spinner} {msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
             ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden()).with_style(style.tick_chars("⠋⠙⠸⠴⠦⠇ "))
         });
         // Each setter would draw a frame of its own, so only the last frame is sent.
         let canvas = Canvas::default();
         spinner.set_draw_target(ProgressDrawTarget::hidden());
-        spinner.set_prefix(tail);
+
         spinner.set_message(message);
         spinner.set_draw_target(ProgressDrawTarget::term_like(Box::new(canvas.clone())));
         spinner.tick();
-        let frame = std::mem::take(&mut *canvas.0.lock());
+        let frame = tail + &canvas.0.lock() + &typed;
         tty::write(&(self.erase() + &frame));
         self.drawn = frame;
     }
@@ -229,12 +229,14 @@ impl Screen {
         self.tick();
     }
 
-    pub fn send_draft(&mut self) -> String {
+    /// Takes the draft, and leaves a line that says what becomes of it.
+    pub fn send_draft(&mut self, fate: &str) -> String {
         let text = self.draft.take();
         if !self.colours {
             tty::write("\n");
-            self.mid_line = false;
         }
+        let note = if text.starts_with(['/', '!']) { format!("> {text}") } else { format!("{fate}: {text}") };
+        self.waiting.insert_str(0, &(self.paint(Tone::Faint, &text::one_line(&note, self.columns())) + "\n"));
         self.stream("");
         self.tick();
         text

@@ -30,7 +30,7 @@ pub struct View {
     stream: Option<Stream>,
     /// The end of the running command's output.
     output: String,
-    queued: usize,
+
     is_running: bool,
     has_greeted: bool,
 }
@@ -38,17 +38,7 @@ pub struct View {
 impl View {
     pub fn new(engine: Engine, screen: Screen) -> Self {
         let (styler, output) = Default::default();
-        Self {
-            engine,
-            screen,
-            echoed: None,
-            styler,
-            stream: None,
-            output,
-            queued: 0,
-            is_running: false,
-            has_greeted: false,
-        }
+        Self { engine, screen, echoed: None, styler, stream: None, output, is_running: false, has_greeted: false }
     }
 
     /// Whether something long is under way that typing could steer or follow.
@@ -130,19 +120,6 @@ impl View {
                     self.say(Tone::Faint, &describe::totals(&report));
                 }
                 self.say(Tone::Plain, "");
-            }
-            Event::Queue { steering, follow_up } => {
-                let total = steering.len() + follow_up.len();
-                if std::mem::replace(&mut self.queued, total) < total {
-                    let waiting =
-                        [(steering.len(), "to steer after this step"), (follow_up.len(), "to follow the run")];
-                    let waiting: Vec<_> = waiting
-                        .iter()
-                        .filter(|(count, _)| *count > 0)
-                        .map(|(count, when)| format!("{count} {when}"))
-                        .collect();
-                    self.screen.say(Tone::Faint, &format!("queued: {}", waiting.join(", ")));
-                }
             }
             Event::Draft(text) => {
                 let typed = self.screen.draft.take();

@@ -1,0 +1,6 @@
+//! The REPL, on a real pseudo-terminal.
+
+mod chat;
+mod commands;
+mod dialogs;
+mod terminal;
