@@ -89,6 +89,19 @@ fn blank_words_and_broken_replies_are_fit_to_resend() {
 }
 
 #[test]
+fn a_session_that_opens_with_a_reply_is_fit_to_resend() {
+    for api in World::APIS {
+        let world = World::speaking(api);
+        world.provider.play([Reply::say("First."), Reply::say("ok")]);
+        world.run(&["-p", "forgotten"]).ok();
+        let file = &world.session_files()[0];
+        world.write(file, world.read(file).replace("forgotten", ""));
+        world.run(&["-c", "-p", "more"]).ok();
+        assert_contains(&world.provider.request(1).body, "The conversation begins here.");
+    }
+}
+
+#[test]
 fn a_refused_signature_costs_the_thinking_but_not_the_run() {
     let cases = [
         (ANTHROPIC, "Invalid `signature` in `thinking` block. The block is bound to a different conversation"),
@@ -96,10 +109,12 @@ fn a_refused_signature_costs_the_thinking_but_not_the_run() {
         (RESPONSES, "Item 'fc_1' of type 'function_call' was provided without its required 'reasoning' item"),
         (GOOGLE, "Corrupted thought signature."),
     ];
-    for (api, complaint) in cases {
+    let unsigned = Reply::events([json!({"candidates": [{"finishReason": "MISSING_THOUGHT_SIGNATURE"}]})]);
+    let refusals = cases.map(|(api, complaint)| (api, Reply::fail(400, complaint)));
+    for (api, refusal) in refusals.into_iter().chain([(GOOGLE, unsigned)]) {
         let world = World::speaking(api);
         let [calls, answer] = round();
-        world.provider.play([calls, Reply::fail(400, complaint), answer]);
+        world.provider.play([calls, refusal, answer]);
         assert_contains(&world.run(&["-p", "go"]).ok().stderr, "without earlier thinking");
         assert!(SIGNED.iter().all(|mark| !world.provider.request(2).body.contains(mark)), "{api}");
     }

@@ -151,6 +151,34 @@ fn plain_http_goes_through_its_own_proxy() {
 }
 
 #[test]
+fn a_socks_proxy_is_given_the_name_to_resolve() {
+    let world = World::new();
+    let (target, asked) = (world.provider.origin.replace("http://", ""), Arc::<Mutex<Vec<u8>>>::default());
+    let log = asked.clone();
+    let proxy = listen(move |mut client| {
+        let mut from_client = client.try_clone()?;
+        let mut take = |length: usize| {
+            let mut bytes = vec![0; length];
+            from_client.read_exact(&mut bytes).map(|()| bytes)
+        };
+        let methods = take(2)?[1];
+        take(methods.into()).and_then(|_| client.write_all(&[5, 0]))?;
+        let name_length = take(5)?[4];
+        *log.lock() = take(name_length.into())?;
+        take(2).and_then(|_| client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]))?;
+        let mut host = TcpStream::connect(&target)?;
+        let mut from_host = host.try_clone()?;
+        std::thread::spawn(move || io::copy(&mut from_host, &mut client));
+        io::copy(&mut from_client, &mut host).and(host.shutdown(Shutdown::Both))
+    });
+    let world = world.with_env("ALL_PROXY", &format!("socks5h://{proxy}"));
+    world.mock(json!({"baseUrl": format!("http://{FAR_HOST}/v1")}));
+    world.provider.play([Reply::say("ok")]);
+    world.run(&["-p", "hi"]).ok();
+    assert_eq!(*asked.lock(), FAR_HOST.as_bytes());
+}
+
+#[test]
 fn loopback_is_never_proxied() {
     for host in ["127.0.0.1", "localhost"] {
         let world = World::new();
