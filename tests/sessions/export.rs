@@ -67,7 +67,7 @@ fn html_renders_markdown_diffs_and_foldable_tools() {
         "<li>see <code>calc.py</code></li>",
         "href=\"https://example.com/a?b&amp;c\"",
         "<span class=\"added\">+a + b",
-        "<details class=\"tool failed\"><summary><b>bash</b>",
+        "<details class=\"tool failed\"><summary><b>bash (failed)</b>",
         "prefers-color-scheme: dark",
     ];
     parts.iter().for_each(|part| assert_contains(&page, part));

@@ -66,7 +66,8 @@ fn tool(result: &ToolResult) -> String {
     let mut body = if short == subject { String::new() } else { preformatted(&subject) };
     body += &outcome.details["diff"].as_str().map_or_else(|| preformatted(&outcome.text), diff);
     body += &pictures(&outcome.images);
-    let heading = format!("<b>{}</b> {}", escape(&result.tool), escape(&short));
+    let heading =
+        format!("<b>{}{}</b> {}", escape(&result.tool), if outcome.failed { " (failed)" } else { "" }, escape(&short));
     folded(if outcome.failed { "tool failed" } else { "tool" }, &heading, &body)
 }
 
