@@ -39,6 +39,7 @@ fn load(path: &Path, allowed: bool) -> Result<Template> {
     ensure!(allowed, LEADS_OUT);
     let source = files::read_text(path)?;
     let document = Document::parse(&source)?;
+    ensure!(!document.body.is_empty(), "it has no text to send");
     let description =
         document.text("description").unwrap_or_else(|| document.body.lines().next().unwrap_or_default().into());
     let name = text::one_line(&path.file_stem().unwrap_or_default().to_string_lossy(), 100).replace(' ', "-");
