@@ -101,6 +101,22 @@ fn line_endings_a_byte_order_mark_and_blank_lines_change_nothing() {
 }
 
 #[test]
+fn a_field_or_block_of_an_unexpected_shape_does_not_hide_its_message() {
+    let sample = std::fs::read_to_string(in_repository("spec/samples/session-3.jsonl")).unwrap();
+    let expected = resume(&sample).messages()[1..].to_vec();
+    let changes = [
+        (r#""exit_code":0"#, r#""exit_code":0.0"#),
+        (r#""exit_code":0"#, r#""exit_code":"0""#),
+        (r#""blocks":["#, r#""blocks":[{"type":"hologram"},"#),
+        (r#""finish":"complete""#, r#""finish":7"#),
+    ];
+    for (usual, odd) in changes {
+        assert_contains(&sample, usual);
+        assert_eq!(resume(sample.replace(usual, odd)).messages()[1..], expected, "{odd}");
+    }
+}
+
+#[test]
 fn a_newer_format_is_refused_untouched() {
     let world = World::new();
     let newer = fixture("plain-chat").replace("\"version\": 2", "\"version\": 4");

@@ -202,6 +202,22 @@ impl<'a> Line<'a> {
         }
     }
 
+    /// A field or block that another writer shaped differently must not cost the model the whole message.
+    fn salvage(json: &Value) -> Option<Message> {
+        let read = |fields: Value| serde_json::from_str::<Line<'_>>(&fields.to_string()).ok();
+        let fields = json.as_object()?.iter().filter_map(|(key, value)| {
+            let value = match (key.as_str(), value) {
+                ("blocks", Value::Array(blocks)) => {
+                    blocks.iter().filter(|block| Block::deserialize(*block).is_ok()).cloned().collect()
+                }
+                ("content" | "result", other) if !other.is_string() && !other.is_null() => other.to_string().into(),
+                _ => value.clone(),
+            };
+            read(json!({key: value})).map(|_| (key.clone(), value))
+        });
+        read(fields.collect())?.into_message()
+    }
+
     fn into_message(self) -> Option<Message> {
         let (text, images) = (self.content.or(self.result).unwrap_or_default(), self.images.into_owned());
         let details = self.details.unwrap_or_default().into_owned();
@@ -325,7 +341,8 @@ impl Entry {
             files_read: list("filesRead"),
             files_changed: list("filesChanged"),
         };
-        match Kind::of(&text("type"), "") {
+        match Kind::of(&text("type"), &text("role")) {
+            Kind::User | Kind::Assistant | Kind::Tool => Line::salvage(&json).map_or(Self::Unknown, Self::message),
             Kind::Compaction => {
                 let tokens_before = json["tokensBefore"].as_u64().unwrap_or(0);
                 Self::Compaction { summary: summary(), first_kept: text("firstKeptEntryId"), tokens_before }
