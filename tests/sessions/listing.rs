@@ -1,5 +1,7 @@
 //! `qi sessions`.
 
+use std::time::{Duration, SystemTime};
+
 use serde_json::{Value, json};
 
 use super::{chat, json_of, listed};
@@ -86,4 +88,30 @@ fn rm_deletes_all_that_it_was_given_or_nothing() {
     assert_eq!((world.session_files().len(), world.read("notes.txt")), (3, "mine".into()));
     assert_eq!(json_of(world.run(&["sessions", "rm", "a1", "b", "a", "--json"])), json!({"removed": ["a1", "b1"]}));
     assert_eq!(titles(&world, &[]), ["c1"]);
+}
+
+#[test]
+fn a_large_folder_follows_files_that_are_added_replaced_and_deleted_by_hand() {
+    let world = World::new();
+    let put = |id: &str, cwd: &std::path::Path, age: u64| {
+        let header = json!({"type": "session", "version": 3, "id": id, "title": id, "cwd": cwd});
+        let draft =
+            world.write("draft", format!("{header}\n{}\n", json!({"type": "message", "role": "user", "content": id})));
+        let modified = SystemTime::now() - Duration::from_secs(age);
+        std::fs::File::open(&draft).unwrap().set_modified(modified).unwrap();
+        let path = world.agent.join(format!("sessions/1_{id}.jsonl"));
+        std::fs::rename(draft, &path).map(|()| path).unwrap()
+    };
+    std::fs::create_dir(world.agent.join("sessions")).unwrap();
+    (0..300).for_each(|other| drop(put(&format!("other{other}"), &world.root, 10)));
+    put("oldest", &world.work, 900);
+    let continued = || chat(&world, &["-c", "--no-session"], "hi", "ok").texts("user")[0].to_owned();
+    assert_eq!([continued(), continued()], ["oldest", "oldest"]);
+    let added = put("added", &world.work, 800);
+    assert_eq!(continued(), "added");
+    std::fs::remove_file(added).unwrap();
+    put("other7", &world.work, 700);
+    assert_eq!(titles(&world, &[]), ["other7", "oldest"]);
+    world.write(world.agent.join("sessions/.directories-1"), "damaged ".repeat(99));
+    assert_eq!((continued(), titles(&world, &["--all"]).len()), ("other7".into(), 301));
 }

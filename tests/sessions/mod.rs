@@ -10,6 +10,7 @@ mod listing;
 mod manual;
 mod skills;
 mod templates;
+mod tree;
 
 use std::path::{Path, PathBuf};
 

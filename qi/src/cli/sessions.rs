@@ -1,7 +1,10 @@
 //! `qi sessions`.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use indexmap::IndexSet;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::args::SessionsCommand;
@@ -11,6 +14,37 @@ use crate::config::Config;
 use crate::engine::commands::age;
 use crate::frontend::output::{complain, print};
 use crate::session::{Session, export, store};
+
+/// A session in `list --json`.
+#[derive(Serialize)]
+struct Row<'a> {
+    id: &'a str,
+    name: Option<&'a str>,
+    title: &'a str,
+    cwd: Option<&'a str>,
+    created_at: &'a str,
+    modified_at: String,
+    bytes: u64,
+    path: Cow<'a, str>,
+    parent: Option<&'a str>,
+}
+
+impl<'a> Row<'a> {
+    fn new(session: &'a store::Listing) -> Self {
+        let header = &session.header;
+        Self {
+            id: &header.id,
+            name: session.name.as_deref(),
+            title: session.title(),
+            cwd: header.cwd.as_deref(),
+            created_at: &header.created_at,
+            modified_at: format!("{:.0}", jiff::Timestamp::try_from(session.modified).unwrap_or_default()),
+            bytes: session.bytes,
+            path: session.path.to_string_lossy(),
+            parent: header.parent.as_deref(),
+        }
+    }
+}
 
 pub fn run(config: &Config, command: Option<&SessionsCommand>) -> Result<()> {
     let find = |reference: &String| store::resolve(&config.session_dir(), &config.paths.cwd, reference);
@@ -32,29 +66,16 @@ pub fn run(config: &Config, command: Option<&SessionsCommand>) -> Result<()> {
 }
 
 fn list(config: &Config, search: Option<&str>, all: bool, as_json: bool) -> Result<()> {
-    let mut sessions = store::list(&config.session_dir());
-    let total = sessions.len();
-    sessions.retain(|session| all || session.is_from(&config.paths.cwd));
-    let elsewhere = total - sessions.len();
+    let folder = config.session_dir();
+    let mut sessions = if all { store::list(&folder) } else { store::list_from(&folder, &config.paths.cwd) };
     if let Some(words) = search {
         sessions = store::search(&sessions, words)?;
     }
     if as_json {
-        let rows = sessions.iter().map(|session| {
-            let (header, modified) = (&session.header, jiff::Timestamp::try_from(session.modified).unwrap_or_default());
-            json!({
-                "id": header.id, "name": session.name, "title": session.title(), "cwd": header.cwd, "created_at": header.created_at,
-                "modified_at": format!("{modified:.0}"), "bytes": session.bytes, "path": session.path.to_string_lossy(), "parent": header.parent,
-            })
-        });
-        return Ok(print(&serde_json::to_string(&rows.collect::<Vec<_>>())?)?);
+        return Ok(print(&serde_json::to_string(&Vec::from_iter(sessions.iter().map(Row::new)))?)?);
     }
     if sessions.is_empty() {
-        complain(if elsewhere > 0 {
-            format!("No sessions here; --all adds {elsewhere} from other directories.")
-        } else {
-            "No sessions.".into()
-        });
+        complain(if all { "No sessions." } else { "No sessions here; --all adds those of other directories." });
         return Ok(());
     }
     let rows = sessions.iter().map(|session| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::entry::NARRATION;
-use super::{Entry, Kind, NodeId, Session, Summary};
+use super::{Entry, Kind, NodeId, Session, Summary, spread};
 use crate::message::{Assistant, Block, Finish, Message, ToolCall, ToolResult, Usage, User};
 
 #[derive(Clone, Debug)]
@@ -99,14 +99,14 @@ impl Session {
     pub fn items(&self, nodes: &[NodeId]) -> Result<Vec<Item>> {
         let mut items = Vec::with_capacity(nodes.len());
         let mut narration = None;
-        let speaks = |node: &&NodeId| {
+        let speaks = |node: &NodeId| {
             matches!(
-                self.nodes[**node].kind,
+                self.nodes[*node].kind,
                 Kind::User | Kind::Assistant | Kind::Tool | Kind::BranchSummary | Kind::Custom
             )
         };
-        for &node in nodes.iter().filter(speaks) {
-            match self.entry(node)? {
+        for (node, entry) in spread(nodes, |node| speaks(node).then(|| (*node, self.entry(*node)))) {
+            match entry? {
                 Entry::Custom { kind, data, .. } if kind == NARRATION => {
                     narration = data.as_str().map(|text| (node, Block::text(text)))
                 }

@@ -105,9 +105,8 @@ impl Log {
         match self {
             Self::Memory(bytes) => Ok(bytes[span.offset as usize..][..span.length].to_vec()),
             Self::File { file, base, .. } => {
-                let (mut file, mut line) = (file, vec![0; span.length]);
-                file.seek(SeekFrom::Start(base + span.offset))?;
-                file.read_exact(&mut line).map(|()| line)
+                let mut line = vec![0; span.length];
+                read_at(file, base + span.offset, &mut line).map(|()| line)
             }
         }
     }
@@ -116,6 +115,17 @@ impl Log {
     pub fn lines(&self) -> io::Result<Lines> {
         let Self::File { file, .. } = self else { return Err(io::ErrorKind::Unsupported.into()) };
         Lines::with_buffer(file, 128 << 10)
+    }
+}
+
+/// Fills `buffer` from `offset`. Several threads may do so at once.
+pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset);
+    #[cfg(windows)]
+    match std::os::windows::fs::FileExt::seek_read(file, buffer, offset)? == buffer.len() {
+        true => Ok(()),
+        false => Err(io::ErrorKind::UnexpectedEof.into()),
     }
 }
 

@@ -7,14 +7,17 @@ pub mod entry;
 pub mod export;
 mod history;
 mod log;
+mod owners;
 pub mod store;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail};
 use indexmap::IndexMap;
+use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
@@ -99,11 +102,12 @@ pub struct Session {
 struct Envelope<'a> {
     #[serde(rename = "type", borrow, default)]
     kind: Cow<'a, str>,
-    id: Option<Value>,
-    #[serde(rename = "parentId", default = "absent")]
-    parent: Value,
-    #[serde(default)]
-    role: Value,
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
+    #[serde(rename = "parentId", borrow, default = "absent")]
+    parent: Option<&'a RawValue>,
+    #[serde(borrow)]
+    role: Option<&'a RawValue>,
 }
 
 impl<'a> Envelope<'a> {
@@ -111,15 +115,41 @@ impl<'a> Envelope<'a> {
     fn parse(line: &'a [u8]) -> Option<Self> {
         let text = str::from_utf8(line).ok().filter(|text| text.starts_with('{'))?;
         // Text goes to the provider as it was saved, and half a surrogate pair would get every request refused.
-        if memchr::memmem::find_iter(line, b"\\u").any(|at| matches!(line.get(at + 2), Some(b'd' | b'D'))) {
+        static ESCAPE: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(b"\\u"));
+        if ESCAPE.find_iter(line).any(|at| matches!(line.get(at + 2), Some(b'd' | b'D'))) {
             serde_json::from_str::<Value>(text).ok()?;
         }
         serde_json::from_str::<Self>(text).ok().filter(|envelope| !envelope.kind.is_empty())
     }
 }
 
-fn absent() -> Value {
-    Value::Bool(false)
+/// No `parentId` at all is not the same as a null one.
+fn absent<'a>() -> Option<&'a RawValue> {
+    Some(RawValue::FALSE)
+}
+
+/// The value of a field, if it is a string.
+fn string(field: Option<&RawValue>) -> Option<Cow<'_, str>> {
+    let json = field?.get();
+    let inside = json.strip_prefix('"')?.strip_suffix('"')?;
+    if inside.contains('\\') { serde_json::from_str(json).ok() } else { Some(inside.into()) }
+}
+
+/// Maps on all cores when there are enough items to pay for the threads, keeping their order.
+fn spread<'a, T: Sync, R: Send>(items: &'a [T], work: impl Fn(&'a T) -> Option<R> + Sync) -> Vec<R> {
+    if items.len() < 256 {
+        return items.iter().filter_map(work).collect();
+    }
+    let threads = std::thread::available_parallelism().map_or(1, |count| count.get().min(8));
+    std::thread::scope(|scope| {
+        let parts = items.chunks(items.len().div_ceil(threads));
+        let workers: Vec<_> =
+            parts.map(|part| scope.spawn(|| part.iter().filter_map(&work).collect::<Vec<_>>())).collect();
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
 }
 
 fn now() -> String {
@@ -181,7 +211,7 @@ impl Session {
         }
         if session.header.kind.is_empty() {
             if !session.nodes.iter().any(|node| node.kind == Kind::User) {
-                bail!("{} is not a qi session", path.display());
+                bail!("{} is not a qi session: no line of it is a session header or a prompt", path.display());
             }
             (session.header.kind, session.header.id) = ("session".into(), store::id_of(path).to_owned());
         }
@@ -197,13 +227,16 @@ impl Session {
 
     fn index(&mut self, envelope: &Envelope<'_>, line: &[u8], span: Span, number: usize) {
         // Format 1 has no ids. Numbering by line gives the same ones on every read, so the file need not change.
-        let id = envelope.id.as_ref().and_then(Value::as_str).map_or_else(|| format!("{number:012x}"), str::to_owned);
-        let parent = match &envelope.parent {
-            Value::Null => None,
+        let id = string(envelope.id).unwrap_or_else(|| format!("{number:012x}").into());
+        let previous = self.nodes.len().checked_sub(1);
+        let parent = envelope.parent.and_then(|_| match string(envelope.parent) {
+            Some(named) if previous.is_some_and(|previous| *self.nodes[previous].id != *named) => {
+                self.find(&named).or(previous)
+            }
             // An entry whose parent was lost follows the one before it, so a torn line costs only itself.
-            named => named.as_str().and_then(|parent| self.find(parent)).or(self.nodes.len().checked_sub(1)),
-        };
-        let kind = Kind::of(&envelope.kind, envelope.role.as_str().unwrap_or_default());
+            _ => previous,
+        });
+        let kind = Kind::of(&envelope.kind, &string(envelope.role).unwrap_or_default());
         if matches!(kind, Kind::Name | Kind::Label) || (kind == Kind::User && self.header.preview.is_none()) {
             self.note(&Entry::parse(line), span);
         }
@@ -339,7 +372,7 @@ impl Session {
     fn portable_line(&self, node: NodeId) -> Result<Vec<u8>> {
         let (line, id, parent) = (self.line(node)?, &*self.nodes[node].id, self.parent_id(node));
         let envelope: Envelope<'_> = serde_json::from_slice(&line)?;
-        if envelope.id.is_some_and(|written| written == id) && envelope.parent == Value::from(parent) {
+        if string(envelope.id).as_deref() == Some(id) && string(envelope.parent).as_deref() == parent {
             return Ok(line);
         }
         let mut fields: IndexMap<String, Box<RawValue>> = serde_json::from_slice(&line)?;

@@ -1,20 +1,22 @@
 //! The folder of sessions: listing, searching and finding, without reading more of each file than is needed.
 
 use std::fs::{DirEntry, File};
-use std::io::{Read, Seek, SeekFrom};
+use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::SearcherBuilder;
+use memchr::memmem::Finder;
 
-use super::log::{Lines, Log};
-use super::{Entry, Header, Session, as_name, preview};
+use super::log::{Lines, Log, read_at};
+use super::{Entry, Header, Session, as_name, owners, preview, spread};
 use crate::base::files;
 
 /// How much of each end of a file a listing reads.
-const HEAD: usize = 4 << 10;
+pub(super) const HEAD: usize = 4 << 10;
 pub(super) const TAIL: u64 = 16 << 10;
 
 #[derive(Clone, Debug)]
@@ -43,7 +45,7 @@ pub fn id_of(path: &Path) -> &str {
     stem.split_once('_').map_or(stem, |(_, id)| id)
 }
 
-fn entries(folder: &Path) -> Vec<DirEntry> {
+pub(super) fn entries(folder: &Path) -> Vec<DirEntry> {
     let all = folder.read_dir().into_iter().flatten().flatten();
     all.filter(|entry| {
         entry.file_name().as_encoded_bytes().ends_with(b".jsonl")
@@ -52,21 +54,7 @@ fn entries(folder: &Path) -> Vec<DirEntry> {
     .collect()
 }
 
-/// Maps on all cores when there are enough items to pay for the threads, keeping their order.
-fn spread<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Option<R> + Sync) -> Vec<R> {
-    if items.len() < 256 {
-        return items.iter().filter_map(work).collect();
-    }
-    let threads = std::thread::available_parallelism().map_or(1, |count| count.get().min(8));
-    std::thread::scope(|scope| {
-        let parts = items.chunks(items.len().div_ceil(threads));
-        let workers: Vec<_> =
-            parts.map(|part| scope.spawn(|| part.iter().filter_map(&work).collect::<Vec<_>>())).collect();
-        workers.into_iter().flat_map(|worker| worker.join().unwrap_or_default()).collect()
-    })
-}
-
-fn read_head<'a>(file: &mut File, buffer: &'a mut [u8; HEAD]) -> Option<(Header, &'a [u8])> {
+pub(super) fn read_head<'a>(file: &mut File, buffer: &'a mut [u8; HEAD]) -> Option<(Header, &'a [u8])> {
     let length = file.read(buffer).ok()?;
     let head = &buffer[..length];
     // The slow way is for a header that is very long, or has a byte-order mark or blank lines before it.
@@ -79,7 +67,8 @@ fn first_line(bytes: &[u8]) -> &[u8] {
 }
 
 fn last_name(bytes: &[u8]) -> Option<String> {
-    let at = memchr::memmem::find_iter(bytes, b"\n{\"type\":\"session_info\"").last()?;
+    static START: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(b"\n{\"type\":\"session_info\""));
+    let at = START.find_iter(bytes).last()?;
     if let Entry::Name(name) = Entry::parse(first_line(&bytes[at + 1..])) { Some(name) } else { None }
 }
 
@@ -96,7 +85,7 @@ fn describe(path: PathBuf) -> Option<Listing> {
     let mut tail = Vec::new();
     if metadata.len() > HEAD as u64 {
         tail.resize(metadata.len().min(TAIL) as usize, 0);
-        file.seek(SeekFrom::Start(metadata.len() - tail.len() as u64)).and_then(|_| file.read_exact(&mut tail)).ok()?;
+        read_at(&file, metadata.len().saturating_sub(TAIL), &mut tail).ok()?;
     }
     // A copy's header has the name that it was made with, which is newer than any at its start.
     let name = last_name(if tail.is_empty() { head } else { &tail })
@@ -111,8 +100,19 @@ fn describe(path: PathBuf) -> Option<Listing> {
 
 /// Every session, newest first.
 pub fn list(folder: &Path) -> Vec<Listing> {
-    let mut all = spread(&entries(folder), |entry| describe(entry.path()));
-    all.sort_by(|a, b| (b.modified, &b.path).cmp(&(a.modified, &a.path)));
+    newest_first(&entries(folder))
+}
+
+/// The sessions that were started in `cwd`, newest first.
+pub fn list_from(folder: &Path, cwd: &Path) -> Vec<Listing> {
+    let mut sessions = newest_first(&owners::of(folder, cwd));
+    sessions.retain(|session| session.is_from(cwd));
+    sessions
+}
+
+fn newest_first(entries: &[DirEntry]) -> Vec<Listing> {
+    let mut all = spread(entries, |entry| describe(entry.path()));
+    all.sort_unstable_by(|a, b| (b.modified, b.path.as_os_str()).cmp(&(a.modified, a.path.as_os_str())));
     all
 }
 
@@ -137,21 +137,13 @@ pub fn search(sessions: &[Listing], words: &str) -> Result<Vec<Listing>> {
 
 /// The most recently changed session that was started in `cwd`.
 pub fn latest(folder: &Path, cwd: &Path) -> Option<PathBuf> {
-    let entries = entries(folder);
-    let indices: Vec<_> = (0..entries.len()).collect();
-    let mut by_age = spread(&indices, |at| Some((entries[*at].metadata().ok()?.modified().ok()?, *at)));
-    by_age.sort_unstable_by(|a, b| b.0.cmp(&a.0).then_with(|| entries[b.1].file_name().cmp(&entries[a.1].file_name())));
-    let is_ours = |(_, at): &(SystemTime, usize)| {
-        let path = entries[*at].path();
-        let (header, _) = read_head(&mut File::open(&path).ok()?, &mut [0; HEAD])?;
-        (Path::new(&header.cwd?) == cwd).then_some(path)
-    };
-    // It is nearly always among the first few.
-    let (recent, rest) = by_age.split_at(by_age.len().min(64));
-    recent
-        .iter()
-        .find_map(is_ours)
-        .or_else(|| rest.chunks(2048).find_map(|batch| spread(batch, is_ours).into_iter().next()))
+    let entries = owners::of(folder, cwd);
+    let mut by_age = spread(&entries, |entry| Some((entry.metadata().ok()?.modified().ok()?, entry)));
+    by_age.sort_unstable_by(|a, b| b.0.cmp(&a.0).then_with(|| b.1.file_name().cmp(&a.1.file_name())));
+    by_age.iter().map(|(_, entry)| entry.path()).find(|path| {
+        let header = File::open(path).ok().and_then(|mut file| Some(read_head(&mut file, &mut [0; HEAD])?.0));
+        header.and_then(|header| header.cwd).is_some_and(|began| Path::new(&began) == cwd)
+    })
 }
 
 /// Finds a session by its path, its id, or the start of its id or file name.
