@@ -57,6 +57,12 @@ fn models_json_merges_the_user_then_the_project_then_the_named_file() {
 }
 
 #[test]
+fn a_named_models_file_that_is_missing_is_an_error() {
+    let world = World::new().with_env("QI_AGENT_CONFIG", "gone.json");
+    assert_contains(&world.run(&["-p", "go"]).exits(2).stderr, "gone.json");
+}
+
+#[test]
 fn variables_move_the_agent_folder() {
     for (name, value) in [("QI_AGENT_HOME", "~/moved/agent"), ("QI_CONFIG_DIR", "../home/moved")] {
         let world = World::new().with_env(name, value);

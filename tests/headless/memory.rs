@@ -7,12 +7,16 @@ use serde_json::json;
 use super::last_request;
 use crate::support::{Gate, Reply, Running, World, assert_contains};
 
-const BOUND: u64 = 40 << 20;
+const BOUND: u64 = 20 << 20;
 
+/// Peak RSS less the program's own code, which in a debug build is most of it.
 fn peak(running: &Running) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", running.child.id())).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
+    let bytes = |name: &str| {
+        let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
+    };
+    bytes("VmHWM:").saturating_sub(bytes("RssFile:"))
 }
 
 /// Makes one call, checks the peak while qi waits for the answer, and returns the call's result.

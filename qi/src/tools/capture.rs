@@ -120,3 +120,33 @@ pub fn push_tail(buffer: &mut Vec<u8>, bytes: &[u8], limit: usize) {
     buffer.drain(..(buffer.len() + bytes.len()).saturating_sub(limit));
     buffer.extend_from_slice(bytes);
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::Capture;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn however_output_arrives_its_ends_are_shown_and_the_whole_is_saved(
+            output in "[a語😀\n]{0,200}", piece in 1..50usize, limit in 16..300usize,
+        ) {
+            let folder = tempfile::tempdir()?;
+            let mut capture = Capture::new(folder.path(), limit);
+            output.as_bytes().chunks(piece).for_each(|bytes| capture.push(bytes));
+            let (text, saved) = capture.finish();
+            match (text.split_once("\n[The middle").zip(text.split_once("]\n")), saved) {
+                (Some(((head, _), (_, tail))), Some(saved)) => {
+                    prop_assert!(output.starts_with(head) && output.ends_with(tail));
+                    prop_assert!(head.len() + tail.len() <= limit && output.len() > limit);
+                    prop_assert_eq!(std::fs::read_to_string(saved)?, output);
+                }
+                _ => prop_assert!(text == output && text.len() <= limit),
+            }
+        }
+    }
+}
