@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::KEY;
 use crate::support::{Provider, Reply, World, assert_contains};
@@ -47,14 +47,17 @@ fn tls_host(world: &World, name: &str) -> String {
     listen(move |stream| {
         let session = rustls::ServerConnection::new(config.clone()).unwrap();
         let mut stream = BufReader::new(rustls::StreamOwned::new(session, stream));
-        let head = read_head(&mut stream);
-        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-        stream.read_exact(&mut vec![0; length.ok_or(io::ErrorKind::UnexpectedEof)?])?;
-        let body =
-            format!("data: {}\n\n", json!({"choices": [{"delta": {"content": "Secure."}, "finish_reason": "stop"}]}));
-        write!(stream.get_mut(), "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len())?;
-        stream.get_mut().flush()
+        answer(&mut stream, |_| json!({"content": "Secure."}))
     })
+}
+
+/// Answers one request with the delta that `reply` makes of its body.
+fn answer(stream: &mut BufReader<impl Read + Write>, reply: impl Fn(&str) -> Value) -> io::Result<()> {
+    let length = read_head(stream).iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let request = io::read_to_string(stream.by_ref().take(length.ok_or(io::ErrorKind::UnexpectedEof)?))?;
+    let body = format!("data: {}\n\n", json!({"choices": [{"delta": reply(&request), "finish_reason": "stop"}]}));
+    write!(stream.get_mut(), "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len())?;
+    stream.get_mut().flush()
 }
 
 /// Leads every request to one address, whatever host it names.
@@ -202,6 +205,23 @@ fn no_proxy_exempts_a_host_and_a_bad_proxy_url_is_not_repeated() {
         let report = world.run(&["doctor"]).exits(if exempt { 0 } else { 1 }).stdout;
         assert_eq!((report.contains("not a valid proxy URL"), report.contains("hunter2")), (!exempt, false));
     }
+}
+
+/// Seen with llama-server.
+#[test]
+fn a_kept_connection_that_closes_as_it_is_used_costs_no_retry() {
+    let host = listen(|stream| {
+        let mut stream = BufReader::new(stream);
+        answer(&mut stream, |request| match request.contains("tool_call_id") {
+            true => json!({"content": "ok"}),
+            false => json!({"tool_calls": [{"id": "a", "function": {"name": "ls"}}]}),
+        })?;
+        stream.fill_buf().map(drop)
+    });
+    let world = World::new();
+    world.mock(json!({"baseUrl": format!("http://{host}")}));
+    world.settings(json!({"retry": {"enabled": false}}));
+    assert_eq!(world.run(&["-p", "hi"]).ok().stdout, "ok\n");
 }
 
 #[test]

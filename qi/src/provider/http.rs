@@ -4,7 +4,7 @@
 //! joins, and the caller waits on a channel instead.
 
 use std::collections::HashMap;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +16,9 @@ use super::{Fault, Headers, ModelError, Network};
 use crate::base::{Abort, files, runtime, text};
 
 const CHUNK: usize = 64 << 10;
+
+const CLOSED: [ErrorKind; 4] =
+    [ErrorKind::UnexpectedEof, ErrorKind::ConnectionReset, ErrorKind::ConnectionAborted, ErrorKind::BrokenPipe];
 
 /// How long a finished reply's connection may take to become reusable before it is closed instead.
 const LINGER: Duration = Duration::from_millis(200);
@@ -92,6 +95,7 @@ impl Http {
         let host = uri.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();
         let origin = format!("{}://{host}", uri.scheme_str().unwrap_or_default());
         let known = self.agents.lock().get(&origin).cloned();
+        let is_reused = known.is_some();
         let agent = known.map_or_else(|| self.network.agent(&uri), Ok).map_err(|error| fatal(format!("{error:#}")))?;
         self.agents.lock().insert(origin.clone(), agent.clone());
 
@@ -106,7 +110,7 @@ impl Http {
         }
         let (sender, pieces) = mpsc::channel(4);
         std::thread::Builder::new().spawn(move || {
-            let last = pump(&agent, request, body, &sender).map_or_else(Piece::Failed, |()| Piece::End);
+            let last = pump(&agent, is_reused, request, body, &sender).map_or_else(Piece::Failed, |()| Piece::End);
             let _ = sender.blocking_send(last);
         })?;
         let mut response =
@@ -120,13 +124,19 @@ impl Http {
 
 fn pump(
     agent: &ureq::Agent,
+    is_reused: bool,
     request: http::Request<()>,
     body: Option<Arc<Vec<u8>>>,
     sender: &mpsc::Sender<Piece>,
 ) -> Result<(), ureq::Error> {
-    let response = match body {
-        Some(body) => agent.run(request.map(|()| body.as_slice())),
-        None => agent.run(request),
+    let send = || match &body {
+        Some(body) => agent.run(request.clone().map(|()| body.as_slice())),
+        None => agent.run(request.clone()),
+    };
+    let response = match send() {
+        // A host may close a kept connection just as it is used again, as llama-server does. That is no failure.
+        Err(ureq::Error::Io(error)) if is_reused && CLOSED.contains(&error.kind()) && !sender.is_closed() => send(),
+        response => response,
     };
     let (head, body) = response?.into_parts();
     let mut reader = body.into_reader();
