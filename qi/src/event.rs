@@ -99,10 +99,49 @@ pub enum Event {
     /// Text for the user to edit and send.
     Draft(String),
     Clipboard(String),
+    Ui(Ui),
+    /// An extension added an entry of its own to the session.
+    CustomEntry {
+        kind: String,
+        entry: Value,
+    },
     /// All submitted work is done.
     Idle,
     /// The front end should leave, with the reason if it is a failure.
     Quit(Option<Halt>),
+}
+
+/// A change that an extension asks of the screen. A front end ignores those that it has no place for.
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(tag = "kind", content = "value", rename_all = "snake_case")]
+pub enum Ui {
+    /// A text under a key; `None` takes it away.
+    Status(String, Option<String>),
+    Title(String),
+    WorkingMessage(Option<String>),
+    WorkingVisible(bool),
+    /// Frames, and the milliseconds between them.
+    WorkingIndicator(Option<Vec<String>>, Option<u64>),
+    ThinkingLabel(Option<String>),
+    ToolsExpanded(bool),
+    Theme(String),
+    Paste(String),
+    EditorText(String),
+    /// The component now in a place, under a key.
+    View(Place, String, Option<u64>),
+    /// Components should be drawn again.
+    Refresh,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Place {
+    Header,
+    Above,
+    Editor,
+    Below,
+    Footer,
+    Modal,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]

@@ -10,6 +10,7 @@ pub mod config;
 pub mod context;
 pub mod engine;
 pub mod event;
+pub mod extensions;
 pub mod frontend;
 pub mod message;
 pub mod provider;

@@ -49,9 +49,11 @@ pub struct Cli {
     /// Do not trust this project [short: -na]
     #[arg(long, global = true)]
     no_approve: bool,
-    /// Accepted and ignored: qi contacts nothing but the model
-    #[arg(long, hide = true)]
+    /// Install no extension's dependencies; qi then contacts nothing but the model
+    #[arg(long)]
     offline: bool,
+    #[arg(long, hide = true)]
+    not_a_subcommand: bool,
     /// Print the version
     #[arg(short, long, short_alias = 'V', action = ArgAction::Version)]
     version: (),
@@ -135,6 +137,12 @@ pub struct Cli {
     /// Look for no skills but those of --skill [short: -ns]
     #[arg(long, help_heading = "Context")]
     no_skills: bool,
+    /// Load the extension in this folder
+    #[arg(short, long, value_name = "DIR", help_heading = "Context")]
+    extension: Vec<PathBuf>,
+    /// Set an extension's flag
+    #[arg(long, value_name = "NAME=VALUE", help_heading = "Context")]
+    ext: Vec<String>,
     /// Look for no extensions but those of -e [short: -ne]
     #[arg(long, global = true, help_heading = "Context")]
     no_extensions: bool,
@@ -171,6 +179,38 @@ pub enum Subcommand {
     Sessions {
         #[command(subcommand)]
         command: Option<SessionsCommand>,
+    },
+    /// Install an extension from a folder, wheel, requirement or git URL
+    Install {
+        source: String,
+        /// Declare it in the project's settings
+        #[arg(short, long)]
+        local: bool,
+    },
+    /// Remove an installed extension
+    #[command(visible_alias = "uninstall")]
+    Remove {
+        source: String,
+        /// Remove it from the project's settings
+        #[arg(short, long)]
+        local: bool,
+        /// Uninstall it even if the other settings file declares it
+        #[arg(long)]
+        force: bool,
+    },
+    /// Update installed extensions
+    Update(UpdateArgs),
+    /// Install whatever is declared and missing
+    Sync {
+        /// Only list it
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// List extensions
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
     },
     /// Print a page of the manual
     Docs { page: Option<String> },
@@ -275,7 +315,41 @@ pub struct Whose {
 }
 
 #[derive(Debug, Args)]
+pub struct UpdateArgs {
+    /// One package
+    pub source: Option<String>,
+    /// The same
+    #[arg(long, value_name = "SOURCE")]
+    pub extension: Option<String>,
+    /// Every declared package
+    #[arg(long)]
+    pub extensions: bool,
+    /// The same, and say how to update qi
+    #[arg(long)]
+    pub all: bool,
+    /// Say how to update qi
+    #[arg(long = "self")]
+    pub own: bool,
+    /// Say how to update the lists of models
+    #[arg(long)]
+    pub models: bool,
+    /// Install again even if nothing is newer
+    #[arg(long)]
+    pub force: bool,
+}
+
+pub fn is_subcommand(word: &str) -> bool {
+    <Subcommand as clap::Subcommand>::has_subcommand(word) || word == "uninstall"
+}
+
+#[derive(Debug, Args)]
 pub struct ConfigArgs {
+    /// Turn an extension or skill on
+    #[arg(long, value_name = "NAME")]
+    pub enable: Vec<String>,
+    /// Turn an extension or skill off
+    #[arg(long, value_name = "NAME")]
+    pub disable: Vec<String>,
     /// Change the project's settings instead of your own
     #[arg(short, long)]
     pub local: bool,
@@ -381,6 +455,16 @@ impl Cli {
             system_prompt: self.system_prompt.clone(),
             append_system_prompt: self.append_system_prompt.clone(),
             no_context_files: self.no_context_files,
+            extensions: self.extension.clone(),
+            no_extensions: self.no_extensions,
+            extension_flags: self
+                .ext
+                .iter()
+                .map(|pair| {
+                    pair.split_once('=').map_or((pair.clone(), None), |(name, value)| (name.into(), Some(value.into())))
+                })
+                .collect(),
+            offline: self.offline,
             settings: settings
                 .into_iter()
                 .filter_map(|(key, value)| Some((key.to_owned(), value?)))

@@ -1,11 +1,13 @@
 //! `qi config`.
 
+use std::io::IsTerminal;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::args::ConfigArgs;
+use super::resources;
 use crate::config::{Config, Environment, Options, Paths, Scope, document, settings};
 use crate::engine::commands::table;
 use crate::frontend::output::{complain, print};
@@ -26,7 +28,20 @@ pub fn run(env: Arc<Environment>, options: Options, args: &ConfigArgs) -> Result
         .cloned()
         .chain(config.trust.notice())
         .for_each(|warning| complain(format_args!("qi: warning: {warning}")));
-    let Some(key) = &args.get else { return show(&config, args.json).map(|()| 0) };
+    let switches: Vec<_> =
+        args.enable.iter().map(|name| (name, true)).chain(args.disable.iter().map(|name| (name, false))).collect();
+    if !switches.is_empty() {
+        return switches.into_iter().try_for_each(|(name, on)| resources::switch(&config, scope, name, on)).map(|()| 0);
+    }
+    let Some(key) = &args.get else {
+        show(&config, args.json)?;
+        match args.json {
+            true => {}
+            false if std::io::stdin().is_terminal() => resources::panel(config, scope)?,
+            false => resources::all(&config)?.iter().try_for_each(|resource| print(&resource.line()))?,
+        }
+        return Ok(0);
+    };
     let mut effective = config.merged.clone();
     document::merge(&mut effective, json!(config.settings));
     let inside = |value: &'_ Value, key: &str| {

@@ -10,7 +10,10 @@ use crate::base::{Abort, text};
 use crate::config::catalog::LLAMA;
 use crate::config::{Config, Provider};
 use crate::context::Resources;
+use crate::engine::{Engine, Mode};
+use crate::extensions::python::discovery::Inventory;
 use crate::frontend::output::print;
+use crate::frontend::terminal::Inbox;
 use crate::provider::{Access, Network};
 use crate::tools::shell::{Dialect, Shell};
 
@@ -61,11 +64,14 @@ pub(super) fn quote(word: &str) -> String {
     shlex::try_quote(word).unwrap_or_default().into_owned()
 }
 
-pub fn run(config: Result<Config>, as_json: bool) -> Result<u8> {
+pub fn run(parts: &super::Parts, config: Result<Config>, as_json: bool) -> Result<u8> {
     let mut checks = Checks::default();
     checks.ok("version", env!("CARGO_PKG_VERSION"));
     match config {
-        Ok(config) => examine(&config, &mut checks),
+        Ok(config) => {
+            examine(&config, &mut checks);
+            examine_extensions(parts, config, &mut checks);
+        }
         Err(error) => checks.in_file("configuration", error),
     }
     let problems = checks.0.iter().filter(|check| check.status == "problem").count();
@@ -146,6 +152,29 @@ fn examine(config: &Config, checks: &mut Checks) {
             checks.ok("context", counts.map(|(number, noun)| text::count(number, noun)).join(", "));
         }
         Err(error) => checks.in_file("context", error),
+    }
+}
+
+/// Loads the extensions, since nothing less shows that they load.
+fn examine_extensions(parts: &super::Parts, mut config: Config, checks: &mut Checks) {
+    let inventory = Inventory::take(&config);
+    inventory.missing.iter().for_each(|missing| checks.problem("extensions", &missing.problem, &missing.fix));
+    let warnings = inventory.found.iter().flat_map(|found| found.warnings());
+    warnings.chain(super::packages::remarks(&config)).for_each(|remark| checks.note("extensions", remark, None));
+    if !inventory.missing.is_empty() || !inventory.needs_host() {
+        return;
+    }
+    config.options.offline = true;
+    let host = match super::handover::python(parts, &config, false) {
+        Ok(host) => Vec::from_iter(host.map(|host| host as _)),
+        Err(error) => return checks.problem("extensions", error, "cargo install --locked --path qi"),
+    };
+    let names: Vec<_> = inventory.found.iter().filter(|found| found.enabled).map(|found| found.name.as_str()).collect();
+    let engine = Engine::new(config, Mode::Print, Arc::new(Inbox::default()), host, Abort::new());
+    match engine.and_then(|engine| engine.load(&engine.job())) {
+        Ok(()) => checks.ok("extensions", names.join(", ")),
+        Err(error) if format!("{error:#}").contains("qi sync") => checks.problem("extensions", error, "qi sync"),
+        Err(error) => checks.in_file("extensions", error),
     }
 }
 

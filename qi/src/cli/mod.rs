@@ -4,9 +4,12 @@ pub mod args;
 mod auth;
 mod config;
 mod doctor;
+mod handover;
 mod init;
 mod input;
 mod models;
+mod packages;
+mod resources;
 mod sessions;
 mod signals;
 mod terminal;
@@ -21,21 +24,34 @@ use clap::CommandFactory;
 use self::args::{Cli, OutputMode, Subcommand};
 use self::signals::Signals;
 use crate::base::process;
-use crate::config::{Config, Environment};
+use crate::config::{Config, Environment, Scope};
 use crate::context::manual;
 use crate::engine::{Delivery, Engine, Mode};
 use crate::event::{Agent, Event, Halt, Report, Sink, Stop};
 use crate::frontend::headless::Headless;
-use crate::frontend::output::{complain, print};
+use crate::frontend::output::{claim_stdout, complain, print};
 use crate::frontend::{Launch, repl};
 use crate::session::{Session, store};
 
 /// What a shell reports for a program that died of a closed pipe.
 const BROKEN_PIPE: u8 = 141;
 
-pub fn main() -> ExitCode {
-    let cli = Cli::from_env();
-    let code = Environment::capture().and_then(|env| dispatch(&cli, Arc::new(env))).unwrap_or_else(|error| {
+/// What an executable brings beyond the library. Naming them in `main` is what links them.
+#[derive(Default)]
+pub struct Parts {
+    pub python: Option<fn() -> Arc<dyn crate::extensions::python::Host>>,
+    pub fullscreen: Option<Interactive>,
+}
+
+/// A front end for a person. It returns the failure that ended it, if one did.
+pub type Interactive = fn(Launch) -> Result<Option<Halt>>;
+
+pub fn main(parts: Parts) -> ExitCode {
+    let run = |env| match handover::extension_subcommand(&parts, &env)? {
+        Some(code) => Ok(code),
+        None => dispatch(&parts, &Cli::from_env(), env),
+    };
+    let code = Environment::capture().map(Arc::new).and_then(run).unwrap_or_else(|error| {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return BROKEN_PIPE;
         }
@@ -59,13 +75,25 @@ fn exit_code(stop: Stop) -> u8 {
     }
 }
 
-fn dispatch(cli: &Cli, env: Arc<Environment>) -> Result<u8> {
+fn dispatch(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
+    let is_interactive = cli.command.is_none() && cli.is_interactive();
+    if !is_interactive {
+        claim_stdout();
+    }
+    let scope = |local: &bool| if *local { Scope::Project } else { Scope::User };
     let config = || Config::load(env.clone(), cli.options());
     match &cli.command {
         Some(Subcommand::Init(args)) => init::run(config()?, args)?,
         Some(Subcommand::Auth { command }) => return auth::run(&config()?, command),
         Some(Subcommand::Config(args)) => return config::run(env.clone(), cli.options(), args),
-        Some(Subcommand::Doctor { json }) => return doctor::run(config(), *json),
+        Some(Subcommand::Doctor { json }) => return doctor::run(parts, config(), *json),
+        Some(Subcommand::Install { source, local }) => packages::install(&config()?, source, scope(local))?,
+        Some(Subcommand::Remove { source, local, force }) => {
+            packages::remove(&config()?, source, scope(local), *force)?
+        }
+        Some(Subcommand::Update(args)) => packages::update(&config()?, args)?,
+        Some(Subcommand::Sync { dry_run }) => packages::sync(&config()?, *dry_run)?,
+        Some(Subcommand::List { json }) => packages::list(&config()?, *json)?,
         Some(Subcommand::Sessions { command }) => sessions::run(&config()?, command.as_ref())?,
         Some(Subcommand::Docs { page }) => print(manual::page(page.as_deref().unwrap_or_default())?.trim_end())?,
         Some(Subcommand::Completions { shell }) => {
@@ -79,8 +107,8 @@ fn dispatch(cli: &Cli, env: Arc<Environment>) -> Result<u8> {
         None => match (&cli.list_models, &cli.export) {
             (Some(search), _) => models::list(&config()?, search)?,
             (_, Some(file)) => export(&config()?, cli.session.as_deref(), file)?,
-            _ if cli.is_interactive() => return interactive(cli, config()?),
-            _ => return headless(cli, env.clone()),
+            _ if is_interactive => return interactive(parts, cli, config()?),
+            _ => return headless(parts, cli, env.clone()),
         },
     }
     Ok(0)
@@ -99,30 +127,33 @@ fn export(config: &Config, reference: Option<&str>, file: &std::path::Path) -> R
     Ok(session.export(&cwd.join(file)).map_err(Halt::from)?)
 }
 
-fn interactive(cli: &Cli, config: Config) -> Result<u8> {
+fn interactive(parts: &Parts, cli: &Cli, config: Config) -> Result<u8> {
+    let extensions = handover::extensions(parts, &config, true)?;
     let signals = Signals::watch(false);
     let first = input::gather(cli, &config.paths, &signals.closing)?;
     let (choice, closing) = (cli.session_choice(true)?, signals.closing.clone());
-    match repl::run(Launch { config, extensions: Vec::new(), closing, choice, first })? {
+    match parts.fullscreen.unwrap_or(repl::run)(Launch { config, extensions, closing, choice, first })? {
         Some(failure) => Err(failure.into()),
         None => Ok(signals.exit_code().unwrap_or(0)),
     }
 }
 
-fn headless(cli: &Cli, env: Arc<Environment>) -> Result<u8> {
+fn headless(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
     let json = cli.mode == Some(OutputMode::Json);
     let signals = Signals::watch(true);
     let front = Arc::new(Headless::new(json, cli.verbose, signals.closing.clone()));
     let run = || -> Result<Report> {
         let config = Config::load(env, cli.options())?;
+        let extensions = handover::extensions(parts, &config, false)?;
         let input = input::gather(cli, &config.paths, &signals.closing)?;
         let input =
             input.context("there is nothing to do: give a message, as in `qi -p \"run the tests\"`, or pipe one in")?;
         let choice = cli.session_choice(false)?;
         let mode = if json { Mode::Json } else { Mode::Print };
-        let engine = Engine::new(config, mode, front.clone(), Vec::new(), signals.closing.clone())?;
+        let engine = Engine::new(config, mode, front.clone(), extensions, signals.closing.clone())?;
         let job = engine.job();
         let report = engine.start(&job, choice).map(|()| job.submit(input, Delivery::FollowUp));
+        engine.wait_for_jobs();
         let interrupted = signals.closing.is_cancelled();
         engine.shutdown();
         // The process is about to end, and freeing a long conversation piece by piece would only delay that.

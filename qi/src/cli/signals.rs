@@ -58,11 +58,11 @@ impl Signals {
                 self.on(number, async move { stream.recv().await });
             }
         }
-        // SAFETY: stdout stays open, and the same file, for as long as the process lives.
-        if headless
-            && let Ok(stdout) =
-                unsafe { tokio::io::unix::AsyncFd::register_with_interest(std::io::stdout(), Interest::ERROR) }
-        {
+        // SAFETY: the claimed stdout stays open, and the same file, for as long as the process lives.
+        let register = |stdout: &std::fs::File| unsafe {
+            tokio::io::unix::AsyncFd::register_with_interest(std::os::fd::AsRawFd::as_raw_fd(stdout), Interest::ERROR)
+        };
+        if let Some(Ok(stdout)) = crate::frontend::output::claimed().filter(|_| headless).map(register) {
             self.on(libc::SIGPIPE, async move { stdout.ready(Interest::ERROR).await.ok().map(drop) });
         }
     }

@@ -82,6 +82,13 @@ impl Config {
         &self.layers[scope as usize]
     }
 
+    /// The same configuration with no skill turned off, to list what could be turned on.
+    pub fn without_exclusions(&self) -> Result<Self> {
+        let mut config = Self::load(self.env.clone(), self.options.clone())?;
+        config.layers.iter_mut().for_each(|layer| layer.skills.retain(|entry| !entry.starts_with(['-', '!'])));
+        Ok(config)
+    }
+
     pub fn session_dir(&self) -> PathBuf {
         let configured = [Scope::Project, Scope::User].into_iter().find_map(|scope| {
             let folder = self.layer(scope).session_dir.as_deref().filter(|folder| !folder.is_empty())?;

@@ -21,6 +21,12 @@ pub struct Options {
     pub system_prompt: Option<String>,
     pub append_system_prompt: Vec<String>,
     pub no_context_files: bool,
+    pub extensions: Vec<PathBuf>,
+    pub no_extensions: bool,
+    /// `--ext name=value`, and `--ext name`.
+    pub extension_flags: Vec<(String, Option<String>)>,
+    /// Install nothing by itself.
+    pub offline: bool,
     /// Flags that are also settings, as the topmost settings layer.
     pub settings: Map<String, Value>,
 }

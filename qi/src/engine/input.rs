@@ -136,6 +136,11 @@ impl Engine {
         !activity.taken
     }
 
+    /// Waits for work that was started with [`Self::spawn`].
+    pub fn wait_for_jobs(&self) {
+        self.activity_changed.wait_while(&mut self.activity.lock(), |activity| activity.jobs > 0);
+    }
+
     fn try_turn(&self) -> Option<Turn<'_>> {
         let was_free = !std::mem::replace(&mut self.activity.lock().taken, true);
         was_free.then(|| Turn(self))
@@ -185,7 +190,7 @@ impl Engine {
 
     /// Sends an extension's message. Between runs it starts one only if `trigger` is set, and otherwise waits for one.
     pub fn inject(&self, message: User, delivery: Delivery, trigger: bool) {
-        let idle = !self.is_running();
+        let idle = self.current.lock().is_none();
         self.enqueue(Pending::Injected(message), if idle && !trigger { Delivery::NextTurn } else { delivery });
         if idle && trigger && self.mode.is_interactive() {
             self.spawn(|_| {});
@@ -257,6 +262,11 @@ impl Job {
         last
     }
 
+    /// Replaces a call of a skill or template with its text.
+    pub fn expand(&self, text: String) -> Result<String> {
+        if let Resolved::Prompt(expand) = self.engine.resolve(&text) { expand(self) } else { Ok(text) }
+    }
+
     /// The steering messages that have arrived, ready to send.
     pub(super) fn steering(&self) -> Vec<User> {
         let pending = std::iter::from_fn(|| self.engine.next_pending(false));
@@ -289,10 +299,7 @@ impl Job {
         if engine.mode.is_interactive() {
             attached.add_mentions(&text, &engine.config().paths)?;
         }
-        if let Resolved::Prompt(expand) = engine.resolve(&text) {
-            text = expand(self)?;
-        }
-        attached.add_text(text)?;
+        attached.add_text(self.expand(text)?)?;
         anyhow::ensure!(!attached.is_empty(), "the message is empty");
         Ok(Some(attached.finish()))
     }

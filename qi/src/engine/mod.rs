@@ -14,6 +14,7 @@ mod sessions;
 mod setup;
 mod title;
 mod toolbox;
+pub mod ui;
 
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
@@ -25,7 +26,7 @@ pub use self::bus::{Bus, Hook};
 pub use self::conversation::{Conversation, Status};
 pub use self::dialog::Job;
 pub use self::input::{Delivery, Input};
-pub use self::run::{Persona, Run};
+pub use self::run::{Persona, Run, ToolFilter};
 pub use self::sessions::{SessionChoice, Source};
 pub use self::setup::Setup;
 pub use self::toolbox::{Toolbox, covers};
@@ -90,6 +91,11 @@ pub struct Shared {
     pub tools: Toolbox,
     pub commands: commands::Registry,
     pub secrets: Arc<Secrets>,
+    pub surface: ui::Surface,
+    /// The names that `--ext` may use.
+    pub flags: Mutex<Vec<String>>,
+    /// The main run, while it is under way.
+    current: Mutex<Option<Run>>,
     sink: Arc<dyn Sink>,
     extensions: Vec<Arc<dyn Extension>>,
     setup: RwLock<Arc<Setup>>,
@@ -133,6 +139,9 @@ impl Engine {
             bus: Bus::default(),
             tools: Toolbox::new(),
             commands: commands::Registry::default(),
+            surface: ui::Surface::default(),
+            flags: Mutex::default(),
+            current: Mutex::default(),
             sink,
             extensions,
             setup: RwLock::new(Arc::new(Setup::new(Arc::new(config), Default::default(), &secrets)?)),
@@ -181,6 +190,11 @@ impl Engine {
         let _turn = self.take_turn(job)?;
         self.load(job)?;
         let config = self.config();
+        let known = self.flags.lock().clone();
+        if let Some((name, _)) = config.options.extension_flags.iter().find(|(name, _)| !known.contains(name)) {
+            let hint = crate::base::text::did_you_mean(name, known.iter().map(String::as_str));
+            anyhow::bail!("--ext {name}: no extension has this flag.{hint}");
+        }
         config.warnings.iter().cloned().chain(config.trust.notice()).for_each(|warning| self.warn(warning));
         let (session, reason) = job.choose_session(choice)?;
         self.adopt(session)?;
@@ -237,6 +251,20 @@ impl Engine {
             .name
             .as_deref()
             .map_or_else(Agent::main, |name| Agent { name: name.into(), ..Agent::main() })
+    }
+
+    pub fn current_run(&self) -> Option<Run> {
+        self.current.lock().clone()
+    }
+
+    /// Adds an extension's own entry to the session.
+    pub fn append_custom(&self, entry: crate::session::Entry) -> Result<()> {
+        let entry = {
+            let mut conversation = self.conversation();
+            conversation.append(entry).and_then(|node| conversation.session.json(node))?
+        };
+        self.emit(Event::CustomEntry { kind: entry["custom_type"].as_str().unwrap_or_default().into(), entry });
+        Ok(())
     }
 
     /// Makes the main run act as someone else.

@@ -22,6 +22,8 @@ use crate::tools::{Tool, Workspace};
 /// Picks a persona's tools, given those of its caller.
 pub type ToolFilter = Arc<dyn Fn(Vec<Arc<dyn Tool>>) -> Vec<Arc<dyn Tool>> + Send + Sync>;
 
+pub type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
+
 /// Who a run acts as. The default is qi itself.
 #[derive(Clone, Default)]
 pub struct Persona {
@@ -35,7 +37,17 @@ pub struct Persona {
     pub model: Option<Arc<Model>>,
 }
 
+/// How deep child runs may nest, and how many may be started below one of them.
+const DEPTH_LIMIT: usize = 3;
+const CHILD_LIMIT: u64 = 64;
+
+/// A clone is another handle on the same run.
+#[derive(Clone)]
 pub struct Run {
+    /// Sees this run's events before the front end does.
+    pub observer: Option<Observer>,
+    /// Counts the runs below one child of the main run.
+    children: Arc<AtomicU64>,
     pub job: Job,
     pub agent: Agent,
     pub(super) conversation: Arc<Mutex<Conversation>>,
@@ -47,7 +59,7 @@ pub struct Run {
     pub(super) workspace: Option<Workspace>,
     /// What this run has spent, followed by the totals of the runs that it is part of.
     spent: Vec<Arc<Mutex<Usage>>>,
-    pub(super) state: Mutex<State>,
+    pub(super) state: Arc<Mutex<State>>,
 }
 
 #[derive(Default)]
@@ -95,12 +107,27 @@ impl Run {
             persona.skills.iter().for_each(|skill| workspace.allow_reading(skill.extent()));
             workspace
         });
-        let (spent, state) = (vec![Arc::default()], Mutex::default());
-        Self { job, agent, conversation, client, persona, inherited: None, workspace, spent, state }
+        let (spent, state, children) = (vec![Arc::default()], Arc::default(), Arc::default());
+        Self {
+            job,
+            agent,
+            conversation,
+            client,
+            persona,
+            inherited: None,
+            workspace,
+            spent,
+            state,
+            children,
+            observer: None,
+        }
     }
 
     /// A run with a fresh context of its own, which shares this one's abort, limits and guards.
-    pub fn child(&self, persona: Persona, parent_call: Option<&str>) -> Self {
+    pub fn child(&self, persona: Persona, parent_call: Option<&str>) -> anyhow::Result<Self> {
+        anyhow::ensure!(self.agent.depth < DEPTH_LIMIT, "child runs may nest only {DEPTH_LIMIT} deep");
+        let is_within_limit = self.agent.is_main() || self.children.fetch_add(1, Ordering::Relaxed) < CHILD_LIMIT;
+        anyhow::ensure!(is_within_limit, "one child run may start at most {CHILD_LIMIT} runs below it");
         static CHILDREN: AtomicU64 = AtomicU64::new(1);
         let agent = Agent {
             name: persona.name.as_deref().unwrap_or("subagent").into(),
@@ -118,7 +145,10 @@ impl Run {
             Self::new(self.job.clone(), agent, Arc::new(Mutex::new(conversation)), new_client(self.engine()), persona);
         child.inherited = Some(self.tools());
         child.spent.extend(self.spent.iter().cloned());
-        child
+        if !self.agent.is_main() {
+            child.children = self.children.clone();
+        }
+        Ok(child)
     }
 
     pub fn engine(&self) -> &Engine {
@@ -172,7 +202,10 @@ impl Run {
             (conversation.session.id().to_owned(), conversation.model.as_ref().map(|model| model.name()))
         };
         self.emit(Event::AgentStart { session, model: model.unwrap_or_default() });
+        let set_current = |run: Option<Self>| self.agent.is_main().then(|| *self.engine().current.lock() = run);
+        set_current(Some(self.clone()));
         let outcome = self.open(messages).and_then(|()| agent::run(self));
+        set_current(None);
         let (turns, last_words) = {
             let state = self.state.lock();
             (state.turns, state.last_words.clone())
@@ -258,6 +291,7 @@ impl Host for Run {
     }
 
     fn emit(&self, event: Event) {
+        self.observer.iter().for_each(|observe| observe(&event));
         self.engine().sink.event(&self.agent, event);
     }
 

@@ -57,13 +57,22 @@ impl Toolbox {
         listed && !covers(&choice.exclude, &spec.name) && !(choice.no_builtin && spec.source.is_none())
     }
 
+    /// The same, and a built-in tool must also be among `defaultTools` unless `--tools` names it.
+    pub fn is_allowed(config: &Config, tool: &dyn Tool) -> bool {
+        let defaults = config
+            .settings
+            .default_tools
+            .as_ref()
+            .filter(|_| config.options.tools.only.is_none() && tool.spec().source.is_none());
+        Self::is_permitted(config, tool) && defaults.is_none_or(|names| covers(names, &tool.spec().name))
+    }
+
     pub fn active(&self, config: &Config) -> Vec<Arc<dyn Tool>> {
         let mut tools = self.all();
         let chosen = self.chosen.read();
-        let defaults = config.settings.default_tools.as_ref().filter(|_| config.options.tools.only.is_none());
-        tools.retain(|tool| {
-            let names = chosen.as_ref().or(defaults.filter(|_| tool.spec().source.is_none()));
-            Self::is_permitted(config, &**tool) && names.is_none_or(|names| covers(names, &tool.spec().name))
+        tools.retain(|tool| match &*chosen {
+            Some(names) => Self::is_permitted(config, &**tool) && covers(names, &tool.spec().name),
+            None => Self::is_allowed(config, &**tool),
         });
         tools
     }

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 
 use parking_lot::Mutex;
 
-use super::output::{complain, print};
+use super::output::{Stdout, complain, print, stdout};
 use super::progress::Progress;
 use super::{describe, json};
 use crate::base::Abort;
@@ -12,7 +12,7 @@ use crate::event::{Agent, Event, Level, Report, Sink, Stop};
 
 pub struct Headless {
     /// The event stream, in JSON mode.
-    stream: Option<Mutex<BufWriter<io::Stdout>>>,
+    stream: Option<Mutex<BufWriter<Stdout>>>,
     progress: Option<Progress>,
     /// Fired when stdout can no longer be written.
     closing: Abort,
@@ -30,7 +30,7 @@ struct State {
 
 impl Headless {
     pub fn new(json: bool, verbose: bool, closing: Abort) -> Self {
-        let stream = json.then(|| Mutex::new(BufWriter::with_capacity(64 << 10, io::stdout())));
+        let stream = json.then(|| Mutex::new(BufWriter::with_capacity(64 << 10, stdout())));
         Self { stream, progress: verbose.then(Progress::new), closing, state: Mutex::default() }
     }
 
@@ -41,7 +41,7 @@ impl Headless {
         }
     }
 
-    fn write(&self, action: impl FnOnce(&mut BufWriter<io::Stdout>) -> io::Result<()>) {
+    fn write(&self, action: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>) {
         if let Some(Err(error)) = self.stream.as_ref().map(|stream| action(&mut stream.lock())) {
             self.state.lock().failure.get_or_insert(error);
             self.closing.cancel();

@@ -4,6 +4,35 @@ use std::io::{self, IsTerminal, Write};
 
 use crate::base::text;
 
+/// The real stdout, once descriptor 1 no longer leads there.
+static CLAIMED: std::sync::OnceLock<std::fs::File> = std::sync::OnceLock::new();
+
+/// Keeps stdout for qi's own output. Whatever else writes to descriptor 1, such as an extension, reaches stderr.
+pub fn claim_stdout() {
+    #[cfg(unix)]
+    if let Ok(real) = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()
+        && CLAIMED.set(real.into()).is_ok()
+    {
+        let _ = rustix::stdio::dup2_stdout(io::stderr());
+    }
+}
+
+/// Undoes [`claim_stdout`], for a program that is to take qi's place.
+pub fn release_stdout() {
+    #[cfg(unix)]
+    let _ = CLAIMED.get().map(rustix::stdio::dup2_stdout);
+}
+
+pub fn claimed() -> Option<&'static std::fs::File> {
+    CLAIMED.get()
+}
+
+pub type Stdout = Box<dyn Write + Send>;
+
+pub fn stdout() -> Stdout {
+    claimed().map_or_else(|| Box::new(io::stdout()) as Stdout, |file| Box::new(file))
+}
+
 /// One line for a person, on stderr. If that is closed, there is nobody to tell.
 pub fn complain(line: impl std::fmt::Display) {
     let _ = io::stderr().write_all(format!("{}\n", text::printable(&format!("{line:#}"))).as_bytes());
@@ -11,8 +40,9 @@ pub fn complain(line: impl std::fmt::Display) {
 
 /// Writes `text` and a newline to stdout: exactly so to a pipe or file, and without escape sequences to a terminal.
 pub fn print(text: &str) -> io::Result<()> {
-    let mut stdout = io::stdout().lock();
-    let text = if stdout.is_terminal() { text::printable(text) } else { text.into() };
+    let (mut stdout, is_terminal) =
+        (stdout(), claimed().map_or_else(|| io::stdout().is_terminal(), IsTerminal::is_terminal));
+    let text = if is_terminal { text::printable(text) } else { text.into() };
     stdout.write_all([&text, "\n"].concat().as_bytes())?;
     stdout.flush()
 }

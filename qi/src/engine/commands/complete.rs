@@ -102,7 +102,8 @@ impl Engine {
             return Completions { start: start + 1, choices: self.complete_path(path) };
         }
         let Some(line) = before.strip_prefix('/').filter(|line| !line.contains('\n')) else {
-            return Completions::default();
+            let suggested = self.surface.views.get().map(|views| views.suggest(&self.job(), before, before.len()));
+            return Completions { start, choices: suggested.unwrap_or_default() };
         };
         let commands = self.slash_commands();
         let Some((name, argument)) = line.split_once(' ') else {

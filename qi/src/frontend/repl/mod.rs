@@ -125,6 +125,7 @@ impl Repl {
                     self.set_busy(self.engine.is_busy());
                 }
                 self.view.show(&agent, event);
+                self.view.screen.draft.text().clone_into(&mut self.engine.surface.mirror.lock().editor_text);
             }
         }
     }

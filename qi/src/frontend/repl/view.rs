@@ -4,7 +4,7 @@ use super::markdown::Styler;
 use super::screen::{Screen, Tone};
 use crate::base::text;
 use crate::engine::Engine;
-use crate::event::{Agent, Event, Level, Stop};
+use crate::event::{Agent, Event, Level, Stop, Ui};
 use crate::frontend::describe;
 use crate::frontend::terminal::{self, tty};
 use crate::message::{ToolResult, User};
@@ -127,6 +127,16 @@ impl View {
             }
             Event::Clipboard(text) if !self.screen.is_dumb => tty::write(&terminal::clipboard_sequence(&text)),
             Event::SessionChanged => self.session(),
+            Event::Ui(Ui::Status(key, Some(text))) => self.say(Tone::Faint, &format!("[{key}] {text}")),
+            Event::Ui(Ui::Title(title)) if !self.screen.is_dumb => tty::write(&terminal::title_sequence(&title)),
+            Event::Ui(Ui::WorkingMessage(message)) if self.is_running => {
+                self.screen.set_activity(Some(message.unwrap_or_else(|| "working".into())))
+            }
+            Event::Ui(Ui::Paste(text)) => self.screen.draft.insert(&text::printable(&text)),
+            Event::Ui(Ui::EditorText(text)) => {
+                self.screen.draft.take();
+                self.screen.draft.insert(&text::printable(&text));
+            }
             other => describe::remark(&other).into_iter().for_each(|remark| self.say(Tone::Warning, &remark)),
         }
     }

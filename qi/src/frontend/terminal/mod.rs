@@ -27,6 +27,10 @@ pub fn clipboard_sequence(text: &str) -> String {
     format!("\x1b]52;c;{}\x07", base64::engine::general_purpose::STANDARD.encode(text))
 }
 
+pub fn title_sequence(title: &str) -> String {
+    format!("\x1b]2;{}\x07", crate::base::text::one_line(title, 100))
+}
+
 /// Lets the user change `text` in their own editor.
 pub fn edit_externally(config: &Config, text: &str) -> Result<String> {
     let fallback = if cfg!(windows) { "notepad" } else { "vi" };

@@ -1,0 +1,275 @@
+//! What Python can ask of the engine. The Python side gives these their documented names and shapes.
+
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::io::AsyncReadExt;
+
+use super::link::Link;
+use super::{registration, session_calls};
+use crate::base::{files, process, runtime, text};
+use crate::config::{Config, Model};
+use crate::engine::{Delivery, Job, Mode, Persona, Run, Toolbox, covers};
+use crate::event::{Event, Form, Level, Picker, Stop, Ui};
+use crate::message::{Custom, User};
+use crate::tools::Intent;
+
+pub fn word<'a>(args: &'a Value, key: &str) -> &'a str {
+    args[key].as_str().unwrap_or_default()
+}
+
+pub fn call(link: &Arc<Link>, method: &str, args: &Value, request: u64) -> Result<Value> {
+    let mut job = link.job(request);
+    // A call that waits can be cancelled from Python, perhaps before it has begun.
+    let Some(ticket) = args["ticket"].as_u64() else { return dispatch(link, &job, method, args, request) };
+    let own = link.cancels.lock().entry(ticket).or_insert_with(|| job.abort.child_token()).clone();
+    if method == "cancel" {
+        own.cancel();
+        return Ok(Value::Null);
+    }
+    job.abort = own;
+    let answer = dispatch(link, &job, method, args, request);
+    link.cancels.lock().remove(&ticket);
+    answer
+}
+
+fn dispatch(link: &Arc<Link>, job: &Job, method: &str, args: &Value, request: u64) -> Result<Value> {
+    let (engine, config) = (&job.engine, job.engine.config());
+    let name = word(args, "name");
+    let names =
+        |tools: Vec<Arc<dyn crate::tools::Tool>>| tools.iter().map(|tool| tool.spec().name.clone()).collect::<Vec<_>>();
+    match method {
+        "state" => return Ok(state(job, &config)),
+        "models" => {
+            return Ok(config
+                .catalog
+                .providers()
+                .flat_map(|provider| &provider.models)
+                .map(|model| describe(&config, model))
+                .collect());
+        }
+        "scoped_models" => return Ok(config.scoped_models().iter().map(|model| describe(&config, model)).collect()),
+        "has_key" => {
+            return Ok(config
+                .catalog
+                .provider(name)
+                .is_ok_and(|provider| config.credentials.source(provider).is_usable())
+                .into());
+        }
+        "active_tools" => return Ok(names(engine.tools.active(&config)).into()),
+        "tools" => {
+            let specs = engine.tools.all().into_iter().map(|tool| tool.spec().clone());
+            return Ok(specs
+                .map(|spec| json!({"name": spec.name, "description": spec.description, "parameters": spec.parameters}))
+                .collect());
+        }
+        "commands" => {
+            let commands = engine.slash_commands().into_iter().filter(|command| command.source != "builtin");
+            let commands = commands.map(|c| json!({"name": c.name, "description": c.description, "source": c.source, "has_argument_completions": c.complete.is_some()}));
+            return Ok(commands.collect());
+        }
+        "set_model" => {
+            let found = config.find_model(name, None).ok().map(|(model, _)| model);
+            let usable = found.filter(|model| describe(&config, model)["available"] == true);
+            return Ok(usable.map(|model| engine.set_model(model, "extension")).transpose()?.is_some().into());
+        }
+        "guard" => {
+            let workspace = link
+                .caller(request)
+                .and_then(|caller| caller.run)
+                .map_or_else(|| engine.setup().workspace.clone(), |(_, workspace)| workspace);
+            return Ok(workspace.resolve(name, Intent::Write)?.to_string_lossy().into());
+        }
+        "emit" => {
+            let hook = name
+                .parse()
+                .map_err(|_| anyhow!("`{name}` is not an event; extensions talk to each other through api.events"))?;
+            return Ok(engine
+                .hook(hook, &job.abort, || args["payload"].clone())
+                .unwrap_or_else(|| args["payload"].clone()));
+        }
+        "mirror" => return Ok(json!(*engine.surface.mirror.lock())),
+        "ask" => return Ok(ask(job, args)?.into()),
+        "exec" => return exec(job, args),
+        "run_agent" => return run_agent(link, job, args, request),
+        "register" => registration::register(link, word(args, "kind"), args)?,
+        "set_active_tools" => {
+            let (mut wanted, known) = (Vec::<String>::deserialize(&args["names"])?, names(engine.tools.all()));
+            wanted
+                .extract_if(.., |name| !known.contains(name))
+                .for_each(|name| engine.warn(format_args!("set_active_tools: there is no tool `{name}`")));
+            engine.tools.choose(wanted);
+        }
+        "set_thinking" => engine.set_thinking(name.parse().map_err(|why: String| anyhow!(why))?, "extension")?,
+        "notify" => engine.emit(Event::Notice(
+            if word(args, "level") == "info" { Level::Info } else { Level::Warning },
+            word(args, "text").into(),
+        )),
+        "ui" => engine.emit(Event::Ui(Ui::deserialize(args)?)),
+        "send" => send(job, args)?,
+        "abort" => engine.send(crate::engine::Command::Abort),
+        "shutdown" => engine.emit(Event::Quit(None)),
+        _ => return session_calls::call(job, method, args),
+    }
+    Ok(Value::Null)
+}
+
+fn describe(config: &Config, model: &Model) -> Value {
+    let available =
+        config.catalog.provider(&model.provider).is_ok_and(|provider| config.credentials.source(provider).is_usable());
+    json!({
+        "provider": model.provider, "id": model.id, "name": model.label.as_ref().unwrap_or(&model.id), "api": model.api,
+        "base_url": model.base_url, "reasoning": model.reasoning, "context_window": model.context_window,
+        "max_tokens": model.max_tokens, "available": available,
+    })
+}
+
+fn state(job: &Job, config: &Config) -> Value {
+    let engine = &job.engine;
+    let (model, thinking) = {
+        let conversation = engine.conversation();
+        (conversation.model.clone(), conversation.thinking)
+    };
+    let mode = match engine.mode {
+        Mode::Print => "print",
+        Mode::Json => "json",
+        Mode::Repl => "repl",
+        Mode::Tui => "tui",
+        Mode::Acp => "rpc",
+    };
+    json!({
+        "cwd": config.paths.cwd.to_string_lossy(), "mode": mode, "has_ui": engine.mode.is_interactive(), "trusted": config.trust.granted,
+        "model": model.map(|model| describe(config, &model)), "thinking": thinking, "idle": engine.current_run().is_none(),
+        "pending": engine.has_queued_messages(), "shell_path": config.settings.shell_path,
+    })
+}
+
+fn ask(job: &Job, args: &Value) -> Result<Option<String>> {
+    let default = word(args, "default");
+    let form = match word(args, "form") {
+        "confirm" => Form::Confirm { default: args["default"] == true },
+        "editor" => Form::Editor { prefill: default.into() },
+        "input" => Form::Input { default: default.into(), secret: args["secret"] == true },
+        _ => {
+            let choices = super::views::choices(Some(args["options"].clone()));
+            Form::Pick(Picker {
+                current: choices.iter().position(|choice| choice.value == default),
+                choices,
+                ..Picker::default()
+            })
+        }
+    };
+    Ok(job.ask(word(args, "title"), word(args, "detail"), form).map(|answer| answer.value))
+}
+
+fn send(job: &Job, args: &Value) -> Result<()> {
+    let delivery = match word(args, "deliver_as").to_lowercase().replace('_', "").as_str() {
+        "" | "steer" => Delivery::Steer,
+        "followup" => Delivery::FollowUp,
+        "nextturn" => Delivery::NextTurn,
+        _ => anyhow::bail!("deliver_as is steer, follow_up or next_turn"),
+    };
+    let text = if args["expand"] == true { job.expand(word(args, "text").into())? } else { word(args, "text").into() };
+    let custom = args["custom_type"].as_str().map(|kind| {
+        Box::new(Custom { kind: kind.into(), display: args["display"] != false, details: args["details"].clone() })
+    });
+    job.engine.inject(
+        User { injected_by: Some(word(args, "source").into()), custom, ..User::new(text) },
+        delivery,
+        args["trigger"] == true,
+    );
+    Ok(())
+}
+
+fn exec(job: &Job, args: &Value) -> Result<Value> {
+    let (setup, program, started) = (job.engine.setup(), word(args, "command"), Instant::now());
+    let mut command = setup.shell.command(program);
+    command
+        .args(Vec::<String>::deserialize(&args["args"])?)
+        .current_dir(setup.config.paths.cwd.join(word(args, "cwd")));
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let (mut child, group) = process::spawn(command).with_context(|| format!("cannot run `{program}`"))?;
+    let limit =
+        args["timeout"].as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or(Duration::MAX);
+    let (mut out, mut err) = (Vec::new(), Vec::new());
+    let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("the command has no pipes")?;
+    let finished = async { tokio::join!(child.wait(), collect(stdout, &mut out), collect(stderr, &mut err)).0 };
+    let status =
+        runtime::wait(&job.abort, async { tokio::time::timeout(limit, finished).await.ok() }).flatten().transpose()?;
+    if status.is_none() {
+        group.kill();
+    }
+    Ok(json!({
+        "code": status.and_then(|status| status.code()), "stdout": text::decode(&out), "stderr": text::decode(&err),
+        "killed": status.is_none(), "duration_ms": started.elapsed().as_millis() as u64,
+    }))
+}
+
+/// Keeps what comes up to the input limit, and lets the rest go by.
+async fn collect(mut pipe: impl tokio::io::AsyncRead + Unpin, bytes: &mut Vec<u8>) {
+    while (bytes.len() as u64) < files::INPUT_LIMIT && pipe.read_buf(bytes).await.is_ok_and(|length| length > 0) {}
+    let _ = tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await;
+}
+
+fn run_agent(link: &Arc<Link>, job: &Job, args: &Value, request: u64) -> Result<Value> {
+    let (engine, config) = (&job.engine, job.engine.config());
+    let calling = link.caller(request).and_then(|caller| caller.run).map(|(run, _)| run);
+    let parent = calling.or_else(|| engine.current_run()).unwrap_or_else(|| Run::aside(job));
+    let everything = engine.tools.all();
+    // An extension may hand its child a tool that it keeps from the main run, but none that the user withheld.
+    let tools = Option::<Vec<String>>::deserialize(&args["tools"])?.map(|names| {
+        let named: Vec<_> = everything
+            .into_iter()
+            .filter(|tool| covers(&names, &tool.spec().name) && Toolbox::is_allowed(&config, &**tool))
+            .collect();
+        Arc::new(move |_| named.clone()) as crate::engine::ToolFilter
+    });
+    let model = args["model"].as_str().map(|name| config.find_model(name, None)).transpose()?.map(|(model, _)| model);
+    let persona = Persona {
+        name: args["name"].as_str().map(str::to_owned),
+        system: Some(word(args, "system_prompt").into()),
+        tools,
+        model,
+        ..Persona::default()
+    };
+    let mut child = parent.child(persona, args["call_id"].as_str())?;
+    child.job = job.clone();
+    if let Some(token) = args["observer"].as_u64() {
+        let (link, abort, agent) = (link.clone(), job.abort.clone(), child.agent.name.clone());
+        child.observer = Some(Arc::new(move |event| {
+            let (kind, tool, text, data) = match event {
+                Event::AgentStart { .. } => ("agent_start", None, String::new(), json!({})),
+                Event::TextDelta(piece) => ("text_delta", None, piece.clone(), json!({})),
+                Event::ThinkingDelta(piece) => ("thinking_delta", None, piece.clone(), json!({})),
+                Event::Reply { step, reply } => ("assistant_message", None, reply.text(), json!({"step": step})),
+                Event::ToolStart(call) => {
+                    ("tool_start", Some(&call.name), String::new(), json!({"args": call.args, "tool_call_id": call.id}))
+                }
+                Event::ToolEnd(result) => (
+                    "tool_end",
+                    Some(&result.tool),
+                    result.outcome.text.to_string(),
+                    json!({"status": result.outcome.status(), "tool_call_id": result.call_id}),
+                ),
+                Event::AgentEnd(report) => (
+                    "agent_end",
+                    None,
+                    report.text.clone(),
+                    json!({"usage": crate::session::entry::usage_json(&report.usage)}),
+                ),
+                _ => return,
+            };
+            let event = json!({"kind": kind, "agent": &*agent, "tool": tool, "text": text, "data": data});
+            link.ask("observe", json!({"token": token, "observed": event}), &abort)
+                .map(drop)
+                .unwrap_or_else(|error| link.engine().warn(format_args!("on_event failed: {error:#}")));
+        }));
+    }
+    let report = child.start(vec![User::new(word(args, "task"))]);
+    anyhow::ensure!(matches!(report.stop, Stop::Done | Stop::Aborted), "{}", report.error.unwrap_or_default());
+    Ok(report.text.into())
+}

@@ -1,0 +1,95 @@
+//! The [`Extension`] that loads Python extensions.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+
+use super::discovery::{Code, Found, Inventory};
+use super::link::{Link, Wait};
+use super::site::Site;
+use super::views::PythonViews;
+use super::{Host, interpreter};
+use crate::base::Abort;
+use crate::config::Scope;
+use crate::engine::{Extension, Job};
+
+const HINT: &str = "To start without extensions, pass -ne";
+
+struct Python(Arc<Link>);
+
+pub fn host() -> Arc<dyn Host> {
+    Arc::new(Python(Arc::default()))
+}
+
+impl Python {
+    fn load_one(&self, job: &Job, found: &Found) -> Result<()> {
+        let (engine, config) = (&job.engine, job.engine.config());
+        found.warnings().into_iter().for_each(|warning| engine.warn(warning));
+        let (site, requirements) = (Site::new(&config), found.script_requirements()?);
+        ensure!(
+            !config.options.offline || site.satisfies(&requirements),
+            "its dependencies are not installed; run `qi sync`"
+        );
+        site.provide(&config, &requirements, &job.abort, &|line| engine.inform(line))?;
+        if self.0.engine.set(engine.clone()).is_ok() {
+            let _ = engine.surface.views.set(Arc::new(PythonViews(self.0.clone())));
+            interpreter::start(&self.0, &config)?;
+        }
+        let (folder, target) = match &found.code {
+            Code::Folder(folder) => (Some(folder.to_string_lossy()), None),
+            Code::EntryPoint(target, _) => (None, Some(target)),
+        };
+        let scope = if found.channel == "flag" { "temporary" } else { found.scope.name() };
+        let request = json!({"name": found.name, "folder": folder, "target": target, "scope": scope, "rank": found.rank, "flags": config.options.extension_flags});
+        self.0.ask("load", request, &job.abort).map(drop)
+    }
+
+    fn is_started(&self) -> bool {
+        self.0.bell.lock().is_some()
+    }
+}
+
+impl Extension for Python {
+    fn load(&self, job: &Job, scope: Scope) -> Result<()> {
+        // The user's own are loaded first, to have their say on trust, and from the user's own settings alone.
+        let inventory = Inventory::take(&job.engine.config());
+        if let Some(missing) = inventory.missing.iter().find(|missing| missing.scope == scope) {
+            bail!("{}. Try `{}`. {HINT}", missing.problem, missing.fix);
+        }
+        for found in inventory.found.iter().filter(|found| found.enabled && found.scope == scope) {
+            match self.load_one(job, found) {
+                Err(error) if !job.abort.is_cancelled() => {
+                    bail!("the extension {} failed to load: {error:#}\n{HINT}", found.name)
+                }
+                other => other?,
+            }
+        }
+        Ok(())
+    }
+
+    fn stop(&self) {
+        if self.is_started() && !self.0.is_stuck() {
+            let _ = self.0.ask_and(
+                "exit",
+                json!({}),
+                &Abort::new(),
+                Wait { limit: Some(Duration::from_secs(1)), ..Wait::default() },
+            );
+        }
+    }
+}
+
+impl Host for Python {
+    fn run_subcommand(&self, job: &Job, name: &str, arguments: &[String]) -> Result<Option<u8>> {
+        if !self.is_started() {
+            return Ok(None);
+        }
+        let code = self
+            .0
+            .ask("subcommand", json!({"name": name, "arguments": arguments}), &job.abort)
+            .with_context(|| format!("qi {name}"));
+        Ok(code.map_err(crate::event::Halt::from)?.as_i64().map(|code| code as u8))
+    }
+}

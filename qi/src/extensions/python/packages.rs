@@ -1,0 +1,122 @@
+//! What the setting `packages` declares.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::site::package_name;
+use crate::base::files;
+use crate::config::{Config, Scope};
+
+/// Packages of the Python qi whose work is built in here.
+pub const BUILT_IN: &[&str] = &["qi-mcp", "qi-agents"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    /// A folder with an `extension.py`, used where it is.
+    Folder(PathBuf),
+    /// What to give the installer.
+    Requirement(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Declaration {
+    /// As written.
+    pub spec: String,
+    /// `None` for a bare URL, which does not say what it holds.
+    pub name: Option<String>,
+    pub source: Source,
+    pub scope: Scope,
+    pub enabled: bool,
+}
+
+pub fn spec_of(entry: &Value) -> &str {
+    let inside =
+        || ["name", "spec", "source"].into_iter().find_map(|key| entry[key].as_str().filter(|spec| !spec.is_empty()));
+    entry.as_str().or_else(inside).unwrap_or_default().trim()
+}
+
+impl Declaration {
+    /// Relative paths start at `base`.
+    pub fn parse(config: &Config, spec: &str, base: &Path, scope: Scope) -> Self {
+        let bare = spec.strip_prefix("pip:").unwrap_or(spec).trim();
+        let marked = ["local:", "file://", "file:"].into_iter().find_map(|prefix| bare.strip_prefix(prefix));
+        let is_archive = [".whl", ".tar.gz", ".zip"].iter().any(|end| bare.ends_with(end));
+        let is_named = bare.split_once('@').is_some_and(|(name, _)| !name.contains([':', '/']) && name != "git");
+        let is_url = !is_named && marked.is_none() && (bare.contains("://") || bare.starts_with("git@"));
+        let looks_like_path =
+            !is_named && !is_url && (is_archive || bare.starts_with(['.', '~']) || bare.contains(['/', '\\']));
+        let path = marked.or(looks_like_path.then_some(bare)).map(|path| config.paths.expand(path, base));
+        let file_name = bare.trim_end_matches('/').rsplit(['/', '\\']).next().unwrap_or_default();
+        let versionless = || {
+            file_name
+                .split('-')
+                .take_while(|part| !part.starts_with(|c: char| c.is_ascii_digit()))
+                .collect::<Vec<_>>()
+                .join("-")
+        };
+        let (name, source) = match path {
+            Some(path) if is_archive => {
+                (Some(package_name(&versionless())), Source::Requirement(path.to_string_lossy().into()))
+            }
+            Some(path) => {
+                let path = files::real_path(&path).unwrap_or(path);
+                (path.file_name().map(|name| name.to_string_lossy().into_owned()), Source::Folder(path))
+            }
+            None if is_url && is_archive => (Some(package_name(&versionless())), Source::Requirement(bare.into())),
+            None if bare.starts_with("git@") => {
+                (None, Source::Requirement(format!("git+ssh://{}", bare.replacen(':', "/", 1))))
+            }
+            None if is_url => {
+                (None, Source::Requirement(if bare.starts_with("git+") { bare.into() } else { format!("git+{bare}") }))
+            }
+            None => (
+                Some(package_name(bare)).filter(|name| !name.is_empty() && !bare.starts_with('-')),
+                Source::Requirement(bare.into()),
+            ),
+        };
+        Self { spec: spec.to_owned(), name, source, scope, enabled: true }
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        self.name.as_deref().is_some_and(|name| BUILT_IN.contains(&name))
+    }
+}
+
+/// The project's declarations, then the user's.
+pub fn declared(config: &Config) -> Vec<Declaration> {
+    let of = |scope| {
+        config.layer(scope).packages.iter().map(move |entry| Declaration {
+            enabled: entry["extensions"].as_array().is_none_or(|wanted| !wanted.is_empty()),
+            ..Declaration::parse(config, spec_of(entry), &config.paths.dir(scope), scope)
+        })
+    };
+    [Scope::Project, Scope::User].into_iter().flat_map(of).collect()
+}
+
+/// The `dependencies` in a script's PEP 723 block.
+pub fn script_requirements(script: &Path) -> Result<Vec<String>> {
+    #[derive(serde::Deserialize)]
+    struct Metadata {
+        #[serde(default)]
+        dependencies: Vec<String>,
+    }
+    let source = files::read_text(script).with_context(|| format!("cannot read {}", script.display()))?;
+    let lines = source.lines().map(str::trim_end).skip_while(|line| *line != "# /// script").skip(1);
+    let block: Vec<_> = lines.take_while(|line| *line != "# ///").map_while(|line| line.strip_prefix('#')).collect();
+    let metadata: Metadata = toml::from_str(&block.join("\n"))
+        .with_context(|| format!("{}: its `# /// script` block is not valid", script.display()))?;
+    Ok(metadata.dependencies)
+}
+
+/// Why a requirement is a mistake, if it names qi itself.
+pub fn host_warning(requirement: &str) -> Option<&'static str> {
+    match package_name(requirement).as_str() {
+        "qi-coding-agent" => {
+            Some("it depends on qi-coding-agent, but qi supplies `qi_agent` itself; remove that dependency")
+        }
+        "qi-agent" => Some("it depends on qi-agent, which on PyPI is an unrelated project; remove that dependency"),
+        _ => None,
+    }
+}

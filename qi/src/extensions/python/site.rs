@@ -1,0 +1,165 @@
+//! qi's private Python environment, where packages go. It is never the project's or the system's.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail};
+
+use crate::base::{Abort, files, process, runtime, text};
+use crate::config::Config;
+
+/// The interpreter that qi-python links, and its version. `None` in a build without Python.
+pub const INTERPRETER: Option<&str> = option_env!("QI_PYTHON_EXECUTABLE");
+const VERSION: Option<&str> = option_env!("QI_PYTHON_VERSION");
+
+pub struct Site {
+    root: PathBuf,
+}
+
+/// An installed package.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Distribution {
+    pub name: String,
+    pub version: String,
+    /// Its entries in the group `qi.extensions`, as name and `module:attribute`.
+    pub entry_points: Vec<(String, String)>,
+    pub requires: Vec<String>,
+    /// Whether it came from a URL or a path and not from an index.
+    pub is_direct: bool,
+    installed: Option<SystemTime>,
+}
+
+/// The name at the start of a requirement, in the one spelling that package indexes use.
+pub fn package_name(requirement: &str) -> String {
+    let name =
+        requirement.trim().split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c)).next().unwrap_or_default();
+    name.to_lowercase().split(['-', '_', '.']).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("-")
+}
+
+impl Site {
+    pub fn new(config: &Config) -> Self {
+        Self { root: config.paths.agent.join("python").join(format!("env-{}", VERSION.unwrap_or("none"))) }
+    }
+
+    pub fn packages(&self) -> PathBuf {
+        self.root
+            .join(if cfg!(windows) { "Lib".into() } else { format!("lib/python{}", VERSION.unwrap_or_default()) })
+            .join("site-packages")
+    }
+
+    pub fn python(&self) -> PathBuf {
+        self.root.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" })
+    }
+
+    pub fn distributions(&self) -> Vec<Distribution> {
+        let folders = files::children(&self.packages())
+            .into_iter()
+            .filter(|path| path.extension().is_some_and(|end| end == "dist-info"));
+        let read = |folder: PathBuf| {
+            let metadata = files::read_text(&folder.join("METADATA")).ok()?;
+            let head = || metadata.lines().take_while(|line| !line.is_empty());
+            let field = |name: &'static str| {
+                head().filter_map(move |line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
+            };
+            let listed = files::read_text(&folder.join("entry_points.txt")).unwrap_or_default();
+            let group = listed
+                .lines()
+                .map(str::trim)
+                .skip_while(|line| *line != "[qi.extensions]")
+                .skip(1)
+                .take_while(|line| !line.starts_with('['));
+            let entry_points = group
+                .filter_map(|line| line.split_once('='))
+                .map(|(name, target)| (name.trim().into(), target.trim().into()));
+            Some(Distribution {
+                name: package_name(&field("Name").next()?),
+                version: field("Version").next()?,
+                entry_points: entry_points.collect(),
+                requires: field("Requires-Dist").collect(),
+                is_direct: folder.join("direct_url.json").exists(),
+                installed: folder.metadata().and_then(|metadata| metadata.modified()).ok(),
+            })
+        };
+        folders.filter_map(read).collect()
+    }
+
+    /// Runs `pip <verb> <arguments>` here, by uv if there is one. `tell` hears each command before it runs.
+    pub fn pip(
+        &self,
+        config: &Config,
+        verb: &str,
+        arguments: &[String],
+        abort: &Abort,
+        tell: &dyn Fn(String),
+    ) -> Result<()> {
+        let interpreter = INTERPRETER.context("this qi was built without Python, so it cannot use packages")?;
+        let _lock = files::lock_dir(&config.paths.agent.join("python"))?;
+        let uv = config.env.which("uv").map(|path| path.to_string_lossy().into_owned());
+        let (root, python) = (self.root.to_string_lossy(), self.python().to_string_lossy().into_owned());
+        let ready = self.root.join("qi-ready");
+        if !ready.exists() || !self.python().exists() {
+            let create = match &uv {
+                Some(uv) => vec![uv, "venv", "--quiet", "--allow-existing", "--python", interpreter, &root],
+                None => vec![interpreter, "-I", "-m", "venv", &root],
+            };
+            self.run(config, &create, abort, tell)?;
+            std::fs::write(ready, "")?;
+        }
+        // An environment that uv made has no pip, which matters if uv has since gone.
+        if uv.is_none() && !self.packages().join("pip").exists() {
+            self.run(config, &[&python, "-I", "-m", "ensurepip"], abort, tell)?;
+        }
+        let mut words = match &uv {
+            Some(uv) => vec![uv, "pip", verb, "--python", &python],
+            None if verb == "uninstall" => vec![&python, "-I", "-m", "pip", verb, "--yes"],
+            None => vec![&python, "-I", "-m", "pip", verb, "--no-user"],
+        };
+        words.extend(arguments.iter().map(String::as_str));
+        self.run(config, &words, abort, tell)
+    }
+
+    fn run(&self, config: &Config, words: &[&str], abort: &Abort, tell: &dyn Fn(String)) -> Result<()> {
+        tell(format!("$ {}", shlex::try_join(words.iter().copied())?));
+        let secrets = std::sync::Arc::new(crate::config::Secrets::default());
+        secrets.learn_from(config);
+        let mut command: Command = crate::tools::shell::Shell::new(config, secrets).command(words[0]);
+        // Run elsewhere, uv would take its index from the files of a project that may not be trusted.
+        command.args(&words[1..]).current_dir(config.paths.agent.join("python"));
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let (child, group) = process::spawn(command).with_context(|| format!("cannot run {}", words[0]))?;
+        let Some(output) = runtime::wait(abort, child.wait_with_output()).transpose()? else {
+            group.kill();
+            bail!(crate::event::Halt::aborted());
+        };
+        let said = [output.stdout, output.stderr].concat();
+        let failure =
+            || format!("the installer failed ({}):\n{}", output.status, text::tail(text::decode(&said).trim(), 4000));
+        anyhow::ensure!(output.status.success(), crate::event::Halt::new(crate::event::Stop::Error, failure()));
+        Ok(())
+    }
+
+    /// The note that these requirements of a script have been installed.
+    fn receipt(&self, requirements: &[String]) -> PathBuf {
+        self.root.join(format!("qi-script-{:016x}", crate::base::stable_hash(requirements.join("\n").as_bytes())))
+    }
+
+    pub fn satisfies(&self, requirements: &[String]) -> bool {
+        requirements.is_empty() || self.receipt(requirements).exists()
+    }
+
+    /// Installs a script's requirements, unless that has been done.
+    pub fn provide(
+        &self,
+        config: &Config,
+        requirements: &[String],
+        abort: &Abort,
+        tell: &dyn Fn(String),
+    ) -> Result<()> {
+        if !self.satisfies(requirements) {
+            self.pip(config, "install", &[&["--".to_owned()], requirements].concat(), abort, tell)?;
+            std::fs::write(self.receipt(requirements), requirements.join("\n"))?;
+        }
+        Ok(())
+    }
+}
