@@ -37,6 +37,9 @@ pub struct Cli {
     /// What stdout carries
     #[arg(long, ignore_case = true)]
     pub mode: Option<OutputMode>,
+    /// Start qi-tui, fullscreen or inline
+    #[arg(long, value_name = "MODE", value_parser = ["fullscreen", "regular"], ignore_case = true)]
+    pub tui_mode: Option<String>,
     /// Do not read standard input
     #[arg(long)]
     pub no_stdin: bool,
@@ -435,6 +438,7 @@ impl Cli {
             list.iter().flat_map(|item| item.split_whitespace()).map(str::to_owned).collect::<Vec<_>>()
         };
         let settings = [
+            ("tuiMode", self.tui_mode.as_ref().map(|mode| json!(mode))),
             ("skillsEnabled", self.no_skills.then_some(json!(false))),
             ("enabledModels", (!self.models.is_empty()).then(|| json!(names(&self.models)))),
         ];

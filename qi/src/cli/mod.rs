@@ -128,6 +128,11 @@ fn export(config: &Config, reference: Option<&str>, file: &std::path::Path) -> R
 }
 
 fn interactive(parts: &Parts, cli: &Cli, config: Config) -> Result<u8> {
+    if cli.tui_mode.is_some() && parts.fullscreen.is_none() {
+        let fullscreen =
+            handover::sibling(&config.env, "qi-tui").context("--tui-mode needs qi-tui, which is not installed")?;
+        match handover::exec(&fullscreen, &[])? {}
+    }
     let extensions = handover::extensions(parts, &config, true)?;
     let signals = Signals::watch(false);
     let first = input::gather(cli, &config.paths, &signals.closing)?;

@@ -68,6 +68,16 @@ impl Paths {
         self.git_root.as_deref().unwrap_or(&self.cwd)
     }
 
+    /// The branch that is checked out, or the start of the commit if none is.
+    pub fn git_branch(&self) -> Option<String> {
+        let root = self.git_root.as_ref()?;
+        // In a worktree, `.git` is a file that says where the rest is.
+        let pointer = files::read_text(&root.join(".git")).unwrap_or_default();
+        let head = files::read_text(&root.join(pointer.trim().strip_prefix("gitdir: ").unwrap_or(".git")).join("HEAD"))
+            .ok()?;
+        Some(head.trim().strip_prefix("ref: refs/heads/").unwrap_or(crate::base::text::head(&head, 7)).to_owned())
+    }
+
     pub fn is_inside_project(&self, path: &Path) -> bool {
         files::real_path(path).is_ok_and(|real| real.starts_with(self.top()) && real != self.auth_file())
     }

@@ -2,6 +2,7 @@
 
 mod choosing;
 mod complete;
+mod files;
 mod info;
 mod login;
 mod resume;
@@ -17,6 +18,7 @@ use anyhow::{Result, bail};
 use parking_lot::RwLock;
 
 pub use self::complete::{Completions, quoted, rank};
+pub use self::files::FileIndex;
 pub use self::resume::age;
 use super::{Engine, Job};
 use crate::base::text::did_you_mean;

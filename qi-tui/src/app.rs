@@ -1,0 +1,250 @@
+//! The state of the screen, and the loop that keeps it painted.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use qi::engine::{Command, Engine, Mode, Status};
+use qi::event::Halt;
+use qi::frontend::Launch;
+use qi::frontend::terminal::keys::Input;
+use qi::frontend::terminal::{self, Inbox, Mail, history, tty};
+use rustyline::history::FileHistory;
+
+use crate::cards::{Card, Look};
+use crate::completion::Completer;
+use crate::editor::Editor;
+use crate::extras::Extras;
+use crate::highlight::Highlighter;
+use crate::keymap::Keymap;
+use crate::painter::Painter;
+use crate::panel::Panel;
+use crate::theme::{self, Theme};
+use crate::transcript::Transcript;
+
+/// Streamed text is painted at most this often. A key is painted at once.
+const FRAME: Duration = Duration::from_millis(16);
+const ASK_FOR_BACKGROUND: &str = "\x1b]11;?\x1b\\";
+
+/// What decides how things are drawn, kept apart from the things themselves.
+pub struct Appearance {
+    pub engine: Engine,
+    pub theme: Theme,
+    pub highlighter: Highlighter,
+    /// Columns and rows.
+    pub size: (usize, usize),
+    pub expanded: bool,
+    pub hides_thinking: bool,
+    pub thinking_label: String,
+    pub expand_key: String,
+    pub padding: usize,
+}
+
+impl Appearance {
+    pub fn look(&self) -> Look<'_> {
+        Look {
+            theme: &self.theme,
+            highlighter: &self.highlighter,
+            views: self.engine.surface.views.get().map(|views| &**views),
+            width: self.size.0.saturating_sub(2 * self.padding).max(1),
+            expanded: self.expanded,
+            hidden_thinking: self.hides_thinking.then_some(&self.thinking_label),
+            expand_key: &self.expand_key,
+        }
+    }
+}
+
+pub struct App {
+    pub engine: Engine,
+    pub inbox: Arc<Inbox>,
+    pub painter: Painter,
+    pub keymap: Keymap,
+    pub appearance: Appearance,
+    pub transcript: Transcript,
+    pub editor: Editor,
+    pub completer: Completer,
+    pub extras: Extras,
+    pub panel: Option<Panel>,
+    /// The search field while it is open, and whether its text was found.
+    pub search: Option<(Editor, bool)>,
+    pub history: FileHistory,
+    /// While going through the history: the entry shown, and the draft from before.
+    pub browsing: Option<(usize, String)>,
+    pub status: Status,
+    pub branch: Option<String>,
+    /// Each waiting message, with how it will be delivered.
+    pub queue: Vec<(&'static str, String)>,
+    pub busy_since: Option<Instant>,
+    /// A key that means something else if pressed again soon, and when.
+    pub primed: Option<(&'static str, Instant)>,
+    /// The theme's name as the settings last gave it, and whether the terminal's background is light.
+    pub wanted_theme: (String, bool),
+    pub has_session: bool,
+    pub ending: Option<Option<Halt>>,
+}
+
+pub fn run(Launch { config, extensions, closing, choice, first }: Launch) -> Result<Option<Halt>> {
+    anyhow::ensure!(config.env.get("TERM") != Some("dumb"), "this terminal cannot move its cursor; use `qi` instead");
+    let ((keymap, warnings), inbox) = (Keymap::load(&config), Inbox::new(&closing));
+    let engine = Engine::new(config, Mode::Tui, inbox.clone(), extensions, closing)?;
+    let config = engine.config();
+    let (painter, terminal) = Painter::take_terminal(config.settings.tui_mode.eq_ignore_ascii_case("regular"))?;
+    tty::listen(inbox.clone(), terminal::escape_timeout(&config), |_| {})?;
+    #[cfg(not(unix))]
+    crate::painter::listen_to_console(inbox.clone())?;
+    // The first frame does not wait for the answer; the colours follow when it comes.
+    tty::write(if cfg!(unix) { ASK_FOR_BACKGROUND } else { "" });
+    let is_light = config.env.get("COLORFGBG").is_some_and(|colors| colors.ends_with(";15") || colors.ends_with(";7"));
+    let appearance = Appearance {
+        engine: engine.clone(),
+        theme: Theme::built_in(is_light, &config.env),
+        highlighter: Highlighter::new(inbox.clone()),
+        size: tty::size(),
+        expanded: false,
+        hides_thinking: config.settings.hide_thinking_block,
+        thinking_label: "Thinking…".into(),
+        expand_key: keymap.name("app.expand"),
+        padding: config.settings.output_pad.min(8).into(),
+    };
+    let (transcript, editor, completer, extras, status, queue) = Default::default();
+    let mut app = App {
+        history: history::load(&engine),
+        branch: config.paths.git_branch(),
+        wanted_theme: (String::new(), is_light),
+        busy_since: Some(Instant::now()),
+        engine,
+        inbox,
+        painter,
+        keymap,
+        appearance,
+        transcript,
+        editor,
+        completer,
+        extras,
+        status,
+        queue,
+        panel: None,
+        search: None,
+        browsing: None,
+        primed: None,
+        has_session: false,
+        ending: None,
+    };
+    app.greet();
+    warnings.into_iter().for_each(|warning| app.engine.warn(warning));
+    app.follow_settings(false);
+    app.engine.send(Command::Start(choice, first));
+    app.serve();
+    app.engine.shutdown();
+    app.leave();
+    drop(terminal);
+    #[cfg(not(unix))]
+    crossterm::terminal::disable_raw_mode()?;
+    terminal::farewell(&app.engine).into_iter().for_each(|farewell| tty::write(&format!("{farewell}\n")));
+    Ok(app.ending.flatten())
+}
+
+impl App {
+    fn serve(&mut self) {
+        while self.ending.is_none() {
+            let frame = self.frame();
+            if self.painter.paint(frame, self.appearance.size).is_err() {
+                return;
+            }
+            let painted = Instant::now();
+            let mut due = self.busy_since.filter(|_| self.panel.is_none()).map(|_| painted + self.extras.frame_time());
+            while let Some(mail) = self.inbox.next(due).filter(|_| self.ending.is_none()) {
+                let soonest = if matches!(mail, Mail::Event(..) | Mail::Wake) { painted + FRAME } else { painted };
+                due = Some(due.map_or(soonest, |due| due.min(soonest)));
+                self.receive(mail);
+                if painted.elapsed() > 4 * FRAME
+                    && self.inbox.when(Some(painted), |queue| queue.front().map(|next| matches!(next, Mail::Event(..))))
+                        == Some(true)
+                {
+                    break;
+                }
+            }
+        }
+    }
+
+    fn receive(&mut self, mail: Mail) {
+        match mail {
+            Mail::Closed => self.ending = Some(None),
+            Mail::Wake => self.transcript.invalidate(false),
+            Mail::Event(agent, event) => self.on_event(&agent, event),
+            Mail::Resized => {
+                self.painter.clear();
+                self.appearance.size = tty::size();
+                self.transcript.invalidate(true);
+            }
+            Mail::Input(Input::Background { is_light }) => {
+                self.wanted_theme.1 = is_light;
+                self.set_theme(&self.wanted_theme.0.clone(), false);
+            }
+            Mail::Input(input) => {
+                self.on_input(&input);
+                self.mirror();
+            }
+        }
+    }
+
+    /// Inline, what is still live goes into the scrollback, and the editor and footer go away.
+    fn leave(&mut self) {
+        if self.painter.is_inline {
+            let finished = self.finished_rows(true);
+            let frame = crate::painter::Frame { finished, rows: vec![Default::default()], cursor: Some((0, 0)) };
+            let _ = self.painter.paint(frame, self.appearance.size);
+        }
+    }
+
+    pub fn note(&mut self, color: &'static str, text: impl Into<String>) {
+        self.transcript.push(Card::Note(color, text.into()), false);
+    }
+
+    pub fn greet(&mut self) {
+        if !self.engine.config().settings.quiet_startup {
+            self.note("muted", format!("qi {} · / commands · @ files · ! shell · /hotkeys", env!("CARGO_PKG_VERSION")));
+        }
+    }
+
+    pub fn set_theme(&mut self, name: &str, complain: bool) {
+        match Theme::load(&self.engine, name, self.wanted_theme.1) {
+            Ok(theme) => self.appearance.theme = theme,
+            Err(error) if complain => self.note("warning", format!("{error:#}")),
+            Err(_) => {}
+        }
+        self.transcript.invalidate(true);
+        self.mirror();
+    }
+
+    /// Takes up a change of theme. With `complain` false it is only a first try, before extensions have added theirs.
+    pub fn follow_settings(&mut self, complain: bool) {
+        let config = self.engine.config();
+        let name = config.env.get("QI_THEME").unwrap_or(&config.settings.theme);
+        if self.wanted_theme.0 != name || complain {
+            self.wanted_theme.0 = name.to_owned();
+            let names = ["dark".into(), "light".into()]
+                .into_iter()
+                .chain(theme::files(&self.engine).into_iter().map(|(name, _)| name));
+            self.engine.surface.mirror.lock().themes = names.collect();
+            self.set_theme(name, complain);
+        }
+        let shortcuts = self
+            .engine
+            .surface
+            .shortcuts
+            .lock()
+            .iter()
+            .map(|shortcut| (shortcut.key.clone(), shortcut.description.clone()))
+            .collect();
+        *self.engine.commands.keys.write() = [self.keymap.described(), shortcuts].concat();
+    }
+
+    pub fn mirror(&self) {
+        let mirror = &mut *self.engine.surface.mirror.lock();
+        (mirror.tools_expanded, mirror.theme) = (self.appearance.expanded, Some(self.appearance.theme.name.clone()));
+        if self.engine.surface.views.get().is_some() {
+            mirror.editor_text = self.editor.expanded();
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Text being typed: several lines, a kill ring, undo, and large pastes folded into a marker.
+
+use std::ops::Range;
+
+use qi::base::text;
+use qi::frontend::terminal::keys::Input;
+use ratatui::style::Style;
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+use crate::keymap::Keymap;
+use crate::wrap::{Row, span};
+
+/// A paste of more lines or bytes than this is folded.
+const FOLD_ABOVE: (usize, usize) = (10, 1000);
+const UNDO_LIMIT: usize = 200;
+
+#[derive(Clone, Default, PartialEq)]
+enum Last {
+    #[default]
+    Other,
+    Typed,
+    Killed,
+    Yanked(Range<usize>),
+}
+
+#[derive(Default)]
+pub struct Editor {
+    text: String,
+    cursor: usize,
+    last: Last,
+    undo: Vec<(String, usize)>,
+    ring: Vec<String>,
+    /// Each marker, and the text that it stands for.
+    folded: Vec<(String, String)>,
+    /// The width of the last drawing, for moving up and down through wrapped rows.
+    width: usize,
+}
+
+fn cells(grapheme: &str) -> usize {
+    if grapheme == "\t" { 4 } else { grapheme.width() }
+}
+
+impl Editor {
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn cursor(&self) -> usize {
+        self.cursor
+    }
+
+    /// The text with its pastes unfolded.
+    pub fn expanded(&self) -> String {
+        self.folded.iter().rev().fold(self.text.clone(), |text, (marker, pasted)| text.replace(marker, pasted))
+    }
+
+    pub fn set(&mut self, text: &str) {
+        self.replace(0..self.text.len(), &text::printable(text));
+    }
+
+    pub fn take(&mut self) -> String {
+        let text = self.expanded();
+        *self = Self { ring: std::mem::take(&mut self.ring), width: self.width, ..Self::default() };
+        text
+    }
+
+    pub fn replace(&mut self, range: Range<usize>, with: &str) {
+        self.undo.drain(..self.undo.len().saturating_sub(UNDO_LIMIT));
+        self.undo.push((self.text.clone(), self.cursor));
+        (self.cursor, self.last) = (range.start + with.len(), Last::Other);
+        self.text.replace_range(range, with);
+    }
+
+    pub fn insert(&mut self, text: &str) {
+        self.replace(self.cursor..self.cursor, text);
+    }
+
+    pub fn paste(&mut self, text: &str) {
+        let lines = text.lines().count();
+        if lines <= FOLD_ABOVE.0 && text.len() <= FOLD_ABOVE.1 {
+            return self.insert(text);
+        }
+        let size = if lines > 1 { text::count(lines, "line") } else { text::count(text.len(), "byte") };
+        let marker = format!("[paste {}: {size}]", self.folded.len() + 1);
+        self.insert(&marker);
+        self.folded.push((marker, text.to_owned()));
+    }
+
+    /// One step to the left, where a marker counts as one character.
+    fn left(&self) -> usize {
+        let before = &self.text[..self.cursor];
+        let marker = self.folded.iter().map(|(marker, _)| marker.as_str()).find(|marker| before.ends_with(marker));
+        self.cursor - marker.or(before.graphemes(true).next_back()).map_or(0, str::len)
+    }
+
+    fn right(&self) -> usize {
+        let after = &self.text[self.cursor..];
+        let marker = self.folded.iter().map(|(marker, _)| marker.as_str()).find(|marker| after.starts_with(marker));
+        self.cursor + marker.or(after.graphemes(true).next()).map_or(0, str::len)
+    }
+
+    fn kill(&mut self, to: usize, was: &Last) {
+        let range = to.min(self.cursor)..to.max(self.cursor);
+        let (cut, backwards) = (self.text[range.clone()].to_owned(), to < self.cursor);
+        match self.ring.last_mut().filter(|_| *was == Last::Killed) {
+            Some(latest) => latest.insert_str(if backwards { 0 } else { latest.len() }, &cut),
+            None if cut.is_empty() => return,
+            None => self.ring.push(cut),
+        }
+        self.replace(range, "");
+        self.last = Last::Killed;
+    }
+
+    fn yank(&mut self, over: Range<usize>) {
+        if let Some(text) = self.ring.last().cloned() {
+            self.replace(over.clone(), &text);
+            self.last = Last::Yanked(over.start..self.cursor);
+        }
+    }
+
+    /// Returns false for a key that means nothing here, and for Up on the first row or Down on the last.
+    pub fn handle(&mut self, input: &Input, keymap: &Keymap) -> bool {
+        let key = match input {
+            Input::Key(key) => *key,
+            Input::Paste(text) => {
+                self.paste(text);
+                return true;
+            }
+            _ => return false,
+        };
+        let was = std::mem::take(&mut self.last);
+        let (before, after) = self.text.split_at(self.cursor);
+        let is_gap = |c: char| !c.is_alphanumeric() && c != '_';
+        let word_left = before.trim_end_matches(is_gap).trim_end_matches(|c| !is_gap(c)).len();
+        let word_right = self.text.len() - after.trim_start_matches(is_gap).trim_start_matches(|c| !is_gap(c)).len();
+        let (start, end) =
+            (before.rfind('\n').map_or(0, |at| at + 1), self.cursor + after.find('\n').unwrap_or(after.len()));
+        match (keymap.action("editor", key).unwrap_or_default(), key.text()) {
+            ("newline", _) => self.insert("\n"),
+            ("up", _) => return self.move_by_row(-1),
+            ("down", _) => return self.move_by_row(1),
+            ("left", _) => self.cursor = self.left(),
+            ("right", _) => self.cursor = self.right(),
+            ("wordLeft", _) => self.cursor = word_left,
+            ("wordRight", _) => self.cursor = word_right,
+            ("lineStart", _) => self.cursor = start,
+            ("lineEnd", _) => self.cursor = end,
+            ("backspace", _) => self.replace(self.left()..self.cursor, ""),
+            ("delete", _) => self.replace(self.cursor..self.right(), ""),
+            ("killWordLeft", _) => self.kill(word_left, &was),
+            ("killWordRight", _) => self.kill(word_right, &was),
+            ("killToStart", _) => self.kill(if start == self.cursor { self.left() } else { start }, &was),
+            ("killToEnd", _) => self.kill(if end == self.cursor { self.right() } else { end }, &was),
+            ("yank", _) => self.yank(self.cursor..self.cursor),
+            ("yankPop", _) => {
+                if let Last::Yanked(range) = was {
+                    self.ring.rotate_right(1);
+                    self.yank(range);
+                }
+            }
+            ("undo", _) => {
+                (self.text, self.cursor) = self.undo.pop().unwrap_or_else(|| (self.text.clone(), self.cursor))
+            }
+            (_, Some(character)) => {
+                self.insert(character.encode_utf8(&mut [0; 4]));
+                // A word is one step of undo.
+                if was == Last::Typed && character != ' ' {
+                    self.undo.pop();
+                }
+                self.last = Last::Typed;
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// The rows that the text takes, and which of them holds the cursor.
+    fn layout(&self) -> (Vec<Range<usize>>, usize) {
+        let (mut rows, mut start, mut used, mut gap) = (Vec::new(), 0, 0, None);
+        for (at, grapheme) in self.text.grapheme_indices(true) {
+            if grapheme != "\n" && used + cells(grapheme) >= self.width.max(3) {
+                let cut = gap.take().unwrap_or(at);
+                rows.push(start..cut);
+                (start, used) = (cut, self.text[cut..at].graphemes(true).map(cells).sum());
+            }
+            used += cells(grapheme);
+            match grapheme {
+                "\n" => {
+                    rows.push(start..at);
+                    (start, used, gap) = (at + 1, 0, None);
+                }
+                " " => gap = Some(at + 1),
+                _ => {}
+            }
+        }
+        rows.push(start..self.text.len());
+        let current = rows.iter().rposition(|row| row.start <= self.cursor).unwrap_or(0);
+        (rows, current)
+    }
+
+    fn column(&self, row: &Range<usize>) -> usize {
+        self.text[row.start..self.cursor].graphemes(true).map(cells).sum()
+    }
+
+    fn move_by_row(&mut self, step: isize) -> bool {
+        let (rows, current) = self.layout();
+        let Some(target) = current.checked_add_signed(step).and_then(|row| rows.get(row)) else { return false };
+        let mut left = self.column(&rows[current]);
+        let passed = self.text[target.clone()]
+            .graphemes(true)
+            .take_while(|grapheme| left.checked_sub(cells(grapheme)).map(|rest| left = rest).is_some());
+        self.cursor = target.start + passed.map(str::len).sum::<usize>();
+        true
+    }
+
+    /// At most `height` rows around the cursor, and the cursor's column and row among them.
+    pub fn draw(&mut self, width: usize, height: usize, masked: bool) -> (Vec<Row>, (usize, usize)) {
+        self.width = width;
+        let (rows, current) = self.layout();
+        let first = (current + 1).saturating_sub(height.max(1));
+        let drawn = rows.iter().skip(first).take(height.max(1)).map(|row| &self.text[row.clone()]);
+        let drawn =
+            drawn.map(|row| span(&if masked { "*".repeat(row.width()) } else { row.to_owned() }, Style::new()).into());
+        (drawn.collect(), (self.column(&rows[current]), current - first))
+    }
+}

@@ -1,0 +1,180 @@
+//! Putting one frame together: the transcript, and below it the editor or a question, and the footer.
+
+use qi::base::text::{self, compact_number};
+use qi::event::Place;
+use qi::frontend::describe;
+use ratatui::style::Style;
+use ratatui::text::Span;
+
+use crate::app::App;
+use crate::painter::Frame;
+use crate::panel;
+use crate::wrap::{Row, clip, indent, span, spread};
+
+const EDITOR_HEIGHT: usize = 8;
+const QUEUE_HEIGHT: usize = 3;
+
+fn pad(rows: Vec<Row>, cells: usize) -> Vec<Row> {
+    let margin = Span::raw(" ".repeat(cells));
+    indent(rows, &margin, &margin)
+}
+
+fn at_most(mut rows: Vec<Row>, count: usize) -> Vec<Row> {
+    rows.truncate(count);
+    rows
+}
+
+impl App {
+    pub fn finished_rows(&mut self, everything: bool) -> Vec<Row> {
+        if self.painter.is_inline {
+            pad(self.transcript.commit(&self.appearance.look(), everything), self.appearance.padding)
+        } else {
+            Vec::new()
+        }
+    }
+
+    pub fn frame(&mut self) -> Frame {
+        let finished = self.finished_rows(false);
+        let (height, padding) = (self.appearance.size.1, self.appearance.padding);
+        let footer = pad(self.footer(), padding);
+        let (input, cursor) = self.input(height.saturating_sub(footer.len() + 2).max(1));
+        let look = self.appearance.look();
+        let mut spare = height.saturating_sub(input.len() + footer.len() + 2);
+        let mut widget = |place| {
+            let rows = at_most(self.extras.draw(place, &look).unwrap_or_default(), spare / 2);
+            spare -= rows.len();
+            pad(rows, padding)
+        };
+        let (header, above, below) = (widget(Place::Header), widget(Place::Above), widget(Place::Below));
+        let queue = self.queue.iter().map(|(how, text)| {
+            clip(
+                vec![span(&format!("{how}: {}", text::one_line(text, look.width)), look.theme.fg("muted"))],
+                look.width,
+            )
+        });
+        let queue = pad(queue.take(QUEUE_HEIGHT.min(spare / 2)).collect(), padding);
+        spare -= queue.len();
+        let gap = usize::from(spare > 6);
+        let mut view = pad(self.transcript.view(spare - gap, &look), padding);
+        view.resize(if self.painter.is_inline { view.len() + gap } else { spare }, Row::default());
+
+        let rule = span(&"─".repeat(self.appearance.size.0), look.theme.fg("border"));
+        let mut rows = [header, view, queue, above, vec![self.top_rule()]].concat();
+        let cursor = cursor.map(|(column, row)| (column, rows.len() + row));
+        rows.extend([input, vec![rule.into()], below, footer].concat());
+        Frame { finished, cursor: cursor.filter(|(_, row)| *row < height), rows: at_most(rows, height) }
+    }
+
+    /// Whatever has the keyboard, and the cursor in it.
+    fn input(&mut self, room: usize) -> (Vec<Row>, Option<(usize, usize)>) {
+        let settings = &self.engine.config().settings;
+        let (columns, margin) = (self.appearance.size.0, usize::from(settings.editor_padding_x.min(8)));
+        let look = crate::cards::Look { width: columns.saturating_sub(2 * margin).max(1), ..self.appearance.look() };
+        let (theme, mut shift) = (look.theme, 0);
+        let (rows, cursor) = if let Some(panel) = &mut self.panel {
+            panel.draw(&look, room, &self.keymap)
+        } else if let Some(rows) =
+            [Place::Modal, Place::Editor].into_iter().find_map(|place| self.extras.draw(place, &look))
+        {
+            (rows, None)
+        } else if let Some((field, found)) = &mut self.search {
+            let label = span("Search: ", theme.fg(if *found || field.text().is_empty() { "accent" } else { "error" }));
+            let (mut rows, cursor) = field.draw(look.width.saturating_sub(label.width()), 1, false);
+            shift = label.width();
+            let hint = if *found || field.text().is_empty() { "↑ older · ↓ newer" } else { "not found" };
+            (
+                vec![spread(
+                    [vec![label], rows.remove(0).spans].concat(),
+                    vec![span(hint, theme.fg("dim"))],
+                    look.width,
+                )],
+                Some(cursor),
+            )
+        } else {
+            let (rows, cursor) = self.editor.draw(look.width.saturating_sub(2), EDITOR_HEIGHT.min(room / 2), false);
+            let mut rows = indent(rows, &span("› ", theme.fg("accent")), &Span::raw("  "));
+            let choices = self.completer.shown();
+            let visible = usize::from(settings.autocomplete_max_visible).min(room.saturating_sub(rows.len()));
+            rows.extend(panel::list(&choices.iter().collect::<Vec<_>>(), self.completer.selected, visible, &look));
+            shift = 2;
+            (rows, Some(cursor))
+        };
+        (
+            pad(at_most(rows, room), margin),
+            cursor.filter(|(_, row)| *row < room).map(|(column, row)| (column + margin + shift, row)),
+        )
+    }
+
+    /// The rule above the editor, which also says what is going on.
+    fn top_rule(&self) -> Row {
+        let (theme, columns) = (&self.appearance.theme, self.appearance.size.0);
+        let is_waiting =
+            self.panel.is_some() || self.extras.view(Place::Modal).is_some() || self.extras.working_is_hidden;
+        let elapsed = self
+            .busy_since
+            .map(|since| since.elapsed())
+            .filter(|elapsed| !is_waiting && *elapsed >= self.extras.frame_time());
+        let working = elapsed.map(|elapsed| {
+            let message = self.extras.working_message.as_deref().unwrap_or("Working");
+            format!(
+                "{} {message} {}s · {} stops",
+                self.extras.spinner(elapsed),
+                elapsed.as_secs(),
+                self.keymap.name("app.interrupt")
+            )
+        });
+        let leaving = self
+            .primed
+            .filter(|(action, _)| *action == "clear")
+            .map(|_| format!("{} twice leaves", self.keymap.name("app.clear")));
+        let scrolled =
+            (!self.transcript.is_following()).then(|| format!("↓ more below ({})", self.keymap.name("scroll.bottom")));
+        let labels = [working, leaving, scrolled].into_iter().flatten();
+        let labels =
+            labels.flat_map(|label| [span("── ", theme.fg("border")), span(&format!("{label} "), theme.fg("accent"))]);
+        let mut row = clip(labels.collect(), columns);
+        row.spans.push(span(&"─".repeat(columns.saturating_sub(row.width())), theme.fg("border")));
+        row
+    }
+
+    fn footer(&mut self) -> Vec<Row> {
+        let look = self.appearance.look();
+        if let Some(rows) = self.extras.draw(Place::Footer, &look) {
+            return at_most(rows, self.appearance.size.1 / 4);
+        }
+        let (status, config, dim) = (&self.status, self.engine.config(), look.theme.fg("dim"));
+        let branch = self.branch.as_ref().map(|branch| format!(" ({branch})")).unwrap_or_default();
+        let name = status.name.as_ref().map(|name| format!(" · {name}")).unwrap_or_default();
+        let usage = &status.usage;
+        let cost = if usage.requests == 0 { String::new() } else { format!(" {}", usage.cost_label()) };
+        let window = status.model.as_ref().map_or(0, |model| model.context_window);
+        let fullness = match status.context_tokens.saturating_mul(100) / window.max(1) {
+            90.. => look.theme.fg("error"),
+            70.. => look.theme.fg("warning"),
+            _ => dim,
+        };
+        let tokens = format!("↑{} ↓{}{cost} ", compact_number(usage.input), compact_number(usage.output));
+        let fill = if window == 0 {
+            String::new()
+        } else {
+            format!("· {}", describe::window_fill(status.context_tokens, window))
+        };
+        let level = status.thinking.map(|level| format!(" · {level}")).unwrap_or_default();
+        let model = status
+            .model
+            .as_ref()
+            .map(|model| text::clip(&(model.name() + &level), look.width / 2).into_owned())
+            .unwrap_or_default();
+        let mut rows = vec![
+            clip(vec![span(&format!("{}{branch}{name}", config.paths.display(&config.paths.cwd)), dim)], look.width),
+            spread(
+                vec![span(&tokens, dim), span(&fill, fullness)],
+                vec![span(&model, look.theme.fg("muted"))],
+                look.width,
+            ),
+        ];
+        let statuses = self.extras.statuses.values().cloned().collect::<Vec<_>>().join(" · ");
+        rows.extend((!statuses.is_empty()).then(|| clip(vec![span(&statuses, Style::new())], look.width)));
+        at_most(rows, self.appearance.size.1 / 4)
+    }
+}

@@ -1,0 +1,31 @@
+//! qi, fullscreen. This crate holds drawing and input only; everything else is the engine's.
+
+mod actions;
+mod app;
+mod cards;
+mod completion;
+mod editor;
+mod events;
+mod extras;
+mod highlight;
+mod keymap;
+mod layout;
+mod markdown;
+mod painter;
+mod panel;
+mod theme;
+mod transcript;
+mod wrap;
+
+fn main() -> std::process::ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|flag| flag == "--licenses") {
+        return u8::from(qi::frontend::output::print(&two_face::acknowledgement::listing().to_md()).is_err()).into();
+    }
+    qi::cli::main(qi::cli::Parts {
+        #[cfg(feature = "python")]
+        python: Some(qi::extensions::python::host),
+        #[cfg(not(feature = "python"))]
+        python: None,
+        fullscreen: Some(app::run),
+    })
+}

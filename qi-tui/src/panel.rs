@@ -1,0 +1,171 @@
+//! One of the engine's questions, drawn in the editor's place.
+
+use qi::base::text;
+use qi::engine::commands::rank;
+use qi::event::{Answer, Choice, Form, Picker, Question};
+use qi::frontend::terminal::keys::Input;
+use ratatui::style::Style;
+use ratatui::text::Span;
+
+use crate::cards::{Look, numbered_diff};
+use crate::editor::Editor;
+use crate::keymap::Keymap;
+use crate::wrap::{Row, clip, fill, indent, paragraph, span, spread};
+
+const LIST_HEIGHT: usize = 12;
+
+pub struct Panel {
+    pub id: u64,
+    pub title: String,
+    detail: String,
+    /// A yes or no is a picker of two, with no filter.
+    form: Form,
+    picker: Picker,
+    editor: Editor,
+    /// The choices that fit the filter, and which of those is selected.
+    shown: Vec<usize>,
+    selected: usize,
+    detail_offset: usize,
+}
+
+impl Panel {
+    pub fn new(id: u64, Question { title, detail, mut form }: Question) -> Self {
+        let mut editor = Editor::default();
+        let picker = match &mut form {
+            Form::Pick(picker) => std::mem::take(picker),
+            Form::Confirm { default } => {
+                let choices = vec![Choice::new("yes", "Yes", ""), Choice::new("no", "No", "")];
+                Picker { choices, current: Some(usize::from(!*default)), ..Picker::default() }
+            }
+            Form::Input { default: text, .. } | Form::Editor { prefill: text } => {
+                Picker { query: text.clone(), ..Picker::default() }
+            }
+        };
+        editor.set(&picker.query);
+        let mut panel =
+            Self { id, title, detail, form, picker, editor, shown: Vec::new(), selected: 0, detail_offset: 0 };
+        panel.filter();
+        panel.selected = panel.shown.iter().position(|choice| Some(*choice) == panel.picker.current).unwrap_or(0);
+        panel
+    }
+
+    fn filter(&mut self) {
+        let labels = self.picker.choices.iter().map(|choice| format!("{} {}", choice.label, choice.detail));
+        (self.shown, self.selected) = (rank(self.editor.text(), labels), 0);
+    }
+
+    fn answer(&self, action: Option<&'static str>) -> Option<Answer> {
+        let value = self.shown.get(self.selected).map(|choice| self.picker.choices[*choice].value.clone());
+        Some(Answer { value: value?, action, query: self.editor.text().to_owned() })
+    }
+
+    /// `Some` once the question is settled, holding `None` if it was cancelled.
+    pub fn handle(&mut self, input: &Input, keymap: &Keymap) -> Option<Option<Answer>> {
+        let (is_list, count) = (matches!(self.form, Form::Pick(_) | Form::Confirm { .. }), self.shown.len().max(1));
+        let mut step = if let Input::Wheel(way) = input { *way as isize } else { 0 };
+        if let Input::Key(key) = input {
+            if let Some(action) = self.picker.actions.iter().find(|action| keymap.is(action.binding, *key)) {
+                let bare =
+                    || Answer { action: Some(action.name), query: self.editor.text().to_owned(), ..Answer::default() };
+                return if action.needs_choice { self.answer(Some(action.name)) } else { Some(bare()) }.map(Some);
+            }
+            match (keymap.action("picker", *key).or(keymap.action("scroll", *key)).unwrap_or_default(), key.text()) {
+                ("cancel", _) => return Some(None),
+                ("accept", _) if is_list => return self.answer(None).map(Some),
+                ("accept", _) => return Some(Some(Answer::new(self.editor.expanded()))),
+                ("up", _) if is_list => self.selected = (self.selected + count - 1) % count,
+                ("down", _) if is_list => self.selected = (self.selected + 1) % count,
+                ("pageUp", _) => step = -(LIST_HEIGHT as isize),
+                ("pageDown", _) => step = LIST_HEIGHT as isize,
+                (_, Some(letter @ ('y' | 'n'))) if matches!(self.form, Form::Confirm { .. }) => {
+                    return Some(Some(Answer::new(if letter == 'y' { "yes" } else { "no" })));
+                }
+                _ => {}
+            }
+        }
+        if self.detail.is_empty() {
+            self.selected = self.selected.saturating_add_signed(step).min(count - 1);
+        } else {
+            self.detail_offset = self.detail_offset.saturating_add_signed(step / 2 + step.signum());
+        }
+        let before = self.editor.text().to_owned();
+        if !matches!(self.form, Form::Confirm { .. })
+            && self.editor.handle(input, keymap)
+            && self.editor.text() != before
+        {
+            self.filter();
+        }
+        None
+    }
+
+    /// At most `height` rows, and the cursor among them.
+    pub fn draw(&mut self, look: &Look<'_>, height: usize, keymap: &Keymap) -> (Vec<Row>, Option<(usize, usize)>) {
+        let (theme, width) = (look.theme, look.width);
+        let actions = self
+            .picker
+            .actions
+            .iter()
+            .map(|action| format!("{} {}", keymap.name(action.binding), action.name).replace(' ', "\u{a0}"));
+        let hints =
+            actions.chain([format!("{}\u{a0}cancel", keymap.name("picker.cancel"))]).collect::<Vec<_>>().join(" · ");
+        let mut hints = paragraph(&hints, theme.fg("dim"), width);
+        hints.truncate((height / 6).clamp(1, 3));
+        hints
+            .iter_mut()
+            .flat_map(|row| &mut row.spans)
+            .for_each(|span| span.content = span.content.replace('\u{a0}', " ").into());
+
+        let mut rows = paragraph(&self.title, theme.fg("accent").bold(), width);
+        rows.truncate((height / 3).max(1));
+        let is_masked = matches!(self.form, Form::Input { secret: true, .. });
+        let (mut field, (column, row)) = self.editor.draw(width.saturating_sub(2), (height / 3).clamp(1, 8), is_masked);
+        field.retain(|_| !matches!(self.form, Form::Confirm { .. }));
+        let mut room = height.saturating_sub(rows.len() + field.len() + hints.len());
+        let detail = if self.detail.starts_with("--- ") {
+            numbered_diff(&self.detail, look)
+        } else {
+            paragraph(&self.detail, Style::new(), width)
+        };
+        if !self.detail.is_empty() {
+            let fitting = detail.len().min(room.saturating_sub(self.shown.len().min(4)).max(1));
+            let cut = usize::from(fitting < detail.len() && fitting > 1);
+            self.detail_offset = self.detail_offset.min(detail.len() + cut - fitting);
+            rows.extend(detail.iter().skip(self.detail_offset).take(fitting - cut).cloned());
+            let note =
+                format!("… {} in all; {} scrolls", text::count(detail.len(), "line"), keymap.name("scroll.pageDown"));
+            rows.extend((cut > 0).then(|| clip(vec![span(&note, theme.fg("warning"))], width)));
+            room = room.saturating_sub(fitting);
+        }
+        let cursor = (!field.is_empty()).then_some((column + 2, rows.len() + row));
+        rows.extend(indent(field, &span("› ", theme.fg("accent")), &Span::raw("  ")));
+        let choices: Vec<_> = self.shown.iter().map(|choice| &self.picker.choices[*choice]).collect();
+        rows.extend(list(&choices, self.selected, room.clamp(1, LIST_HEIGHT), look));
+        if choices.is_empty() && matches!(self.form, Form::Pick(_)) {
+            rows.push(span("  Nothing fits.", theme.fg("muted")).into());
+        }
+        rows.extend(hints);
+        (rows, cursor)
+    }
+}
+
+/// The part of a list that holds the selected choice.
+pub fn list(choices: &[&Choice], selected: usize, height: usize, look: &Look<'_>) -> Vec<Row> {
+    let first = selected.saturating_sub(height / 2).min(choices.len().saturating_sub(height));
+    let rows = choices.iter().enumerate().skip(first).take(height).map(|(at, choice)| {
+        let place = if at == selected && choices.len() > height {
+            format!(" {}/{}", at + 1, choices.len())
+        } else {
+            String::new()
+        };
+        let label = span(&choice.label, Style::new());
+        let room = look.width.saturating_sub(label.width() + 4 + place.len()).max(look.width / 4);
+        let detail = span(&(text::one_line(&choice.detail, room) + &place), look.theme.fg("muted"));
+        let row = spread(
+            vec![span(if at == selected { "→ " } else { "  " }, look.theme.fg("accent")), label],
+            vec![detail],
+            look.width,
+        );
+        if at == selected { fill(row, look.theme.bg("selectedBg"), look.width) } else { row }
+    });
+    rows.collect()
+}
