@@ -67,6 +67,11 @@ impl Hook {
         }
     }
 
+    /// Whether the payload says which session it is about.
+    fn names_session(self) -> bool {
+        matches!(self, Self::ModelSelect | Self::ThinkingLevelSelect | Self::SessionInfoChanged | Self::SessionTree)
+    }
+
     /// Keys whose values add up over the handlers, where others replace each other.
     fn gathers(self, key: &str) -> bool {
         matches!(
@@ -138,13 +143,16 @@ impl Engine {
         // A handler that adds another does not lengthen this chain.
         let chain: Vec<_> =
             self.bus.listeners.read().iter().filter(|listener| listener.hook == hook).cloned().collect();
+        if hook.names_session() {
+            payload["session"] = self.conversation().session.id().into();
+        }
         payload["type"] = hook.as_str().into();
         for Listener { source, handler, .. } in chain {
             let aliases = add_aliases(&mut payload);
             let outcome = handler(&mut payload, abort);
-            take_aliases(&mut payload, aliases);
+            take_aliases(&mut payload, &aliases);
             match outcome {
-                Ok(Value::Object(patch)) if patches => apply(hook, &mut payload, patch),
+                Ok(Value::Object(patch)) if patches => apply(hook, &mut payload, patch, &aliases),
                 Ok(_) => {}
                 Err(error) => {
                     if !abort.is_cancelled() {
@@ -189,21 +197,26 @@ fn add_aliases(payload: &mut Value) -> Vec<(String, String, Value)> {
 }
 
 /// Removes the twins, keeping any change that was made through one.
-fn take_aliases(payload: &mut Value, aliases: Vec<(String, String, Value)>) {
+fn take_aliases(payload: &mut Value, aliases: &[(String, String, Value)]) {
     let Some(fields) = payload.as_object_mut() else { return };
     for (alias, key, before) in aliases {
-        if let Some(changed) = fields.shift_remove(&alias).filter(|after| *after != before) {
-            fields.insert(key, changed);
+        if let Some(changed) = fields.shift_remove(alias).filter(|after| after != before) {
+            fields.insert(key.clone(), changed);
         }
     }
 }
 
-fn apply(hook: Hook, payload: &mut Value, patch: Map<String, Value>) {
-    let before = payload.clone();
+fn apply(hook: Hook, payload: &mut Value, mut patch: Map<String, Value>, aliases: &[(String, String, Value)]) {
+    // A handler may hand back the whole payload, where the unchanged twin must not undo the changed one.
+    for (alias, key, before) in aliases {
+        if patch.contains_key(alias) && patch.contains_key(key) {
+            patch.shift_remove(if patch[alias] == *before { alias } else { key });
+        }
+    }
     for (key, value) in patch {
         let key = snake_case(&key);
         match (&mut payload[&key], value) {
-            (slot, value) if hook.gathers(&key) => {
+            (slot, value) if hook.gathers(&key) && *slot != value => {
                 let listed = |value: Value| {
                     if let Value::Array(items) = value {
                         items
@@ -213,8 +226,6 @@ fn apply(hook: Hook, payload: &mut Value, patch: Map<String, Value>) {
                 };
                 *slot = listed(slot.take()).into_iter().chain(listed(value)).collect();
             }
-            // A handler may hand back the whole payload, where the unchanged twin must not undo the changed one.
-            (_, value) if value == before[&key] => {}
             (slot, value) => *slot = value,
         }
     }
