@@ -98,6 +98,13 @@ impl Inventory {
         self.missing.push(Missing { scope, problem, fix: fix.into() });
     }
 
+    /// A rank does not depend on other scopes, since the user's extensions load before the project's are known.
+    fn next_rank(&self, group: usize, scope: Scope) -> usize {
+        const ROOM: usize = 10_000;
+        let block = group * 2 + usize::from(scope == Scope::User);
+        block * ROOM + self.found.iter().filter(|found| found.rank / ROOM == block).count()
+    }
+
     fn add_folders(
         &mut self,
         folders: Vec<PathBuf>,
@@ -113,10 +120,14 @@ impl Inventory {
                 self.found.iter_mut().find(|found| matches!(&found.code, Code::Folder(known) if *known == real))
             {
                 known.enabled |= enabled;
+                // What the user names loads even if the project, which names it too, turns out not to be trusted.
+                if scope == Scope::User {
+                    known.scope = scope;
+                }
                 continue;
             }
             let name = folder.file_name().or(real.file_name()).unwrap_or_default().to_string_lossy().into_owned();
-            let rank = group * 10_000 + self.found.len();
+            let rank = self.next_rank(group, scope);
             self.found.push(Found { name, code: Code::Folder(real), scope, channel, rank, enabled, declaration: None });
         }
     }
@@ -125,6 +136,8 @@ impl Inventory {
         let mut declared = packages::declared(config);
         declared.retain(|declaration| !declaration.is_built_in());
         declared.sort_by(|a, b| a.name.cmp(&b.name));
+        let users = declared.iter().filter(|declaration| declaration.scope == Scope::User);
+        let users: Vec<_> = users.map(|declaration| declaration.name.clone()).collect();
         declared.dedup_by(|later, first| later.name.is_some() && later.name == first.name);
         let installed = if declared.is_empty() { Vec::new() } else { Site::new(config).distributions() };
         for declaration in declared {
@@ -135,8 +148,9 @@ impl Inventory {
                     self.add_folders(folders_at(path), scope, "package", 4, lists)
                 }
                 (Source::Requirement(_), Some(distribution)) => {
+                    let scope = if users.contains(&declaration.name) { Scope::User } else { scope };
                     for (name, target) in distribution.entry_points.iter().cloned() {
-                        let (code, rank) = (Code::EntryPoint(target, distribution.clone()), 40_000 + self.found.len());
+                        let (code, rank) = (Code::EntryPoint(target, distribution.clone()), self.next_rank(4, scope));
                         self.found.push(Found {
                             name,
                             code,

@@ -1,9 +1,11 @@
 //! The [`Extension`] that loads Python extensions.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use parking_lot::Mutex;
 use serde_json::json;
 
 use super::discovery::{Code, Found, Inventory};
@@ -17,15 +19,27 @@ use crate::engine::{Extension, Job};
 
 const HINT: &str = "To start without extensions, pass -ne";
 
-struct Python(Arc<Link>);
+#[derive(Default)]
+struct Python {
+    link: Arc<Link>,
+    /// Each folder or entry point that has been loaded.
+    loaded: Mutex<HashSet<String>>,
+}
 
 pub fn host() -> Arc<dyn Host> {
-    Arc::new(Python(Arc::default()))
+    Arc::new(Python::default())
 }
 
 impl Python {
     fn load_one(&self, job: &Job, found: &Found) -> Result<()> {
         let (engine, config) = (&job.engine, job.engine.config());
+        let (folder, target) = match &found.code {
+            Code::Folder(folder) => (Some(folder.to_string_lossy()), None),
+            Code::EntryPoint(target, _) => (None, Some(target)),
+        };
+        if !self.loaded.lock().insert(format!("{folder:?} {target:?}")) {
+            return Ok(());
+        }
         found.warnings().into_iter().for_each(|warning| engine.warn(warning));
         let (site, requirements) = (Site::new(&config), found.script_requirements()?);
         ensure!(
@@ -33,21 +47,17 @@ impl Python {
             "its dependencies are not installed; run `qi sync`"
         );
         site.provide(&config, &requirements, &job.abort, &|line| engine.inform(line))?;
-        if self.0.engine.set(engine.clone()).is_ok() {
-            let _ = engine.surface.views.set(Arc::new(PythonViews(self.0.clone())));
-            interpreter::start(&self.0, &config)?;
+        if self.link.engine.set(engine.clone()).is_ok() {
+            let _ = engine.surface.views.set(Arc::new(PythonViews(self.link.clone())));
+            interpreter::start(&self.link, &config)?;
         }
-        let (folder, target) = match &found.code {
-            Code::Folder(folder) => (Some(folder.to_string_lossy()), None),
-            Code::EntryPoint(target, _) => (None, Some(target)),
-        };
         let scope = if found.channel == "flag" { "temporary" } else { found.scope.name() };
         let request = json!({"name": found.name, "folder": folder, "target": target, "scope": scope, "rank": found.rank, "flags": config.options.extension_flags});
-        self.0.ask("load", request, &job.abort).map(drop)
+        self.link.ask("load", request, &job.abort).map(drop)
     }
 
     fn is_started(&self) -> bool {
-        self.0.bell.lock().is_some()
+        self.link.bell.lock().is_some()
     }
 }
 
@@ -70,8 +80,8 @@ impl Extension for Python {
     }
 
     fn stop(&self) {
-        if self.is_started() && !self.0.is_stuck() {
-            let _ = self.0.ask_and(
+        if self.is_started() && !self.link.is_stuck() {
+            let _ = self.link.ask_and(
                 "exit",
                 json!({}),
                 &Abort::new(),
@@ -87,7 +97,7 @@ impl Host for Python {
             return Ok(None);
         }
         let code = self
-            .0
+            .link
             .ask("subcommand", json!({"name": name, "arguments": arguments}), &job.abort)
             .with_context(|| format!("qi {name}"));
         Ok(code.map_err(crate::event::Halt::from)?.as_i64().map(|code| code as u8))
