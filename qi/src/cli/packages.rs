@@ -210,12 +210,17 @@ pub fn update(config: &Config, args: &UpdateArgs) -> Result<()> {
         return Ok(());
     }
     let name = named.map(|source| Declaration::parse(config, source, &config.paths.cwd, Scope::User).name);
-    let chosen = packages::declared(config)
-        .into_iter()
-        .filter(|declared| !declared.is_built_in() && name.as_ref().is_none_or(|name| *name == declared.name));
-    let (chosen, installer) = (requirements(chosen), Installer::new(config));
+    let mut chosen = packages::declared(config);
+    chosen.retain(|declared| {
+        let is_meant = name.as_ref().is_none_or(|name| *name == declared.name) || named == declared.name.as_ref();
+        is_meant && !declared.is_built_in()
+    });
     ensure!(named.is_none() || !chosen.is_empty(), "that is not a declared package; see `qi list`");
-    for requirement in &chosen {
+    for folder in chosen.iter().filter(|declared| matches!(declared.source, Source::Folder(_))) {
+        complain(format_args!("{} is used where it is, so it needs no update.", folder.spec));
+    }
+    let installer = Installer::new(config);
+    for requirement in &requirements(chosen.into_iter()) {
         // A URL's content can change while its version stays the same.
         let flag = if args.force || requirement.contains('/') { "--force-reinstall" } else { "--upgrade" };
         installer.pip("install", &[flag, "--", requirement])?;

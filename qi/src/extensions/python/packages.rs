@@ -71,6 +71,10 @@ impl Declaration {
             None if is_url => {
                 (None, Source::Requirement(if bare.starts_with("git+") { bare.into() } else { format!("git+{bare}") }))
             }
+            // pip before 24 takes a name in front of a local repository for part of a path.
+            None if let Some((_, path)) = bare.split_once("@ git+file:") => {
+                (Some(package_name(bare)), Source::Requirement(format!("git+file:{path}")))
+            }
             None => (
                 Some(package_name(bare)).filter(|name| !name.is_empty() && !bare.starts_with('-')),
                 Source::Requirement(bare.into()),

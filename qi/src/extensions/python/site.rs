@@ -111,7 +111,9 @@ impl Site {
             self.run(config, &[&python, "-I", "-m", "ensurepip"], abort, tell)?;
         }
         let mut words = match &uv {
-            Some(uv) => vec![uv, "pip", verb, "--python", &python],
+            Some(uv) if verb == "uninstall" => vec![uv, "pip", verb, "--python", &python],
+            // The host writes no bytecode, so without this every start would compile the package again.
+            Some(uv) => vec![uv, "pip", verb, "--python", &python, "--compile-bytecode"],
             None if verb == "uninstall" => vec![&python, "-I", "-m", "pip", verb, "--yes"],
             None => vec![&python, "-I", "-m", "pip", verb, "--no-user"],
         };
