@@ -192,7 +192,10 @@ fn exec(job: &Job, args: &Value) -> Result<Value> {
         .args(Vec::<String>::deserialize(&args["args"])?)
         .current_dir(setup.config.paths.cwd.join(word(args, "cwd")));
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let (mut child, group) = process::spawn(command).with_context(|| format!("cannot run `{program}`"))?;
+    let (mut child, group) = match process::spawn(command) {
+        Err(error) if error.raw_os_error().is_some() => return Ok(json!({"errno": error.raw_os_error()})),
+        spawned => spawned.with_context(|| format!("cannot run `{program}`"))?,
+    };
     let limit =
         args["timeout"].as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or(Duration::MAX);
     let (mut out, mut err) = (Vec::new(), Vec::new());
@@ -263,10 +266,13 @@ fn run_agent(link: &Arc<Link>, job: &Job, args: &Value, request: u64) -> Result<
                 ),
                 _ => return,
             };
-            let event = json!({"kind": kind, "agent": &*agent, "tool": tool, "text": text, "data": data});
-            link.ask("observe", json!({"token": token, "observed": event}), &abort)
-                .map(drop)
-                .unwrap_or_else(|error| link.engine().warn(format_args!("on_event failed: {error:#}")));
+            let whole_answer = matches!(event, Event::AgentEnd(_) if !text.is_empty()).then_some("text");
+            for kind in whole_answer.into_iter().chain([kind]) {
+                let event = json!({"kind": kind, "agent": &*agent, "tool": tool, "text": text, "data": data});
+                link.ask("observe", json!({"token": token, "observed": event}), &abort)
+                    .map(drop)
+                    .unwrap_or_else(|error| link.engine().warn(format_args!("on_event failed: {error:#}")));
+            }
         }));
     }
     let report = child.start(vec![User::new(word(args, "task"))]);

@@ -35,6 +35,10 @@ const PACKAGE: &[(&str, &str)] = package![
     "_views.py"
 ];
 
+/// The interpreter's thread.
+#[cfg(unix)]
+static THREAD: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
+
 #[pyclass(frozen)]
 struct Native(Arc<Link>);
 
@@ -70,6 +74,10 @@ impl Native {
 
     fn aborted(&self, signal: u64) -> bool {
         self.0.has_fired(signal)
+    }
+
+    fn abandoned(&self, request: u64) -> bool {
+        self.0.is_abandoned(request)
     }
 
     fn call(&self, python: Python<'_>, method: &str, json: &[u8], request: u64) -> PyResult<String> {
@@ -132,9 +140,14 @@ pub fn start(link: &Arc<Link>, config: &Config) -> Result<()> {
     // Python expects the stack of a main thread.
     std::thread::Builder::new().name("python".into()).stack_size(16 << 20).spawn(move || {
         IS_INTERPRETER.set(true);
+        // SAFETY: `pthread_self` has no conditions.
+        #[cfg(unix)]
+        let _ = THREAD.set(unsafe { libc::pthread_self() } as usize);
         let served = initialize().and_then(|()| {
             Python::attach(|python| {
                 python.import("sys")?.getattr("path")?.call_method1("insert", (0, home.as_os_str()))?;
+                // Importing makes no garbage worth looking for; `prepare` turns the collector on again.
+                python.import("gc")?.call_method0("disable")?;
                 let host = python.import("qi_agent._host")?;
                 host.call_method1("prepare", (Native(link), site.packages().as_os_str(), site.python().as_os_str()))?;
                 let _ = sender.send(Ok(()));
@@ -147,6 +160,13 @@ pub fn start(link: &Arc<Link>, config: &Config) -> Result<()> {
     ready.recv()?.with_context(|| {
         format!("Python ({}) cannot start; install it again, or build qi again", INTERPRETER.unwrap_or_default())
     })
+}
+
+/// Breaks into a handler that sleeps or spins without awaiting, as Ctrl-C would in a script. `_host.py` has the rest.
+pub fn interrupt() {
+    // SAFETY: once it has taken a request, the thread lives as long as the process.
+    #[cfg(unix)]
+    let _ = THREAD.get().map(|thread| unsafe { libc::pthread_kill(*thread as libc::pthread_t, libc::SIGURG) });
 }
 
 /// Serves one request on a thread of its own, for when a handler holds the event loop up.

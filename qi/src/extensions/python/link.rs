@@ -102,6 +102,10 @@ impl Link {
         !self.abandoned.lock().is_empty()
     }
 
+    pub fn is_abandoned(&self, request: u64) -> bool {
+        self.abandoned.lock().contains(&request)
+    }
+
     /// The number by which Python knows an abort. 0 is one that has fired.
     pub fn signal(self: &Arc<Self>, abort: &Abort) -> u64 {
         let mut signals = self.signals.lock();
@@ -138,7 +142,7 @@ impl Link {
             self.post(&request);
             return Ok(Value::Null);
         }
-        let (replies, receiver) = mpsc::unbounded_channel();
+        let (replies, mut receiver) = mpsc::unbounded_channel();
         self.callers.lock().insert(id, Caller { abort: abort.clone(), run: wait.run.clone(), replies });
         let is_last_word = request["event"] == "session_shutdown" && self.is_stuck();
         let grace = match abort.is_cancelled() {
@@ -151,19 +155,24 @@ impl Link {
         } else {
             self.post(&request)
         }
-        let answer = Self::wait(receiver, abort, grace, &wait);
-        let mut abandoned = self.abandoned.lock();
-        self.callers.lock().remove(&id);
-        let Some(answer) = answer else {
-            abandoned.insert(id);
+        let answer = Self::wait(&mut receiver, abort, grace, &wait);
+        if answer.is_none() {
+            let interrupts = abort.is_cancelled() && !self.is_stuck();
+            self.abandoned.lock().insert(id);
             self.post(&json!({"op": "cancel", "id": 0, "request": id}));
-            bail!(Halt::aborted());
-        };
+            if interrupts {
+                super::interpreter::interrupt();
+                // If that frees the loop, the events that report the abort get their full time.
+                Self::wait(&mut receiver, abort, GRACE.0, &Wait::default());
+            }
+        }
+        self.callers.lock().remove(&id);
+        let Some(answer) = answer else { bail!(Halt::aborted()) };
         answer.map_err(|message| anyhow!(message))
     }
 
     fn wait(
-        mut replies: mpsc::UnboundedReceiver<Reply>,
+        replies: &mut mpsc::UnboundedReceiver<Reply>,
         abort: &Abort,
         grace: Duration,
         wait: &Wait<'_>,

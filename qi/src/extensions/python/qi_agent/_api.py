@@ -68,6 +68,8 @@ class ExtensionApi:
         ran = await call_and_wait(
             "exec", option(options, "signal", signal), command=command, args=words, cwd=cwd, timeout=timeout
         )
+        if "errno" in ran:
+            raise OSError(ran["errno"], os.strerror(ran["errno"]), command)
         return ExecResult(command, words, **ran)
 
     def register_command(

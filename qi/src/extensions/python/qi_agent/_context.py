@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Awaitable, Mapping
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _bridge
 from ._bridge import DONE, AbortSignal, call, call_and_wait, camel_case, option, signal_of, with_camel_case
 from ._interface import UI, ExtensionUi
 from ._tools import Record, ToolError, as_outcome
 
+if TYPE_CHECKING:
+    from pathlib import Path
+
 Entry = dict[str, Any]
+
+
+def _path(text: str) -> Path:
+    """pathlib takes milliseconds to import, so only those who use a path pay."""
+    from pathlib import Path
+
+    return Path(text)
 
 
 class Fields(Record):
@@ -166,7 +176,7 @@ class SessionView:
 
     def get_session_dir(self) -> str | None:
         path = self.get_session_file()
-        return str(Path(path).parent) if path else None
+        return os.path.dirname(path) if path else None
 
     def get_session_name(self) -> str | None:
         name: str | None = _read()["name"]
@@ -204,7 +214,7 @@ class ExtensionContext(Common):
 
     @property
     def cwd(self) -> Path:
-        return Path(call("state")["cwd"])
+        return _path(call("state")["cwd"])
 
     @property
     def mode(self) -> str:
@@ -296,7 +306,7 @@ class ToolContext(Common):
 
     @property
     def workdir(self) -> Path:
-        return Path(call("state")["cwd"])
+        return _path(call("state")["cwd"])
 
     @property
     def shell_path(self) -> str | None:
@@ -313,6 +323,6 @@ class ToolContext(Common):
     def guard(self, p: str | Path) -> Path:
         """The real path, or a ToolError if the file tools could not write there."""
         try:
-            return Path(call("guard", name=p))
+            return _path(call("guard", name=p))
         except RuntimeError as error:
             raise ToolError(str(error)) from None

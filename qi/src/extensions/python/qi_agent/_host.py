@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import contextlib
+import gc
 import importlib
 import importlib.util
 import io
 import json
 import os
+import signal
 import site
 import socket
 import sys
@@ -56,6 +59,16 @@ def prepare(native: _bridge.Native, packages: str, python: str) -> None:
     theirs.setblocking(False)
     native.listen(theirs.detach())
     _bridge.loop.add_reader(ours, _on_bell, ours)
+    if sys.platform != "win32":
+        signal.signal(signal.SIGURG, _on_interrupt)
+    gc.freeze()
+    gc.enable()
+
+
+def _on_interrupt(*_: object) -> None:
+    """Runs inside whatever the signal broke into, and stops that only if qi has given up on it."""
+    if _bridge.native.abandoned(_bridge.request.get({}).get("id", 0)):
+        raise asyncio.CancelledError
 
 
 def serve() -> None:
@@ -106,7 +119,7 @@ def _import(request: Request) -> Any:
         name, _, attribute = request["target"].partition(":")
         module = importlib.import_module(name.strip())
         return getattr(module, attribute.split("[")[0].strip()) if attribute else module
-    folder, name = request["folder"], f"qi_extension_{request['rank']}"
+    folder, name = request["folder"], f"qi_extension_{next(_bridge.numbers)}"
     spec = importlib.util.spec_from_file_location(
         name, os.path.join(folder, "extension.py"), submodule_search_locations=[folder]
     )
@@ -123,7 +136,8 @@ async def _load(request: Request) -> None:
     if _packages not in sys.path and os.path.isdir(_packages):
         sys.path.insert(1, _packages)
         site.addsitedir(_packages)
-    importlib.invalidate_caches()
+    # qi may just have installed something. `importlib.invalidate_caches` would do, but imports much on the way.
+    sys.path_importer_cache.pop(_packages, None)
     FLAGS.given = dict(request["flags"])
     loaded = _import(request)
     register = getattr(loaded, "register", loaded)
@@ -184,8 +198,12 @@ async def _subcommand(request: Request) -> int | None:
 
 def _exit(_: Request) -> None:
     atexit._run_exitfuncs()
-    for stream in (sys.stdout, sys.stderr, sys.__stdout__):
-        if stream:
+    # The interpreter is never finalized, which is what would flush the files that extensions have left open.
+    files = [
+        thing for thing in gc.get_objects() if type(thing) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+    ]
+    for stream in filter(None, [*files, sys.stdout, sys.stderr, sys.__stdout__]):
+        with contextlib.suppress(OSError, ValueError):
             stream.flush()
 
 

@@ -175,7 +175,8 @@ def tool_info(tool: Tool) -> dict[str, Any]:
 def as_outcome(returned: Any) -> ToolOutcome:
     """Reads any of the shapes in which a tool may answer."""
     if isinstance(returned, ToolOutcome):
-        return ToolOutcome(**dict(vars(returned), result=str(returned.result)))
+        fields: dict[str, Any] = vars(returned) | {"result": str(returned.result)}
+        return ToolOutcome(**fields)
     if isinstance(returned, Mapping) and ("content" in returned or "result" in returned):
         failed = option(returned, "is_error") or returned.get("status") == "error"
         text = as_text(returned.get("content", returned.get("result")))
