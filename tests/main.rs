@@ -2,6 +2,8 @@
 #![cfg(unix)]
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+#[cfg(feature = "python")]
+mod extensions;
 mod headless;
 mod providers;
 mod pty;
