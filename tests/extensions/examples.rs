@@ -62,7 +62,8 @@ fn the_checkpoint_brings_back_the_files_from_before_the_last_prompt() {
     world.write(world.root.join("home/.gitconfig"), "[user]\nname = test\nemail = test@example.invalid\n");
     Running::new(&mut world.command_for("sh", &["-c", "git init && git add . && git commit -m first"])).finish().ok();
     for before in ["committed", "my own edit"] {
-        world.write("file", before);
+        let file = std::fs::File::options().append(true).open(world.write("file", before)).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH).unwrap();
         world.provider.play([Reply::bash("printf ruined > file"), Reply::say("Done.")]);
         world.run(&["-p", "go"]).ok();
         assert_eq!(world.read("file"), "ruined");

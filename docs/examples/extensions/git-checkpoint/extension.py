@@ -7,6 +7,8 @@ from qi_agent.extensions import ExtensionApi, ExtensionContext
 
 def register(api: ExtensionApi) -> None:
     async def save(event: dict[str, Any], ctx: ExtensionContext) -> None:
+        # Otherwise the next command fails on a file whose time has changed and whose content has not.
+        await api.exec("git", ["update-index", "-q", "--refresh"])
         # This makes a commit without touching the files or the stash list. It prints nothing if no file has changed.
         saved = await api.exec("git", ["stash", "create"])
         if saved.ok and not saved.stdout:
