@@ -7,7 +7,7 @@ use qi::event::{Agent, Event, Level, Place, Stop, Ui};
 use qi::frontend::describe;
 use qi::frontend::terminal::keys::Key;
 use qi::frontend::terminal::{self, tty};
-use qi::message::{ToolCall, ToolResult, User};
+use qi::message::{Outcome, ToolCall, ToolResult, User};
 use qi::session::export::Passage;
 use serde_json::{Value, json};
 
@@ -61,6 +61,17 @@ impl App {
             Event::Notice(Level::Warning, text) => self.note("warning", format!("Warning: {text}")),
             Event::Notice(Level::Info, text) => self.note("muted", text),
             Event::Output(text) => self.note("", text),
+            Event::Diff { name, diff } => {
+                let call = ToolCall {
+                    name: "diff".into(),
+                    args: [("path".into(), name.into())].into_iter().collect(),
+                    ..ToolCall::default()
+                };
+                self.passage(Passage::Tool(ToolResult::new(
+                    &call,
+                    Outcome { details: json!({"diff": diff}), ..Outcome::default() },
+                )));
+            }
             Event::AgentEnd(_) => {
                 while self.transcript.update(|card| {
                     (!matches!(card, Card::Tool { call, .. } if call.name.starts_with('!'))).then_some(false)
@@ -86,7 +97,7 @@ impl App {
             Event::Ui(change) => self.on_ui(change),
             Event::Quit(failure) => self.ending = Some(failure),
             other => {
-                if matches!(other, Event::Retry(_)) {
+                if matches!(other, Event::Retry(_) | Event::Fallback { .. }) {
                     self.transcript.discard(|card| matches!(card, Card::Answer(_) | Card::Thinking(_)));
                 }
                 describe::remark(&other).into_iter().for_each(|remark| self.note("warning", remark));

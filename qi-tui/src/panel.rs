@@ -29,7 +29,7 @@ pub struct Panel {
 }
 
 impl Panel {
-    pub fn new(id: u64, Question { title, detail, mut form }: Question) -> Self {
+    pub fn new(id: u64, Question { title, detail, mut form, .. }: Question) -> Self {
         let mut editor = Editor::default();
         let picker = match &mut form {
             Form::Pick(picker) => std::mem::take(picker),

@@ -76,10 +76,44 @@ pub enum Event {
         stop: Option<Stop>,
     },
     Notice(Level, String),
+    /// What commands are confined to.
+    Sandbox {
+        mode: &'static str,
+        network: bool,
+        writable: Vec<String>,
+    },
+    /// `action` is `record` or `replay`.
+    Recording {
+        action: &'static str,
+        file: String,
+    },
+    /// The run differs from the recording, at that line of it.
+    Departure {
+        line: Option<usize>,
+        how: String,
+    },
+    Fallback {
+        from: String,
+        to: String,
+        reason: String,
+    },
+    Confirmed {
+        call_id: String,
+        tool: String,
+        allowed: bool,
+    },
+    Check(Check),
+    Budget(Exceeded),
+    /// The files that the run changed, which can now be taken back.
+    Checkpoint(Vec<String>),
     AgentEnd(Box<Report>),
 
     /// What a slash command has to show.
     Output(String),
+    Diff {
+        name: String,
+        diff: String,
+    },
     /// Answered with `Command::Answer`.
     Ask {
         id: u64,
@@ -159,6 +193,27 @@ pub struct Retry {
     pub limit: u32,
     pub delay: Duration,
     pub reason: String,
+}
+
+/// One try at proving that the work is done.
+#[derive(Clone, Debug)]
+pub struct Check {
+    /// `until` or `output_schema`.
+    pub kind: &'static str,
+    pub passed: bool,
+    pub attempt: u32,
+    pub tries: u32,
+    pub exit_code: Option<i32>,
+    /// The command's output, or what is wrong with the answer.
+    pub text: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Exceeded {
+    /// `turns`, `tokens`, `cost`, `time` or `repeats`.
+    pub limit: &'static str,
+    pub used: f64,
+    pub allowed: f64,
 }
 
 /// Why a run ended.
@@ -252,6 +307,8 @@ pub struct Question {
     /// Longer text to read before answering, such as a diff.
     pub detail: String,
     pub form: Form,
+    /// The call that waits for this answer as its permission.
+    pub call: Option<ToolCall>,
 }
 
 #[derive(Clone, Debug)]

@@ -3,6 +3,7 @@
 pub mod files;
 mod json_text;
 pub mod process;
+pub mod rpc;
 pub mod runtime;
 pub mod text;
 

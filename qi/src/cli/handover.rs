@@ -14,7 +14,7 @@ use crate::base::text;
 use crate::config::{Config, Environment, Options};
 use crate::engine::{Engine, Extension, Mode};
 use crate::extensions::python::discovery::Inventory;
-use crate::frontend::headless::Headless;
+use crate::frontend::{headless::Headless, output};
 
 /// Put first, it says that the next word is a message although it could be an extension's subcommand.
 const NOT_A_SUBCOMMAND: &str = "--not-a-subcommand";
@@ -27,7 +27,7 @@ pub fn sibling(env: &Environment, name: &str) -> Option<PathBuf> {
 
 /// Becomes `program`, with this process's arguments after `first`.
 pub fn exec(program: &std::path::Path, first: &[&str]) -> Result<Infallible> {
-    crate::frontend::output::release_stdout();
+    output::release_stdout();
     let mut command = Command::new(program);
     command.args(first).args(std::env::args_os().skip(1));
     #[cfg(unix)]
@@ -113,6 +113,8 @@ pub fn extension_subcommand(parts: &Parts, env: &Arc<Environment>) -> Result<Opt
     let Some((Ok(Some(host)), config)) = config.map(|config| (python(parts, &config, false), config)) else {
         return Ok(None);
     };
+    // If the word turns out to be a prompt, what extensions print as they load must not reach the answer.
+    output::claim_stdout();
     let closing = Signals::watch(true).closing;
     let engine = Engine::new(
         config,
@@ -123,7 +125,9 @@ pub fn extension_subcommand(parts: &Parts, env: &Arc<Environment>) -> Result<Opt
     )?;
     let arguments: Vec<_> = words[1..].iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let job = engine.job();
-    let code = if engine.load(&job).is_ok() { host.run_subcommand(&job, name, &arguments) } else { Ok(None) };
+    let loaded = engine.load(&job).is_ok();
+    output::release_stdout();
+    let code = if loaded { host.run_subcommand(&job, name, &arguments) } else { Ok(None) };
     host.stop();
     match code? {
         Some(code) => Ok(Some(code)),

@@ -4,6 +4,7 @@ pub mod args;
 mod auth;
 mod config;
 mod doctor;
+mod guards;
 mod handover;
 mod init;
 mod input;
@@ -12,13 +13,14 @@ mod packages;
 mod resources;
 mod sessions;
 mod signals;
+mod subcommands;
 mod terminal;
 
 use std::io;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::CommandFactory;
 
 use self::args::{Cli, OutputMode, Subcommand};
@@ -26,7 +28,7 @@ use self::signals::Signals;
 use crate::base::process;
 use crate::config::{Config, Environment, Scope};
 use crate::context::manual;
-use crate::engine::{Delivery, Engine, Mode};
+use crate::engine::{Delivery, Engine, Input, Mode};
 use crate::event::{Agent, Event, Halt, Report, Sink, Stop};
 use crate::frontend::headless::Headless;
 use crate::frontend::output::{claim_stdout, complain, print};
@@ -151,13 +153,20 @@ fn headless(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
         let config = Config::load(env, cli.options())?;
         let extensions = handover::extensions(parts, &config, false)?;
         let input = input::gather(cli, &config.paths, &signals.closing)?;
-        let input =
-            input.context("there is nothing to do: give a message, as in `qi -p \"run the tests\"`, or pipe one in")?;
+        ensure!(
+            input.is_some() || config.settings.replay.is_some(),
+            "there is nothing to do: give a message, as in `qi -p \"run the tests\"`, or pipe one in"
+        );
         let choice = cli.session_choice(false)?;
         let mode = if json { Mode::Json } else { Mode::Print };
         let engine = Engine::new(config, mode, front.clone(), extensions, signals.closing.clone())?;
         let job = engine.job();
-        let report = engine.start(&job, choice).map(|()| job.submit(input, Delivery::FollowUp));
+        let report = engine.start(&job, choice).map(|()| {
+            job.submit(
+                input.unwrap_or_else(|| Input::new(engine.recorded_prompt().unwrap_or_default())),
+                Delivery::FollowUp,
+            )
+        });
         engine.wait_for_jobs();
         let interrupted = signals.closing.is_cancelled();
         engine.shutdown();

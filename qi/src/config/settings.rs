@@ -32,6 +32,24 @@ pub struct Settings {
     pub compaction: Compaction,
     pub branch_summary: BranchSummary,
     pub retry: Retry,
+    pub max_turns: Option<u64>,
+    pub max_tokens_total: Option<u64>,
+    pub max_cost: Option<f64>,
+    /// Seconds, or words such as `10m`.
+    pub max_time: Option<Value>,
+    pub max_repeats: u32,
+    pub until: Option<String>,
+    pub until_tries: u32,
+    pub output_schema: Option<String>,
+    pub fallback_models: Vec<String>,
+    pub record: Option<String>,
+    pub replay: Option<String>,
+    pub replay_strict: bool,
+    pub sandbox: SandboxMode,
+    pub sandbox_net: bool,
+    pub confirm: bool,
+    /// By default, only in interactive use.
+    pub checkpoints: Option<bool>,
     pub theme: String,
     pub tui_mode: String,
     pub double_escape_action: String,
@@ -68,6 +86,22 @@ impl Default for Settings {
             compaction: Compaction::default(),
             branch_summary: BranchSummary::default(),
             retry: Retry::default(),
+            max_turns: None,
+            max_tokens_total: None,
+            max_cost: None,
+            max_time: None,
+            max_repeats: 6,
+            until: None,
+            until_tries: 5,
+            output_schema: None,
+            fallback_models: Vec::new(),
+            record: None,
+            replay: None,
+            replay_strict: false,
+            sandbox: SandboxMode::Off,
+            sandbox_net: false,
+            confirm: false,
+            checkpoints: None,
             theme: "auto".into(),
             tui_mode: "fullscreen".into(),
             double_escape_action: "tree".into(),
@@ -112,6 +146,8 @@ const PREFERENCES: &[&str] = &[
 ];
 
 const USER_ONLY: &str = "defaultProjectTrust";
+
+words!(SandboxMode { #[default] Off = "off", Workspace = "workspace", ReadOnly = "read-only" });
 
 words!(TrustDefault { #[default] Ask = "ask", Always = "always", Never = "never" });
 
@@ -185,6 +221,11 @@ pub fn shape() -> Value {
     let optional = json!({
         "defaultTools": [],
         "escapeTimeoutMs": 0,
+        "maxTurns": 0,
+        "maxTokensTotal": 0,
+        "maxCost": 0.5,
+        "maxTime": 0.5,
+        "checkpoints": false,
         "compaction": {"reserveTokens": 0, "keepRecentTokens": 0},
         "retry": {"maxRetries": 0, "provider": {"maxRetries": 0}},
     });

@@ -9,7 +9,7 @@ use crate::agent::Host;
 use crate::config::{Model, Thinking};
 use crate::event::{Event, Halt, Retry, Stop};
 use crate::message::{
-    Assistant, Block, Finish, Message, Outcome, ToolCall, ToolResult, ToolSpec, Usage, User, estimate_tokens,
+    Assistant, Block, Finish, Message, Outcome, ToolCall, ToolResult, ToolSpec, User, estimate_tokens,
 };
 use crate::provider::{Access, Delta, Fault, Headers, ModelError, Observer, Request};
 
@@ -42,7 +42,10 @@ impl Run {
     pub(super) fn connect(&self) -> Result<(Arc<Model>, Access), Halt> {
         let model = self.conversation.lock().model.clone();
         let model = model.ok_or_else(|| Halt::new(Stop::Usage, "no model is set up; use /login"))?;
-        let connected = self.engine().connect(&model, self.abort());
+        let connected = self.limits.check_price(&model).and_then(|()| match self.engine().replay.get() {
+            Some(replay) => Ok((replay.model.clone(), Access::default())),
+            None => self.engine().connect(&model, self.abort()),
+        });
         let (model, access) = connected.map_err(|error| {
             if self.abort().is_cancelled() { Halt::aborted() } else { Halt::from_error(error, Stop::Usage) }
         })?;
@@ -67,7 +70,9 @@ impl Run {
         let (mut overflows, mut key_is_fresh) = (0, false);
         let mut reply = loop {
             let (model, access) = self.connect()?;
+            self.limits.allow(false)?;
             self.compact_if_full(&model)?;
+            self.limits.allow(true)?;
             let (messages, tokens, thinking, cache_key) = {
                 let conversation = self.conversation.lock();
                 let id = crate::base::text::head(conversation.session.id(), 64).to_owned();
@@ -91,6 +96,7 @@ impl Run {
                 (Fault::BadKey, _) if !key_is_fresh && step > 1 && self.setup().config.credentials.refresh() => {
                     key_is_fresh = true
                 }
+                _ if self.fall_back(&model, &error)? => {}
                 (_, partial) => {
                     partial.into_iter().try_for_each(|partial| self.record(Message::Assistant(*partial)))?;
                     return Err(error.into());
@@ -110,7 +116,11 @@ impl Run {
 
     /// One prompt with no tools, outside the conversation: a summary or a title.
     pub(super) fn ask_aside(&self, system: &str, prompt: String) -> Result<Assistant, ModelError> {
-        let (model, access) = self.connect().map_err(|halt| ModelError::new(Fault::Fatal, halt.message))?;
+        let (model, access) = self
+            .limits
+            .allow(true)
+            .and_then(|()| self.connect())
+            .map_err(|halt| ModelError::new(Fault::Fatal, halt.message))?;
         let (tokens, messages) = (estimate_tokens(system.len() + prompt.len()), [Arc::new(Message::user(prompt))]);
         let ask = Ask { system, messages: &messages, tools: &[], thinking: Thinking::Off, tokens, cache_key: "" };
         self.send(&model, &access, &ask, false)
@@ -130,10 +140,22 @@ impl Run {
             thinking_budgets: &setup.config.settings.thinking_budgets,
             max_tokens: model.max_tokens.min(room.max((model.context_window / 16).clamp(256, 4096))),
             cache_key: ask.cache_key,
-            schema: None,
+            // A host that enforces a schema may leave the model no way to call a tool, so it is asked only when that
+            // cannot matter or the model has failed without it.
+            schema: self
+                .schema()
+                .filter(|_| shown && (ask.tools.is_empty() || self.state.lock().failed_answers > 0))
+                .map(|schema| &schema.json),
         };
-        let reply =
-            self.client.complete(request, self.abort(), &mut Watcher { run: self, shown, so_far: String::new() });
+        let (engine, agent) = (self.engine(), if shown { &self.agent.name } else { "(aside)" });
+        let watcher = &mut Watcher { run: self, shown, so_far: String::new() };
+        let mut reply = match engine.replay.get() {
+            Some(replay) => replay.reply(agent, &request, watcher, &|line, how| self.departs(line, how)),
+            None => self.client.complete(request, self.abort(), watcher),
+        };
+        if let Some(Err(error)) = engine.recorder.get().map(|recorder| recorder.add(agent, &request, &reply)) {
+            reply = Err(ModelError::new(Fault::Fatal, format!("cannot write the recording: {error}")));
+        }
         let mut reply = reply.map_err(|mut error| {
             // A host may serve models that no list has, so a slip in the name shows only now.
             let listed = setup.config.catalog.provider(&model.provider).map_or(&[][..], |provider| &provider.models);
@@ -145,11 +167,14 @@ impl Run {
         });
 
         if let Some(reply) = reply.as_mut().map_or_else(|error| error.partial.as_deref_mut(), Some) {
-            // A stream that is broken off is charged but never counted, so its cost can only be estimated.
-            if reply.usage.total() == 0 && matches!(reply.finish, Finish::Aborted | Finish::Error) {
-                let output = estimate_tokens(reply.text().len() + reply.thinking().len());
-                reply.usage.cost = model.price(&Usage { input: ask.tokens, output, ..Usage::default() });
+            // What the host did not count is charged all the same, so budgets go by an estimate.
+            let mut counted = reply.usage;
+            if counted.total() == 0 {
+                (counted.input, counted.output) = (ask.tokens, Message::Assistant(reply.clone()).estimated_tokens());
+                counted.cost = model.price(&counted);
+                reply.usage.cost = counted.cost.filter(|_| matches!(reply.finish, Finish::Aborted | Finish::Error));
             }
+            self.limits.spend(&counted);
             self.spend(reply.usage);
         }
         reply

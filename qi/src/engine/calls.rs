@@ -80,12 +80,16 @@ impl Run {
                 call.args = input;
             }
         }
-        None
+        self.confirm(&*tool, call)
     }
 
     pub(super) fn run_call(&self, call: &ToolCall) -> Outcome {
         let Some(tool) = self.offered(&call.name) else { return Outcome::interrupted() };
         let (engine, setup) = (self.engine(), self.setup());
+        self.checkpoint_before(call);
+        if self.abort().is_cancelled() {
+            return Outcome::interrupted();
+        }
         let progress = |text: &str| {
             let text = engine.secrets.hide(text);
             self.emit(Event::ToolUpdate { call_id: call.id.clone(), tool: call.name.clone(), text: text.to_string() });
@@ -112,7 +116,14 @@ impl Run {
 
     pub(super) fn review_result(&self, result: &mut ToolResult) {
         let (engine, abort) = (self.engine(), self.abort());
+        let (repeats, allowed) = (self.state.lock().repeats.note(result), self.setup().config.settings.max_repeats);
         let ToolResult { call_id, tool, args, outcome, .. } = result;
+        if allowed > 0 && repeats >= (allowed / 2).max(2) {
+            let warning = format!(
+                "[This same call has now failed {repeats} times. Do something else: at {allowed} the run is stopped.]"
+            );
+            outcome.text = format!("{}\n{warning}", outcome.text).into();
+        }
         self.hide_keys(outcome);
         engine.notify(Hook::ToolExecutionEnd, abort, || {
             json!({"tool_call_id": call_id, "tool_name": tool, "result": outcome.text, "is_error": outcome.failed, "details": outcome.details})

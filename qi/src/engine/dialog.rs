@@ -44,7 +44,7 @@ impl Job {
         self.engine
             .mode
             .is_interactive()
-            .then(|| self.pose(Question { title: title.into(), detail: detail.into(), form }))?
+            .then(|| self.pose(Question { title: title.into(), detail: detail.into(), form, call: None }))?
     }
 
     /// Puts a question to the front end, whatever the mode.

@@ -240,7 +240,7 @@ impl Job {
                 Ok(Some(prompt)) => {
                     let mut messages = std::mem::take(&mut engine.activity.lock().next_turn);
                     messages.push(prompt);
-                    Run::main(self).start(messages)
+                    Run::for_prompt(self).start(messages)
                 }
                 Ok(None) => continue,
                 Err(error) => self.fail(error),

@@ -3,12 +3,17 @@
 mod asking;
 pub mod bus;
 mod calls;
+mod checkpoints;
 pub mod commands;
 mod compaction;
+mod confirm;
 mod conversation;
 mod dialog;
+mod guards;
 mod input;
+mod limits;
 mod models;
+mod proof;
 mod run;
 mod sessions;
 mod setup;
@@ -111,6 +116,15 @@ pub struct Shared {
     closing: Abort,
     /// The provider that `--api-key` is for.
     flagged_provider: OnceLock<String>,
+    /// Those of the latest prompt, or headless those of the whole process.
+    limits: Mutex<Arc<limits::Limits>>,
+    output_schema: OnceLock<proof::OutputSchema>,
+    recorder: OnceLock<crate::provider::recording::Recorder>,
+    replay: OnceLock<crate::provider::recording::Replay>,
+    /// Set by any departure from a recording that is replayed strictly.
+    has_departed: std::sync::atomic::AtomicBool,
+    /// The sessions and tools for which the user has said "always".
+    granted: Mutex<std::collections::HashSet<(String, String)>>,
     /// The session that a title was last asked for.
     titled: Mutex<Option<String>>,
     llama: Mutex<Option<crate::provider::llama::Server>>,
@@ -144,7 +158,7 @@ impl Engine {
             current: Mutex::default(),
             sink,
             extensions,
-            setup: RwLock::new(Arc::new(Setup::new(Arc::new(config), Default::default(), &secrets)?)),
+            setup: RwLock::new(Arc::new(Setup::new(Arc::new(config), Default::default(), &secrets, None)?)),
             secrets,
             additions: Mutex::default(),
             conversation: Arc::new(Mutex::new(conversation)),
@@ -155,6 +169,12 @@ impl Engine {
             dialogs: dialog::Dialogs::default(),
             closing,
             flagged_provider: OnceLock::new(),
+            limits: Mutex::default(),
+            output_schema: OnceLock::new(),
+            recorder: OnceLock::new(),
+            replay: OnceLock::new(),
+            has_departed: Default::default(),
+            granted: Mutex::default(),
             titled: Mutex::default(),
             llama: Mutex::default(),
         })))
@@ -198,7 +218,7 @@ impl Engine {
         config.warnings.iter().cloned().chain(config.trust.notice()).for_each(|warning| self.warn(warning));
         let (session, reason) = job.choose_session(choice)?;
         self.adopt(session)?;
-        self.choose_first_model()?;
+        self.set_up_guards()?;
         job.announce_session(reason);
         job.discover_resources("startup")?;
         self.extensions.iter().try_for_each(|extension| extension.start(job))?;
@@ -218,6 +238,7 @@ impl Engine {
         self.extensions.iter().for_each(|extension| extension.stop());
         self.llama.lock().take();
         process::kill_all();
+        self.setup().shell.sandbox.iter().for_each(|sandbox| sandbox.clean_up());
     }
 
     pub fn setup(&self) -> Arc<Setup> {

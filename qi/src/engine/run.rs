@@ -7,6 +7,8 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::checkpoints::Checkpoint;
+use super::limits::{Limits, Repeats};
 use super::{Conversation, Engine, Hook, Job, Setup, Toolbox};
 use crate::agent::{self, Host};
 use crate::base::Abort;
@@ -46,6 +48,8 @@ const CHILD_LIMIT: u64 = 64;
 pub struct Run {
     /// Sees this run's events before the front end does.
     pub observer: Option<Observer>,
+    pub(super) limits: Arc<Limits>,
+    pub(super) checkpoint: Arc<Checkpoint>,
     /// Counts the runs below one child of the main run.
     children: Arc<AtomicU64>,
     pub job: Job,
@@ -71,6 +75,10 @@ pub(super) struct State {
     pub window: u64,
     /// Automatic compaction waits for this size after a failure.
     pub compact_again_at: u64,
+    pub failed_commands: u32,
+    pub failed_answers: u32,
+    pub failed_models: Vec<String>,
+    pub repeats: Repeats,
     turns: u64,
     last_words: String,
 }
@@ -88,6 +96,17 @@ impl Run {
         let engine = &job.engine;
         let persona = engine.persona.read().clone();
         Self::new(job.clone(), engine.agent(), engine.conversation.clone(), engine.setup().client.clone(), persona)
+    }
+
+    /// The main run for a new prompt. Where a person sends the prompts, each has budgets of its own.
+    pub(super) fn for_prompt(job: &Job) -> Self {
+        let engine = &job.engine;
+        if !matches!(engine.mode, super::Mode::Print | super::Mode::Json) {
+            Limits::new(&engine.config().settings)
+                .map_or_else(|error| engine.warn(error), |fresh| *engine.limits.lock() = Arc::new(fresh));
+        }
+        let limits = engine.limits.lock().clone();
+        Self { limits, ..Self::main(job) }
     }
 
     /// For a request beside the main run, which must not share its connection.
@@ -108,7 +127,12 @@ impl Run {
             workspace
         });
         let (spent, state, children) = (vec![Arc::default()], Arc::default(), Arc::default());
+        // A command that the user gives, such as /compact, is not held to the budget of the prompt before it.
+        let is_headless = matches!(job.engine.mode, super::Mode::Print | super::Mode::Json);
+        let limits = if is_headless { job.engine.limits.lock().clone() } else { Arc::default() };
         Self {
+            limits,
+            checkpoint: Arc::default(),
             job,
             agent,
             conversation,
@@ -143,7 +167,8 @@ impl Run {
         }
         let mut child =
             Self::new(self.job.clone(), agent, Arc::new(Mutex::new(conversation)), new_client(self.engine()), persona);
-        child.inherited = Some(self.tools());
+        (child.inherited, child.limits, child.checkpoint) =
+            (Some(self.tools()), self.limits.clone(), self.checkpoint.clone());
         child.spent.extend(self.spent.iter().cloned());
         if !self.agent.is_main() {
             child.children = self.children.clone();
@@ -195,8 +220,11 @@ impl Run {
     }
 
     /// Gives the model these messages and works until it has answered. However it ends, `AgentEnd` goes out.
-    pub fn start(&self, messages: Vec<User>) -> Report {
-        let started = Instant::now();
+    pub fn start(mut self, messages: Vec<User>) -> Report {
+        let timed = self.limits.timed(&self.job.abort);
+        self.job.abort = timed.clone().unwrap_or(self.job.abort);
+        let _timer = timed.map(Abort::drop_guard);
+        let (started, first) = (Instant::now(), self.conversation.lock().session.nodes().len());
         let (session, model) = {
             let conversation = self.conversation.lock();
             (conversation.session.id().to_owned(), conversation.model.as_ref().map(|model| model.name()))
@@ -204,11 +232,15 @@ impl Run {
         self.emit(Event::AgentStart { session, model: model.unwrap_or_default() });
         let set_current = |run: Option<Self>| self.agent.is_main().then(|| *self.engine().current.lock() = run);
         set_current(Some(self.clone()));
-        let outcome = self.open(messages).and_then(|()| agent::run(self));
+        self.announce_guards();
+        let outcome = self.open(messages).and_then(|()| agent::run(&self));
         set_current(None);
+        self.checkpoint_after(first);
+        let outcome = self.judge(outcome);
         let (turns, last_words) = {
             let state = self.state.lock();
-            (state.turns, state.last_words.clone())
+            // Whoever asked for a schema gets valid JSON or nothing.
+            (state.turns, if self.schema().is_some() { String::new() } else { state.last_words.clone() })
         };
         let (text, halt) = outcome.map_or_else(|halt| (last_words, Some(halt)), |answer| (answer, None));
         let stop = halt.as_ref().map_or(Stop::Done, |halt| halt.stop);
@@ -251,6 +283,7 @@ impl Run {
         let prompt = messages.last().map(|message| message.text.clone()).unwrap_or_default();
         messages.into_iter().try_for_each(|message| self.tell(message))?;
         let mut system = self.build_system();
+        self.schema().into_iter().for_each(|schema| system += &format!("\n\n{}", schema.instruction()));
         let payload = || json!({"prompt": prompt, "system_prompt": system, "agent": &*self.agent.name});
         if let Some(patched) = self.hook(Hook::BeforeAgentStart, payload) {
             system = patched["system_prompt"].as_str().map_or(system, str::to_owned);
@@ -325,6 +358,11 @@ impl Host for Run {
     fn end_turn(&self, step: u64, reply: &Assistant) -> Result<bool, Halt> {
         let names = || reply.calls().map(|call| call.name.as_str()).collect::<Vec<_>>();
         self.notify(Hook::TurnEnd, || json!({"turn_index": step, "text": reply.text(), "tool_calls": names()}));
+        let (repeats, allowed) = (self.state.lock().repeats.worst, self.setup().config.settings.max_repeats);
+        if allowed > 0 && repeats >= allowed && !self.job.abort.is_cancelled() {
+            let message = format!("the model made the same failing call {repeats} times");
+            return Err(self.limits.exceed("repeats", repeats.into(), allowed.into(), message));
+        }
         if !self.agent.is_main() || self.job.abort.is_cancelled() {
             return Ok(false);
         }
@@ -334,6 +372,6 @@ impl Host for Run {
     }
 
     fn accept(&self, answer: String) -> Result<Option<String>, Halt> {
-        Ok(Some(answer))
+        self.prove(answer)
     }
 }

@@ -12,6 +12,7 @@ use crate::context::{ExtraPaths, Resources, manual};
 use crate::event::{Choice, Event};
 use crate::provider::{Client, Network};
 use crate::tools::Workspace;
+use crate::tools::sandbox::Sandbox;
 use crate::tools::shell::Shell;
 
 pub struct Setup {
@@ -32,14 +33,28 @@ pub(super) struct Additions {
 }
 
 impl Setup {
-    pub(super) fn new(config: Arc<Config>, resources: Arc<Resources>, secrets: &Arc<Secrets>) -> Result<Self> {
+    pub(super) fn new(
+        config: Arc<Config>,
+        resources: Arc<Resources>,
+        secrets: &Arc<Secrets>,
+        old: Option<&Self>,
+    ) -> Result<Self> {
         secrets.learn_from(&config);
         let mut workspace = Workspace::new(&config)?;
         workspace.pages = manual::at;
         resources.skills.iter().for_each(|skill| workspace.allow_reading(skill.extent()));
         let network = Arc::new(Network::new(&config));
         let client = Arc::new(Client::new(network.clone(), config.settings.retry.clone(), secrets.clone()));
-        Ok(Self { shell: Shell::new(&config, secrets.clone()), config, resources, workspace, network, client })
+        let mut shell = Shell::new(&config, secrets.clone());
+        let wanted = |config: &Config| (config.settings.sandbox, config.settings.sandbox_net);
+        // A command may have written the project's settings, so a sandbox, once there, stays as it is.
+        let kept = old.filter(|old| old.shell.sandbox.is_some() || wanted(&old.config) == wanted(&config));
+        shell.sandbox = kept.map_or_else(
+            || Sandbox::new(&config, &workspace).map(|new| new.map(Arc::new)),
+            |old| Ok(old.shell.sandbox.clone()),
+        )?;
+        workspace.read_only = kept.map_or(workspace.read_only, |old| old.workspace.read_only);
+        Ok(Self { shell, config, resources, workspace, network, client })
     }
 }
 
@@ -53,7 +68,7 @@ impl Engine {
         let old = self.setup();
         let mut config = Config::load(old.config.env.clone(), options)?;
         self.additions.lock().providers.values().for_each(|provider| config.catalog.insert(provider.clone()));
-        *self.setup.write() = Arc::new(Setup::new(Arc::new(config), old.resources.clone(), &self.secrets)?);
+        *self.setup.write() = Arc::new(Setup::new(Arc::new(config), old.resources.clone(), &self.secrets, Some(&old))?);
         self.emit(Event::StatusChanged);
         Ok(())
     }
@@ -132,7 +147,8 @@ impl Job {
         let resources = Arc::new(Resources::load(&config, &extra)?);
         resources.warnings.iter().for_each(|warning| engine.warn(warning));
         engine.additions.lock().paths = extra;
-        *engine.setup.write() = Arc::new(Setup::new(config, resources, &engine.secrets)?);
+        let setup = Setup::new(config, resources, &engine.secrets, Some(&engine.setup()))?;
+        *engine.setup.write() = Arc::new(setup);
         Ok(())
     }
 

@@ -23,7 +23,10 @@ impl Job {
                 first.filter(|_| session.name().is_none() && session.file().is_some()).map(|item| item.message.text()),
             )
         };
-        let wanted = engine.mode.is_interactive() && engine.config().settings.auto_title;
+        let wanted = engine.mode.is_interactive()
+            && engine.config().settings.auto_title
+            && engine.replay.get().is_none()
+            && engine.recorder.get().is_none();
         let Some(opening) =
             opening.filter(|_| wanted && engine.titled.lock().replace(id.clone()).as_ref() != Some(&id))
         else {

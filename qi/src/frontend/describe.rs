@@ -72,6 +72,20 @@ pub fn remark(event: &Event) -> Option<String> {
             retry.limit
         ),
         Event::CompactionStart { tokens, .. } => format!("compacting {} tokens of context", compact_number(*tokens)),
+        Event::Fallback { to, reason, .. } => format!("{reason}; going on with {to}"),
+        Event::Departure { line: Some(line), how } => {
+            format!("the run departs from line {line} of the recording: {how}")
+        }
+        Event::Departure { line: None, how } => format!("the run departs from the recording: {how}"),
+        Event::Check(check) => {
+            let what = if check.kind == "until" { "the --until command" } else { "the output schema" };
+            format!(
+                "{what} {} (try {} of {})",
+                if check.passed { "passed" } else { "failed" },
+                check.attempt,
+                check.tries
+            )
+        }
         _ => return None,
     })
 }

@@ -85,8 +85,10 @@ impl Sink for Headless {
             }
             Event::Notice(Level::Warning, text) => self.tell(&format!("qi: warning: {text}")),
             Event::Notice(Level::Info, text) => self.tell(&format!("qi: {text}")),
-            Event::Retry(_) => self.tell(&format!("qi: {}", describe::remark(&event).unwrap_or_default())),
-            Event::Output(text) => self.state.lock().output.push(text),
+            Event::Retry(_) | Event::Fallback { .. } | Event::Departure { .. } => {
+                self.tell(&format!("qi: {}", describe::remark(&event).unwrap_or_default()))
+            }
+            Event::Output(text) | Event::Diff { diff: text, .. } => self.state.lock().output.push(text),
             _ => {}
         }
     }

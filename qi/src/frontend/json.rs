@@ -110,6 +110,26 @@ pub fn write(out: &mut impl Write, agent: &Agent, event: &Event) -> io::Result<(
         Event::Error { message, stop } => {
             ("error", None, message.into(), json!({"fatal": stop.is_some(), "stop_reason": stop.map(Stop::as_str)}))
         }
+        Event::Sandbox { mode, network, writable } => {
+            ("sandbox", None, "".into(), json!({"mode": mode, "network": network, "writable": writable}))
+        }
+        Event::Recording { action, file } => ("recording", None, "".into(), json!({"action": action, "file": file})),
+        Event::Departure { line, how } => ("departure", None, how.into(), json!({"line": line})),
+        Event::Fallback { from, to, reason } => ("fallback", None, reason.into(), json!({"from": from, "to": to})),
+        Event::Confirmed { call_id, tool, allowed } => {
+            ("confirm", Some(tool), "".into(), json!({"tool_call_id": call_id, "allowed": allowed}))
+        }
+        Event::Check(check) => {
+            let data = json!({"check": check.kind, "passed": check.passed, "attempt": check.attempt, "tries": check.tries, "exit_code": check.exit_code});
+            ("check", None, (&check.text).into(), data)
+        }
+        Event::Budget(exceeded) => (
+            "budget",
+            None,
+            "".into(),
+            json!({"limit": exceeded.limit, "used": exceeded.used, "allowed": exceeded.allowed}),
+        ),
+        Event::Checkpoint(files) => ("checkpoint", None, "".into(), json!({"files": files})),
         Event::AgentEnd(report) => return write_end(out, agent, report),
         _ => return Ok(()),
     };

@@ -56,7 +56,7 @@ impl Progress {
                 self.spinner.iter().filter(|_| agent.is_main()).for_each(ProgressBar::finish_and_clear);
                 describe::totals(report)
             }
-            Event::Retry(_) => return,
+            Event::Retry(_) | Event::Fallback { .. } | Event::Departure { .. } => return,
             other => describe::remark(other).unwrap_or_default(),
         };
         if !line.is_empty() {

@@ -14,6 +14,7 @@ pub mod http;
 pub mod listing;
 pub mod llama;
 mod network;
+pub mod recording;
 mod responses;
 pub mod sse;
 

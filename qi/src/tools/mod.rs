@@ -3,6 +3,7 @@
 pub mod args;
 mod bash;
 mod capture;
+pub mod checkpoint;
 mod clarify;
 mod edit;
 mod find;
@@ -11,6 +12,7 @@ pub mod image;
 mod ls;
 mod matching;
 mod read;
+pub mod sandbox;
 pub mod shell;
 pub mod walk;
 mod workspace;
@@ -22,6 +24,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 pub use self::workspace::{Intent, Workspace};
+pub use self::write::diff;
 use crate::base::Abort;
 use crate::message::{Args, Outcome, ToolSpec};
 

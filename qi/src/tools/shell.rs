@@ -59,6 +59,7 @@ pub struct Shell {
     output_folder: PathBuf,
     secrets: Arc<Secrets>,
     pass_env: Vec<OsString>,
+    pub sandbox: Option<Arc<super::sandbox::Sandbox>>,
 }
 
 pub struct Job<'a> {
@@ -99,6 +100,7 @@ impl Shell {
             configured,
             found: std::sync::OnceLock::new(),
             output_folder: capture::folder(&config.paths),
+            sandbox: None,
             secrets,
             pass_env: config.settings.pass_env.iter().map(OsString::from).collect(),
         }
@@ -138,7 +140,8 @@ impl Shell {
         } else if job.command.len() <= ARGUMENT_LIMIT {
             command.args(["-c", job.command]);
         } else {
-            let mut file = tempfile::NamedTempFile::new()?;
+            let readable = self.sandbox.as_ref().and_then(|sandbox| sandbox.writable.last().cloned());
+            let mut file = tempfile::NamedTempFile::new_in(readable.unwrap_or_else(std::env::temp_dir))?;
             file.write_all(job.command.as_bytes())?;
             command.arg(&*script.insert(file.into_temp_path()));
         }
@@ -146,6 +149,7 @@ impl Shell {
             command.env_remove(name);
         }
         command.envs(job.session_env.iter().cloned()).envs(NOBODY_THERE.iter().copied()).env("PWD", &self.cwd);
+        self.sandbox.iter().try_for_each(|sandbox| sandbox.confine(&mut command))?;
         // One pipe for both streams keeps their lines in the order in which they were written.
         let (reader, writer) = std::io::pipe()?;
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);

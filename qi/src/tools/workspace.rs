@@ -36,7 +36,13 @@ impl Workspace {
             roots.push(real.with_context(|| format!("--add-dir {}: there is no such folder", folder.display()))?);
         }
         let readable = vec![super::capture::folder(&paths)];
-        Ok(Self { paths, roots, readable, read_only: false, pages: |_| None })
+        Ok(Self {
+            paths,
+            roots,
+            readable,
+            read_only: config.settings.sandbox == crate::config::settings::SandboxMode::ReadOnly,
+            pages: |_| None,
+        })
     }
 
     pub fn cwd(&self) -> &Path {

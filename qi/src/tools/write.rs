@@ -24,12 +24,19 @@ pub(super) struct Change {
     pub new: Vec<u8>,
 }
 
+/// A unified diff of bounded size.
+pub fn diff(name: &str, old: &[u8], new: &[u8]) -> String {
+    let (old, new) = (text::decode(old), text::decode(new));
+    if old.contains('\0') || new.contains('\0') {
+        return format!("--- {name}\n+++ {name}\n (binary)\n");
+    }
+    let diff = similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(&*old, &*new);
+    text::shorten(&diff.unified_diff().header(name, name).to_string(), DIFF_LIMIT).into_owned()
+}
+
 impl Change {
     pub fn diff(&self) -> String {
-        let (old, new) = (text::decode(&self.old), text::decode(&self.new));
-        let diff = similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(&*old, &*new);
-        let whole = diff.unified_diff().header(&self.name, &self.name).to_string();
-        text::shorten(&whole, DIFF_LIMIT).into_owned()
+        diff(&self.name, &self.old, &self.new)
     }
 
     pub fn save(&self, summary: String) -> Result<Outcome> {

@@ -21,7 +21,10 @@ impl Job {
         let config = self.engine.config();
         let provider = self.engine.conversation().model.as_ref().map(|model| model.provider.clone());
         let known = provider.as_ref().and_then(|name| config.catalog.provider(name).ok());
-        if known.is_some_and(|known| config.credentials.source(known).is_usable() || config.options.api_key.is_some()) {
+        if self.engine.replay.get().is_some()
+            || known
+                .is_some_and(|known| config.credentials.source(known).is_usable() || config.options.api_key.is_some())
+        {
             return;
         }
         self.engine.inform(match (&provider, config.default_model()) {

@@ -11,6 +11,7 @@ mod settings;
 mod share;
 mod shell;
 mod tree;
+mod undo;
 
 use std::sync::Arc;
 
@@ -79,6 +80,9 @@ const BUILT_IN: &[BuiltIn] = &[
     BuiltIn("fork", "[number|id]", "Start a session from before one of your messages", session::fork),
     BuiltIn("clone", "[name]", "Copy this branch to a new session", session::clone),
     BuiltIn("compact", "[focus]", "Summarise the older conversation", session::compact),
+    BuiltIn("undo", "", "Take back the last prompt and what it changed", undo::undo),
+    BuiltIn("redo", "", "Bring back what was undone", undo::redo),
+    BuiltIn("diff", "[last]", "Show what this session has changed", undo::diff),
     BuiltIn("export", "[file]", "Save the session as .jsonl, .md or .html", session::export),
     BuiltIn("import", "<file>", "Go on from an exported .jsonl", session::import),
     BuiltIn("copy", "", "Copy the last answer", session::copy),

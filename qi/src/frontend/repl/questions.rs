@@ -14,16 +14,11 @@ impl Repl {
         // What was being typed for the run is neither lost nor taken for the answer.
         let draft = screen.draft.take();
         screen.say(Tone::Accent, &question.title);
-        for line in question.detail.lines() {
-            let tone = if line.starts_with('+') {
-                Tone::Good
-            } else if line.starts_with('-') {
-                Tone::Bad
-            } else {
-                Tone::Plain
-            };
-            screen.say(tone, line);
-        }
+        let is_diff = question.detail.starts_with("--- ");
+        question
+            .detail
+            .lines()
+            .for_each(|line| screen.say(if is_diff { Tone::of_diff(line) } else { Tone::Plain }, line));
         let plain = Purpose::Answer(id, Vec::new());
         let answer = match &question.form {
             Form::Confirm { default } => self.confirm(*default, &plain),

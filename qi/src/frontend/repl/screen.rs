@@ -27,6 +27,16 @@ pub enum Tone {
     Bad,
 }
 
+impl Tone {
+    pub fn of_diff(line: &str) -> Self {
+        match line.bytes().next() {
+            Some(b'+') => Self::Good,
+            Some(b'-') => Self::Bad,
+            _ => Self::Faint,
+        }
+    }
+}
+
 pub struct Screen {
     /// Not even cursor movement is understood.
     pub is_dumb: bool,

@@ -114,6 +114,7 @@ impl View {
             Event::Notice(Level::Warning, text) => self.say(Tone::Warning, &format!("warning: {text}")),
             Event::Notice(Level::Info, text) => self.say(Tone::Faint, &text),
             Event::Output(text) => self.say(Tone::Plain, &text),
+            Event::Diff { diff, .. } => diff.lines().for_each(|line| self.say(Tone::of_diff(line), line)),
             Event::AgentEnd(report) => {
                 self.is_running = false;
                 if report.usage.total() > 0 {
@@ -199,11 +200,10 @@ impl View {
         if let Some(diff) = outcome.details["diff"].as_str().filter(|_| prefix.is_empty()) {
             let lines: Vec<_> = diff.lines().skip(2).collect();
             for line in lines.iter().take(DIFF_LINES) {
-                let tone = [('+', Tone::Good), ('-', Tone::Bad)]
-                    .iter()
-                    .find(|(mark, _)| line.starts_with(*mark))
-                    .map_or(Tone::Faint, |(_, tone)| *tone);
-                screen.say(tone, &text::clip(&format!("  {}", text::printable(line).replace('\t', "    ")), columns));
+                screen.say(
+                    Tone::of_diff(line),
+                    &text::clip(&format!("  {}", text::printable(line).replace('\t', "    ")), columns),
+                );
             }
             if lines.len() > DIFF_LINES {
                 screen.say(Tone::Faint, &format!("  … {} more", text::count(lines.len() - DIFF_LINES, "line")));

@@ -1,0 +1,136 @@
+//! JSON-RPC 2.0 with one message on each line, as ACP speaks it in both directions.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufWriter, Read, Write};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+/// The longest line that is read.
+const LINE_LIMIT: u64 = 64 << 20;
+
+#[derive(Clone, Debug, Serialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub code: i64,
+    pub message: String,
+}
+
+impl Error {
+    pub const PARSE: i64 = -32700;
+    pub const INVALID_REQUEST: i64 = -32600;
+    pub const NO_METHOD: i64 = -32601;
+    pub const INVALID_PARAMS: i64 = -32602;
+    pub const INTERNAL: i64 = -32603;
+    pub const SIGN_IN: i64 = -32000;
+    pub const NOT_FOUND: i64 = -32002;
+
+    pub fn new(code: i64, message: impl std::fmt::Display) -> Self {
+        Self { code, message: format!("{message:#}") }
+    }
+}
+
+pub type Answer = Result<Value, Error>;
+
+/// A request, or with no `id` a notification.
+pub struct Call {
+    pub id: Option<Value>,
+    pub method: String,
+    pub params: Value,
+}
+
+/// One end of a connection. A failed write is dropped, since the reader learns of a closed connection too.
+pub struct Peer {
+    output: Mutex<BufWriter<Box<dyn Write + Send>>>,
+    next_id: AtomicU64,
+    /// `None` once the other end has closed.
+    waiting: Mutex<Option<HashMap<u64, oneshot::Sender<Answer>>>>,
+}
+
+impl Peer {
+    pub fn new(output: Box<dyn Write + Send>) -> Self {
+        let output = Mutex::new(BufWriter::with_capacity(1 << 16, output));
+        Self { output, next_id: AtomicU64::new(1), waiting: Mutex::new(Some(HashMap::new())) }
+    }
+
+    fn write(&self, message: &Value) {
+        let mut output = self.output.lock();
+        let _ = serde_json::to_writer(&mut *output, message);
+        let _ = output.write_all(b"\n");
+    }
+
+    pub fn flush(&self) {
+        let _ = self.output.lock().flush();
+    }
+
+    /// Goes out with the next request, response or [`Self::flush`].
+    pub fn notify(&self, method: &str, params: Value) {
+        let mut message = json!({"jsonrpc": "2.0", "method": method});
+        message["params"] = params;
+        self.write(&message);
+    }
+
+    pub fn respond(&self, id: &Value, answer: Answer) {
+        let mut message = json!({"jsonrpc": "2.0", "id": id});
+        match answer {
+            Ok(result) => message["result"] = result,
+            Err(error) => message["error"] = json!(error),
+        }
+        self.write(&message);
+        self.flush();
+    }
+
+    /// The receiver fails if the connection closes before the answer comes.
+    pub fn request(&self, method: &str, params: Value) -> oneshot::Receiver<Answer> {
+        let (id, (sender, receiver)) = (self.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+        if let Some(waiting) = self.waiting.lock().as_mut() {
+            waiting.insert(id, sender);
+        }
+        let mut message = json!({"jsonrpc": "2.0", "id": id, "method": method});
+        message["params"] = params;
+        self.write(&message);
+        self.flush();
+        receiver
+    }
+
+    /// Reads to the end of `input`. Answers go to whoever asked; calls, and lines that are no messages, to `handle`.
+    pub fn listen(&self, mut input: impl BufRead, mut handle: impl FnMut(Result<Call, Error>)) {
+        let mut line = Vec::new();
+        while input.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
+            if line.len() as u64 == LINE_LIMIT && !line.ends_with(b"\n") {
+                let _ = input.skip_until(b'\n');
+                handle(Err(Error::new(Error::INVALID_REQUEST, "a message may be 64 MiB at most")));
+            } else if !line.trim_ascii().is_empty() {
+                self.sort(&line).transpose().into_iter().for_each(&mut handle);
+            }
+            line.clear();
+        }
+        self.waiting.lock().take();
+    }
+
+    fn sort(&self, line: &[u8]) -> Result<Option<Call>, Error> {
+        let message: Value = serde_json::from_slice(line).map_err(|error| Error::new(Error::PARSE, error))?;
+        let Value::Object(mut message) = message else {
+            return Err(Error::new(Error::INVALID_REQUEST, "a message must be an object"));
+        };
+        let id = message.remove("id").filter(|id| !id.is_null());
+        let answer = match (message.remove("method"), message.remove("result"), message.remove("error")) {
+            (Some(Value::String(method)), ..) => {
+                return Ok(Some(Call { id, method, params: message.remove("params").unwrap_or_default() }));
+            }
+            (None, _, Some(error)) if !error.is_null() => {
+                let words = [&error["message"], &error["data"], &error["data"]["details"]];
+                let words: Vec<_> = words.into_iter().filter_map(Value::as_str).collect();
+                Err(Error::new(error["code"].as_i64().unwrap_or(Error::INTERNAL), words.join(": ")))
+            }
+            (None, Some(result), _) => Ok(result),
+            _ => return Err(Error::new(Error::INVALID_REQUEST, "a message needs a method, a result or an error")),
+        };
+        let asker = id.and_then(|id| self.waiting.lock().as_mut()?.remove(&id.as_u64()?));
+        asker.map(|asker| asker.send(answer));
+        Ok(None)
+    }
+}

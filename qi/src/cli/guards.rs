@@ -1,0 +1,77 @@
+//! The flags for running unattended. Each is the setting of the same name.
+
+use clap::Args;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::config::settings::SandboxMode;
+
+#[derive(Debug, Args, Serialize)]
+#[command(next_help_heading = "Unattended")]
+#[serde(rename_all = "camelCase")]
+pub struct Guards {
+    /// Stop after this many requests to the model
+    #[arg(long, value_name = "N")]
+    max_turns: Option<u64>,
+    /// Stop once this many tokens have been used
+    #[arg(long, value_name = "N")]
+    max_tokens_total: Option<u64>,
+    /// Stop once this much has been spent
+    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
+    max_cost: Option<f64>,
+    /// Stop after this long, such as 10m
+    #[arg(long, value_name = "TIME")]
+    max_time: Option<String>,
+    /// Stop when one failing call has been made this often; 0 never does
+    #[arg(long, value_name = "N")]
+    max_repeats: Option<u32>,
+    /// The work is done only when this command passes
+    #[arg(long, value_name = "COMMAND")]
+    until: Option<String>,
+    /// How often that command may fail [default: 5]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    until_tries: Option<u32>,
+    /// The answer must be JSON that fits this schema
+    #[arg(long, value_name = "FILE")]
+    output_schema: Option<String>,
+    /// Go on with these models when retries are spent
+    #[arg(long = "fallback-model", value_name = "LIST", value_delimiter = ',')]
+    fallback_models: Option<Vec<String>>,
+    /// Keep the model's side of the run
+    #[arg(long, value_name = "FILE")]
+    record: Option<String>,
+    /// Take the model's side from a recording
+    #[arg(long, value_name = "FILE")]
+    replay: Option<String>,
+    /// Fail where the run departs from the recording
+    #[arg(long)]
+    replay_strict: bool,
+    /// Confine commands: workspace, read-only or off
+    #[arg(long, value_name = "MODE")]
+    sandbox: Option<SandboxMode>,
+    /// Let confined commands use TCP
+    #[arg(long)]
+    sandbox_net: bool,
+    /// Ask before each write, edit and command
+    #[arg(long)]
+    confirm: bool,
+    /// Keep checkpoints for /undo in a headless run too
+    #[arg(long)]
+    checkpoints: bool,
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    text.trim_start_matches('$')
+        .parse()
+        .ok()
+        .filter(|amount: &f64| amount.is_finite() && *amount >= 0.0)
+        .ok_or("it must be an amount such as 2.50")
+}
+
+impl Guards {
+    /// Those that were given.
+    pub fn settings(&self) -> impl Iterator<Item = (String, Value)> {
+        let all = if let Value::Object(all) = json!(self) { all } else { Default::default() };
+        all.into_iter().filter(|(_, value)| !value.is_null() && *value != false)
+    }
+}

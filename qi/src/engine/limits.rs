@@ -1,0 +1,120 @@
+//! Budgets. One set covers a run together with its summaries and child runs.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, ensure};
+use parking_lot::Mutex;
+
+use crate::base::{Abort, runtime, stable_hash, text};
+use crate::config::{Model, Settings};
+use crate::event::{Exceeded, Halt, Stop};
+use crate::message::{ToolResult, Usage};
+
+#[derive(Default)]
+pub struct Limits {
+    turns: Option<u64>,
+    tokens: Option<u64>,
+    cost: Option<f64>,
+    time: Option<(Instant, Duration)>,
+    /// `requests` counts those that were begun.
+    spent: Mutex<Usage>,
+    exceeded: Mutex<Option<Exceeded>>,
+}
+
+impl Limits {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let written =
+            settings.max_time.as_ref().map(|time| time.as_str().map_or_else(|| time.to_string(), str::to_owned));
+        let time =
+            written.map(|time| text::parse_duration(&time)).transpose().map_err(|why| anyhow!("maxTime: {why}"))?;
+        ensure!(settings.max_cost.is_none_or(|dollars| dollars >= 0.0), "maxCost cannot be negative");
+        let (turns, tokens, cost) = (settings.max_turns, settings.max_tokens_total, settings.max_cost);
+        Ok(Self { turns, tokens, cost, time: time.map(|limit| (Instant::now(), limit)), ..Self::default() })
+    }
+
+    pub fn check_price(&self, model: &Model) -> Result<()> {
+        ensure!(
+            self.cost.is_none() || model.cost.is_some(),
+            "--max-cost cannot be kept: {} has no `cost` in models.json",
+            model.name()
+        );
+        Ok(())
+    }
+
+    /// An abort that also fires when the time is up. The timer ends with it.
+    pub fn timed(&self, abort: &Abort) -> Option<Abort> {
+        let ((started, limit), timed) = (self.time?, abort.child_token());
+        let timer = timed.clone();
+        runtime::handle().spawn(async move {
+            timer.run_until_cancelled(tokio::time::sleep(limit.saturating_sub(started.elapsed()))).await;
+            timer.cancel();
+        });
+        Some(timed)
+    }
+
+    pub fn exceed(&self, limit: &'static str, used: f64, allowed: f64, message: String) -> Halt {
+        *self.exceeded.lock() = Some(Exceeded { limit, used, allowed });
+        Halt::new(Stop::Budget, message)
+    }
+
+    pub fn exceeded(&self) -> Option<Exceeded> {
+        self.exceeded.lock().clone()
+    }
+
+    pub fn check_time(&self) -> Result<(), Halt> {
+        match self.time.filter(|(started, limit)| started.elapsed() >= *limit) {
+            Some((started, limit)) => {
+                let message = format!("the time budget of {} ran out", text::elapsed(limit));
+                Err(self.exceed("time", started.elapsed().as_secs_f64(), limit.as_secs_f64(), message))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Whether another request may be made. With `begin`, it is counted, so that parallel runs cannot both take the last.
+    pub fn allow(&self, begin: bool) -> Result<(), Halt> {
+        self.check_time()?;
+        let mut spent = self.spent.lock();
+        let budgets = [
+            ("turns", spent.requests as f64, self.turns.map(|turns| turns as f64), "requests"),
+            ("tokens", spent.total() as f64, self.tokens.map(|tokens| tokens as f64), "tokens"),
+            ("cost", spent.cost.unwrap_or(0.0), self.cost, "dollars"),
+        ];
+        for (limit, used, allowed, unit) in budgets {
+            if let Some(allowed) = allowed.filter(|allowed| used >= *allowed) {
+                return Err(self.exceed(limit, used, allowed, format!("the budget of {allowed} {unit} ran out")));
+            }
+        }
+        spent.requests += u64::from(begin);
+        Ok(())
+    }
+
+    pub fn spend(&self, usage: &Usage) {
+        let mut spent = self.spent.lock();
+        spent.input = spent.input.saturating_add(usage.total());
+        spent.cost = Some(spent.cost.unwrap_or(0.0) + usage.cost.unwrap_or(0.0));
+    }
+}
+
+/// Notices a model that keeps making the same failing call with nothing succeeding in between.
+#[derive(Default)]
+pub struct Repeats {
+    failures: HashMap<u64, u32>,
+    pub worst: u32,
+}
+
+impl Repeats {
+    /// Returns how often this very call has now failed.
+    pub fn note(&mut self, result: &ToolResult) -> u32 {
+        if !result.outcome.failed {
+            *self = Self::default();
+            return 0;
+        }
+        let call = format!("{} {}", result.tool, serde_json::to_string(&result.args).unwrap_or_default());
+        let count = self.failures.entry(stable_hash(call.as_bytes())).or_default();
+        *count += 1;
+        self.worst = self.worst.max(*count);
+        *count
+    }
+}
