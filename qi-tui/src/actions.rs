@@ -9,6 +9,7 @@ use qi::frontend::terminal::{self, history, tty};
 use rustyline::history::History;
 
 use crate::app::App;
+use crate::completion::is_completable;
 use crate::editor::Editor;
 
 /// Two presses this close together are a double press.
@@ -36,10 +37,12 @@ impl App {
         if suspends {
             self.painter.clear();
             tty::suspend();
+            self.resize();
         } else if let Some(panel) = &mut self.panel {
             if let Some(answer) = panel.handle(input, &self.keymap) {
                 self.engine.send(Command::Answer(panel.id, answer));
                 self.panel = None;
+                self.await_next_question();
             }
         } else if let (Some(modal), Some(views)) = (self.extras.view(Place::Modal), &views) {
             if clears || (!views.press(modal, &name, typed.as_deref()).handled && cancels) {
@@ -103,8 +106,13 @@ impl App {
     }
 
     fn in_completions(&mut self, key: Key) -> bool {
-        let count = self.completer.shown().len();
         let completes = self.keymap.is("app.complete", key);
+        if completes && !self.completer.catch_up(&self.inbox) {
+            // The list was closed, or the cursor has moved since.
+            self.complete();
+            self.completer.catch_up(&self.inbox);
+        }
+        let count = self.completer.shown().len();
         match (self.keymap.action("picker", key), self.completer.chosen()) {
             (Some("up"), _) if count > 0 => self.completer.selected = (self.completer.selected + count - 1) % count,
             (Some("down"), _) if count > 0 => self.completer.selected = (self.completer.selected + 1) % count,
@@ -203,9 +211,7 @@ impl App {
                 if action == "clear" { self.set_editor_text("") } else { self.transcript.follow() }
             }
             "exit" if is_empty => self.ending = Some(None),
-            "complete" if self.completer.shown().is_empty() && !self.editor.text().starts_with('/') => {
-                self.editor.insert("\t")
-            }
+            "complete" if !is_completable(&self.editor.text()[..self.editor.cursor()]) => self.editor.insert("\t"),
             "expand" | "thinking" => {
                 let flag = if action == "expand" {
                     &mut self.appearance.expanded
@@ -213,6 +219,7 @@ impl App {
                     &mut self.appearance.hides_thinking
                 };
                 *flag = !*flag;
+                self.transcript.set_found(None);
                 self.transcript.invalidate(true);
             }
             "thinkingLevel" => self.run("/thinking next", Delivery::Steer),
@@ -227,6 +234,7 @@ impl App {
                     Ok(text) => self.set_editor_text(&text),
                     Err(error) => self.note("error", format!("Error: {error:#}")),
                 }
+                self.resize();
             }
             _ => return false,
         }

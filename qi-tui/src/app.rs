@@ -1,11 +1,13 @@
 //! The state of the screen, and the loop that keeps it painted.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use qi::config::Config;
 use qi::engine::{Command, Engine, Mode, Status};
-use qi::event::Halt;
+use qi::event::{Event, Halt};
 use qi::frontend::Launch;
 use qi::frontend::terminal::keys::Input;
 use qi::frontend::terminal::{self, Inbox, Mail, history, tty};
@@ -19,11 +21,13 @@ use crate::highlight::Highlighter;
 use crate::keymap::Keymap;
 use crate::painter::Painter;
 use crate::panel::Panel;
-use crate::theme::{self, Theme};
+use crate::preferences::theme_name;
+use crate::theme::Theme;
 use crate::transcript::Transcript;
 
 /// Streamed text is painted at most this often. A key is painted at once.
 const FRAME: Duration = Duration::from_millis(16);
+const NEXT_QUESTION: Duration = Duration::from_millis(150);
 const ASK_FOR_BACKGROUND: &str = "\x1b]11;?\x1b\\";
 
 /// What decides how things are drawn, kept apart from the things themselves.
@@ -77,7 +81,9 @@ pub struct App {
     pub busy_since: Option<Instant>,
     /// A key that means something else if pressed again soon, and when.
     pub primed: Option<(&'static str, Instant)>,
-    /// The theme's name as the settings last gave it, and whether the terminal's background is light.
+    /// The configuration that the keys and the look were last taken from.
+    pub followed: Arc<Config>,
+    /// The theme's name as it was last asked for, and whether the terminal's background is light.
     pub wanted_theme: (String, bool),
     pub has_session: bool,
     pub ending: Option<Option<Halt>>,
@@ -85,7 +91,7 @@ pub struct App {
 
 pub fn run(Launch { config, extensions, closing, choice, first }: Launch) -> Result<Option<Halt>> {
     anyhow::ensure!(config.env.get("TERM") != Some("dumb"), "this terminal cannot move its cursor; use `qi` instead");
-    let ((keymap, warnings), inbox) = (Keymap::load(&config), Inbox::new(&closing));
+    let inbox = Inbox::new(&closing);
     let engine = Engine::new(config, Mode::Tui, inbox.clone(), extensions, closing)?;
     let config = engine.config();
     let (painter, terminal) = Painter::take_terminal(config.settings.tui_mode.eq_ignore_ascii_case("regular"))?;
@@ -103,14 +109,15 @@ pub fn run(Launch { config, extensions, closing, choice, first }: Launch) -> Res
         expanded: false,
         hides_thinking: config.settings.hide_thinking_block,
         thinking_label: "Thinking…".into(),
-        expand_key: keymap.name("app.expand"),
+        expand_key: String::new(),
         padding: config.settings.output_pad.min(8).into(),
     };
-    let (transcript, editor, completer, extras, status, queue) = Default::default();
+    let (keymap, transcript, editor, completer, extras, status, queue) = Default::default();
     let mut app = App {
         history: history::load(&engine),
         branch: config.paths.git_branch(),
-        wanted_theme: (String::new(), is_light),
+        wanted_theme: (theme_name(&config).to_owned(), is_light),
+        followed: config,
         busy_since: Some(Instant::now()),
         engine,
         inbox,
@@ -131,8 +138,8 @@ pub fn run(Launch { config, extensions, closing, choice, first }: Launch) -> Res
         ending: None,
     };
     app.greet();
-    warnings.into_iter().for_each(|warning| app.engine.warn(warning));
-    app.follow_settings(false);
+    app.load_keys();
+    app.load_themes(false);
     app.engine.send(Command::Start(choice, first));
     app.serve();
     app.engine.shutdown();
@@ -172,11 +179,7 @@ impl App {
             Mail::Closed => self.ending = Some(None),
             Mail::Wake => self.transcript.invalidate(false),
             Mail::Event(agent, event) => self.on_event(&agent, event),
-            Mail::Resized => {
-                self.painter.clear();
-                self.appearance.size = tty::size();
-                self.transcript.invalidate(true);
-            }
+            Mail::Resized => self.resize(),
             Mail::Input(Input::Background { is_light }) => {
                 self.wanted_theme.1 = is_light;
                 self.set_theme(&self.wanted_theme.0.clone(), false);
@@ -184,6 +187,28 @@ impl App {
             Mail::Input(input) => {
                 self.on_input(&input);
                 self.mirror();
+            }
+        }
+    }
+
+    /// Also for after another program has had the terminal, since it was that one which heard of any new size.
+    pub fn resize(&mut self) {
+        self.painter.clear();
+        self.appearance.size = tty::size();
+        self.transcript.invalidate(true);
+    }
+
+    /// A list often comes straight back, sorted or filtered anew. Meanwhile keys wait, so that one meant for the list
+    /// does not reach the editor, where Ctrl+D would leave; and nothing is painted, so that nothing flickers.
+    pub fn await_next_question(&mut self) {
+        let deadline = Instant::now() + NEXT_QUESTION;
+        let first_event =
+            |queue: &mut VecDeque<Mail>| queue.remove(queue.iter().position(|mail| matches!(mail, Mail::Event(..)))?);
+        while let Some(mail) = self.inbox.when(Some(deadline), first_event) {
+            let is_over = matches!(mail, Mail::Event(_, Event::Idle | Event::Ask { .. } | Event::ToolEnd(_)));
+            self.receive(mail);
+            if is_over || Instant::now() > deadline {
+                return;
             }
         }
     }
@@ -205,39 +230,6 @@ impl App {
         if !self.engine.config().settings.quiet_startup {
             self.note("muted", format!("qi {} · / commands · @ files · ! shell · /hotkeys", env!("CARGO_PKG_VERSION")));
         }
-    }
-
-    pub fn set_theme(&mut self, name: &str, complain: bool) {
-        match Theme::load(&self.engine, name, self.wanted_theme.1) {
-            Ok(theme) => self.appearance.theme = theme,
-            Err(error) if complain => self.note("warning", format!("{error:#}")),
-            Err(_) => {}
-        }
-        self.transcript.invalidate(true);
-        self.mirror();
-    }
-
-    /// Takes up a change of theme. With `complain` false it is only a first try, before extensions have added theirs.
-    pub fn follow_settings(&mut self, complain: bool) {
-        let config = self.engine.config();
-        let name = config.env.get("QI_THEME").unwrap_or(&config.settings.theme);
-        if self.wanted_theme.0 != name || complain {
-            self.wanted_theme.0 = name.to_owned();
-            let names = ["dark".into(), "light".into()]
-                .into_iter()
-                .chain(theme::files(&self.engine).into_iter().map(|(name, _)| name));
-            self.engine.surface.mirror.lock().themes = names.collect();
-            self.set_theme(name, complain);
-        }
-        let shortcuts = self
-            .engine
-            .surface
-            .shortcuts
-            .lock()
-            .iter()
-            .map(|shortcut| (shortcut.key.clone(), shortcut.description.clone()))
-            .collect();
-        *self.engine.commands.keys.write() = [self.keymap.described(), shortcuts].concat();
     }
 
     pub fn mirror(&self) {

@@ -237,7 +237,7 @@ fn tool(call: &ToolCall, live: &str, started: Instant, result: Option<&ToolResul
 
 fn last_lines(output: &str, look: &Look<'_>) -> Vec<Row> {
     let lines = describe::last_lines(output, if look.expanded { 200 } else { FOLDED_OUTPUT });
-    let hidden = output.trim_end().lines().count() - lines.len();
+    let hidden = output.trim_end().lines().count().saturating_sub(lines.len());
     let rows = lines.iter().map(|line| clip(vec![span(line, look.theme.fg("muted"))], look.width));
     (hidden > 0).then(|| look.more(hidden)).into_iter().chain(rows).collect()
 }

@@ -1,12 +1,15 @@
 //! Completions, found on a thread so that neither a huge tree nor a slow extension holds a key up.
 
 use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use qi::engine::Engine;
 use qi::engine::commands::{Completions, FileIndex};
 use qi::event::Choice;
 use qi::frontend::terminal::{Inbox, Mail};
+
+const PATIENCE: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub struct Completer {
@@ -18,13 +21,15 @@ pub struct Completer {
     pub selected: usize,
 }
 
+/// Whether the text up to the cursor is a command, or ends in a mention.
+pub fn is_completable(before: &str) -> bool {
+    before.starts_with('/') || before.rsplit(char::is_whitespace).next().is_some_and(|word| word.starts_with('@'))
+}
+
 impl Completer {
     pub fn request(&mut self, before: &str, engine: &Engine, inbox: &Arc<Inbox>) {
-        let word = before.rsplit(char::is_whitespace).next().unwrap_or_default();
-        if !(before.starts_with('/')
-            || word.starts_with('@')
-            || (!word.is_empty() && engine.surface.views.get().is_some()))
-        {
+        let is_in_word = before.ends_with(|last: char| !last.is_whitespace());
+        if !(is_completable(before) || (is_in_word && engine.surface.views.get().is_some())) {
             return self.close();
         }
         (self.wanted, self.selected) = (before.to_owned(), 0);
@@ -43,6 +48,13 @@ impl Completer {
             sender
         });
         let _ = worker.send(before.to_owned());
+    }
+
+    /// Gives the list a moment to catch up, for a Tab typed right behind its word. Returns whether one is wanted.
+    pub fn catch_up(&self, inbox: &Inbox) -> bool {
+        let is_ready = || self.wanted.is_empty() || self.found.lock().0 == self.wanted;
+        inbox.when(Some(Instant::now() + PATIENCE), |_| is_ready().then_some(()));
+        !self.wanted.is_empty()
     }
 
     pub fn close(&mut self) {

@@ -52,7 +52,11 @@ impl Editor {
 
     /// The text with its pastes unfolded.
     pub fn expanded(&self) -> String {
-        self.folded.iter().rev().fold(self.text.clone(), |text, (marker, pasted)| text.replace(marker, pasted))
+        self.unfold(&self.text)
+    }
+
+    fn unfold(&self, text: &str) -> String {
+        self.folded.iter().rev().fold(text.to_owned(), |text, (marker, pasted)| text.replace(marker, pasted))
     }
 
     pub fn set(&mut self, text: &str) {
@@ -61,7 +65,8 @@ impl Editor {
 
     pub fn take(&mut self) -> String {
         let text = self.expanded();
-        *self = Self { ring: std::mem::take(&mut self.ring), width: self.width, ..Self::default() };
+        let ring = self.ring.iter().map(|cut| self.unfold(cut)).collect();
+        *self = Self { ring, width: self.width, ..Self::default() };
         text
     }
 
@@ -87,17 +92,22 @@ impl Editor {
         self.folded.push((marker, text.to_owned()));
     }
 
+    /// The marker that `at` is inside of, or else just `at`. Half a marker would stand for nothing.
+    fn whole(&self, at: usize) -> Range<usize> {
+        let markers = self.folded.iter().flat_map(|(marker, _)| self.text.match_indices(marker.as_str()));
+        let mut ranges = markers.map(|(start, marker)| start..start + marker.len());
+        ranges.find(|range| range.start < at && at < range.end).unwrap_or(at..at)
+    }
+
     /// One step to the left, where a marker counts as one character.
     fn left(&self) -> usize {
         let before = &self.text[..self.cursor];
-        let marker = self.folded.iter().map(|(marker, _)| marker.as_str()).find(|marker| before.ends_with(marker));
-        self.cursor - marker.or(before.graphemes(true).next_back()).map_or(0, str::len)
+        self.whole(self.cursor - before.graphemes(true).next_back().map_or(0, str::len)).start
     }
 
     fn right(&self) -> usize {
         let after = &self.text[self.cursor..];
-        let marker = self.folded.iter().map(|(marker, _)| marker.as_str()).find(|marker| after.starts_with(marker));
-        self.cursor + marker.or(after.graphemes(true).next()).map_or(0, str::len)
+        self.whole(self.cursor + after.graphemes(true).next().map_or(0, str::len)).end
     }
 
     fn kill(&mut self, to: usize, was: &Last) {
@@ -134,6 +144,7 @@ impl Editor {
         let is_gap = |c: char| !c.is_alphanumeric() && c != '_';
         let word_left = before.trim_end_matches(is_gap).trim_end_matches(|c| !is_gap(c)).len();
         let word_right = self.text.len() - after.trim_start_matches(is_gap).trim_start_matches(|c| !is_gap(c)).len();
+        let (word_left, word_right) = (self.whole(word_left).start, self.whole(word_right).end);
         let (start, end) =
             (before.rfind('\n').map_or(0, |at| at + 1), self.cursor + after.find('\n').unwrap_or(after.len()));
         match (keymap.action("editor", key).unwrap_or_default(), key.text()) {
@@ -210,7 +221,8 @@ impl Editor {
         let passed = self.text[target.clone()]
             .graphemes(true)
             .take_while(|grapheme| left.checked_sub(cells(grapheme)).map(|rest| left = rest).is_some());
-        self.cursor = target.start + passed.map(str::len).sum::<usize>();
+        let landing = self.whole(target.start + passed.map(str::len).sum::<usize>());
+        self.cursor = if step < 0 { landing.start } else { landing.end };
         true
     }
 
@@ -223,5 +235,32 @@ impl Editor {
         let drawn =
             drawn.map(|row| span(&if masked { "*".repeat(row.width()) } else { row.to_owned() }, Style::new()).into());
         (drawn.collect(), (self.column(&rows[current]), current - first))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use qi::frontend::terminal::keys::Key;
+
+    use super::*;
+    use crate::testing::Dice;
+
+    #[test]
+    fn any_keys_at_any_width_keep_the_cursor_in_view_and_a_marker_whole() {
+        let keys = "a space 界 🎉 \u{301} \u{200d} ctrl+j up down left right alt+b alt+f home end backspace delete \
+                    ctrl+w alt+d ctrl+u ctrl+k ctrl+y alt+y ctrl+-";
+        let pastes = ["one\ttwo\n❤️".to_owned(), "line\n".repeat(12)].map(Input::Paste);
+        let inputs: Vec<_> = keys.split(' ').map(|key| Input::Key(Key::parse(key).unwrap())).chain(pastes).collect();
+        let (keymap, mut dice) = (Keymap::default(), Dice::default());
+        for _ in 0..300 {
+            let mut editor = Editor::default();
+            for _ in 0..40 {
+                editor.handle(&inputs[dice.below(inputs.len())], &keymap);
+                let height = 1 + dice.below(4);
+                let (rows, (_, row)) = editor.draw(dice.below(30), height, false);
+                assert!(row < rows.len() && rows.len() <= height, "{:?}", editor.text);
+                assert!(!editor.expanded().contains(['[', ']']), "{:?}", editor.text);
+            }
+        }
     }
 }

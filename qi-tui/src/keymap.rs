@@ -72,11 +72,22 @@ const DEFAULTS: &[(&str, &str, &str)] = &[
 pub struct Keymap {
     /// The user's own come first, so they win a key that a default also has.
     bindings: Vec<(&'static str, Key)>,
+    /// What was wrong in keybindings.json.
+    pub warnings: Vec<String>,
+}
+
+impl Default for Keymap {
+    fn default() -> Self {
+        let bindings = DEFAULTS
+            .iter()
+            .flat_map(|(action, keys, _)| keys.split(' ').filter_map(Key::parse).map(|key| (*action, key)));
+        Self { bindings: bindings.collect(), warnings: Vec::new() }
+    }
 }
 
 impl Keymap {
-    /// The defaults under keybindings.json, and what was wrong in that file.
-    pub fn load(config: &Config) -> (Self, Vec<String>) {
+    /// The defaults under keybindings.json.
+    pub fn load(config: &Config) -> Self {
         let path = config.paths.agent.join("keybindings.json");
         let (mut bindings, mut changed, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
         let own = document::read(&path).inspect_err(|error| warnings.push(format!("{error:#}"))).unwrap_or_default();
@@ -96,10 +107,8 @@ impl Keymap {
                     .push(format!("{}: `{name}` is {keys}, which is not a key such as \"ctrl+k\"", path.display())),
             }
         }
-        for (action, keys, _) in DEFAULTS.iter().filter(|(action, ..)| !changed.contains(action)) {
-            bindings.extend(keys.split(' ').filter_map(Key::parse).map(|key| (*action, key)));
-        }
-        (Self { bindings }, warnings)
+        bindings.extend(Self::default().bindings.into_iter().filter(|(action, _)| !changed.contains(action)));
+        Self { bindings, warnings }
     }
 
     /// What the key does in one place, without the place's prefix.

@@ -5,6 +5,7 @@ use qi::event::Place;
 use qi::frontend::describe;
 use ratatui::style::Style;
 use ratatui::text::Span;
+use unicode_width::UnicodeWidthStr;
 
 use crate::app::App;
 use crate::painter::Frame;
@@ -52,7 +53,12 @@ impl App {
                 look.width,
             )
         });
-        let queue = pad(queue.take(QUEUE_HEIGHT.min(spare / 2)).collect(), padding);
+        let room = QUEUE_HEIGHT.min(spare / 2);
+        let mut queue: Vec<_> = queue.take(room).collect();
+        if let Some(last) = queue.last_mut().filter(|_| self.queue.len() > room) {
+            *last = span(&format!("… {} more queued", self.queue.len() + 1 - room), look.theme.fg("muted")).into();
+        }
+        let queue = pad(queue, padding);
         spare -= queue.len();
         let gap = usize::from(spare > 6);
         let mut view = pad(self.transcript.view(spare - gap, &look), padding);
@@ -153,7 +159,7 @@ impl App {
             70.. => look.theme.fg("warning"),
             _ => dim,
         };
-        let tokens = format!("↑{} ↓{}{cost} ", compact_number(usage.input), compact_number(usage.output));
+        let tokens = format!("↑{} ↓{}", compact_number(usage.input), compact_number(usage.output));
         let fill = if window == 0 {
             String::new()
         } else {
@@ -165,13 +171,16 @@ impl App {
             .as_ref()
             .map(|model| text::clip(&(model.name() + &level), look.width / 2).into_owned())
             .unwrap_or_default();
+        // Where room is short, the window's size goes first, and then the cost.
+        let percent = fill.split(" of ").next().unwrap_or_default();
+        let counts = |cost: &str, fill: &str| vec![span(&format!("{tokens}{cost} "), dim), span(fill, fullness)];
+        let counts = [counts(&cost, &fill), counts(&cost, percent)]
+            .into_iter()
+            .find(|spans| spans.iter().map(Span::width).sum::<usize>() + model.width() < look.width)
+            .unwrap_or_else(|| counts("", percent));
         let mut rows = vec![
             clip(vec![span(&format!("{}{branch}{name}", config.paths.display(&config.paths.cwd)), dim)], look.width),
-            spread(
-                vec![span(&tokens, dim), span(&fill, fullness)],
-                vec![span(&model, look.theme.fg("muted"))],
-                look.width,
-            ),
+            spread(counts, vec![span(&model, look.theme.fg("muted"))], look.width),
         ];
         let statuses = self.extras.statuses.values().cloned().collect::<Vec<_>>().join(" · ");
         rows.extend((!statuses.is_empty()).then(|| clip(vec![span(&statuses, Style::new())], look.width)));

@@ -13,6 +13,9 @@ mod layout;
 mod markdown;
 mod painter;
 mod panel;
+mod preferences;
+#[cfg(test)]
+mod testing;
 mod theme;
 mod transcript;
 mod wrap;

@@ -247,3 +247,36 @@ impl<'a> Writer<'a> {
         self.put(rows);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::highlight::Highlighter;
+    use crate::testing::Dice;
+    use crate::theme::Theme;
+
+    #[test]
+    fn any_text_at_any_width_is_drawn_without_controls() {
+        let parts = "word, ,\n,\n\n,# ,- ,1. ,> ,    ,```,```sh\n,`,**,~~,[,](x),![,|,|a|b|\n|-|-:|\n,---,<b>,- [x] ,\
+                     界面,🎉,❤️,e\u{301},\t,\r,\x1b[2J,&#27;,\u{9b}";
+        let parts: Vec<_> = parts.split(',').collect();
+        let (theme, highlighter, mut dice) = (Theme::default(), Highlighter::new(Default::default()), Dice::default());
+        for _ in 0..3000 {
+            let (source, width) = (dice.text(&parts, 30), 1 + dice.below(60));
+            let look = Look {
+                theme: &theme,
+                highlighter: &highlighter,
+                views: None,
+                width,
+                expanded: false,
+                hidden_thinking: None,
+                expand_key: "",
+            };
+            assert!(source.is_char_boundary(settled(&source)));
+            for row in render(&source, &look, Style::new()) {
+                assert!(!row.to_string().contains(char::is_control), "{source:?}");
+                assert!(width < 40 || row.width() <= width, "{source:?} at {width}");
+            }
+        }
+    }
+}

@@ -11,8 +11,8 @@ use ratatui::layout::Rect;
 
 use crate::wrap::{Row, clip};
 
-/// Bracketed paste, the two ways of telling Shift+Enter from Enter, and no wrapping at the right edge.
-const INLINE: (&str, &str) = ("\x1b[?2004h\x1b[>4;1m\x1b[>1u", "\x1b[<u\x1b[>4m\x1b[?2004l\x1b[?7h\x1b[m\x1b[?25h");
+/// Bracketed paste, and the two ways of telling Shift+Enter from Enter.
+const INLINE: (&str, &str) = ("\x1b[?2004h\x1b[>4;1m\x1b[>1u", "\x1b[<u\x1b[>4m\x1b[?2004l\x1b[m\x1b[?25h");
 /// The alternate screen, and the wheel.
 const FULLSCREEN: (&str, &str) = ("\x1b[?1049h\x1b[?1000h\x1b[?1006h", "\x1b[?1006l\x1b[?1000l\x1b[?1049l");
 

@@ -6,6 +6,7 @@ use qi::event::{Answer, Choice, Form, Picker, Question};
 use qi::frontend::terminal::keys::Input;
 use ratatui::style::Style;
 use ratatui::text::Span;
+use unicode_width::UnicodeWidthStr;
 
 use crate::cards::{Look, numbered_diff};
 use crate::editor::Editor;
@@ -98,23 +99,28 @@ impl Panel {
         None
     }
 
+    /// As many of the keys as fit in `height` rows. The one that cancels is always among them.
+    fn hints(&self, look: &Look<'_>, height: usize, keymap: &Keymap) -> Vec<Row> {
+        let hint = |binding, name| format!("{} {name}", keymap.name(binding));
+        let mut actions: Vec<_> = self.picker.actions.iter().map(|action| hint(action.binding, action.name)).collect();
+        loop {
+            let mut lines = Vec::<String>::new();
+            for hint in actions.iter().chain([&hint("picker.cancel", "cancel")]) {
+                match lines.last_mut().filter(|line| line.width() + 3 + hint.width() <= look.width) {
+                    Some(line) => *line += &format!(" · {hint}"),
+                    None => lines.push(hint.clone()),
+                }
+            }
+            if lines.len() <= height || actions.pop().is_none() {
+                return lines.iter().map(|line| clip(vec![span(line, look.theme.fg("dim"))], look.width)).collect();
+            }
+        }
+    }
+
     /// At most `height` rows, and the cursor among them.
     pub fn draw(&mut self, look: &Look<'_>, height: usize, keymap: &Keymap) -> (Vec<Row>, Option<(usize, usize)>) {
         let (theme, width) = (look.theme, look.width);
-        let actions = self
-            .picker
-            .actions
-            .iter()
-            .map(|action| format!("{} {}", keymap.name(action.binding), action.name).replace(' ', "\u{a0}"));
-        let hints =
-            actions.chain([format!("{}\u{a0}cancel", keymap.name("picker.cancel"))]).collect::<Vec<_>>().join(" · ");
-        let mut hints = paragraph(&hints, theme.fg("dim"), width);
-        hints.truncate((height / 6).clamp(1, 3));
-        hints
-            .iter_mut()
-            .flat_map(|row| &mut row.spans)
-            .for_each(|span| span.content = span.content.replace('\u{a0}', " ").into());
-
+        let hints = self.hints(look, (height / 6).clamp(1, 3), keymap);
         let mut rows = paragraph(&self.title, theme.fg("accent").bold(), width);
         rows.truncate((height / 3).max(1));
         let is_masked = matches!(self.form, Form::Input { secret: true, .. });
@@ -158,7 +164,13 @@ pub fn list(choices: &[&Choice], selected: usize, height: usize, look: &Look<'_>
             String::new()
         };
         let label = span(&choice.label, Style::new());
-        let room = look.width.saturating_sub(label.width() + 4 + place.len()).max(look.width / 4);
+        let spare = look.width.saturating_sub(label.width() + 4 + place.len());
+        // A label that cannot fit anyway gives up some room. One that can is kept whole.
+        let room = match spare {
+            0 if label.width() + 2 > look.width => look.width / 4,
+            ..6 => 0,
+            _ => spare,
+        };
         let detail = span(&(text::one_line(&choice.detail, room) + &place), look.theme.fg("muted"));
         let row = spread(
             vec![span(if at == selected { "→ " } else { "  " }, look.theme.fg("accent")), label],

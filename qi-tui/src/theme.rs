@@ -10,6 +10,7 @@ use qi::engine::Engine;
 use ratatui::style::{Color, Modifier, Style};
 use serde_json::Value;
 
+#[derive(Default)]
 pub struct Theme {
     pub name: String,
     colors: HashMap<String, Color>,

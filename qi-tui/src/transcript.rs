@@ -39,8 +39,8 @@ pub struct Transcript {
     /// In inline mode, how many blocks have gone into the terminal's scrollback.
     committed: usize,
     pub query: String,
-    /// The block of the current match, which is shown unfolded.
-    found: Option<usize>,
+    /// The current match. Its block is shown unfolded.
+    found: Option<Spot>,
 }
 
 impl Transcript {
@@ -59,11 +59,10 @@ impl Transcript {
         })
     }
 
-    /// Takes away the live blocks that `discard` picks.
+    /// Takes away the live blocks that `discard` picks. The view stays, for the final text that takes their place.
     pub fn discard(&mut self, discard: impl Fn(&Card) -> bool) {
         let from = self.blocks.len().saturating_sub(REMEMBERED);
         self.blocks.extract_if(from.., |block| block.live && discard(&block.card)).for_each(drop);
-        self.anchor = self.anchor.filter(|(block, _)| *block < self.blocks.len());
     }
 
     /// Has everything drawn again, or with `all` false only what was provisional.
@@ -88,7 +87,8 @@ impl Transcript {
                 self.blocks.get_mut(oldest).into_iter().for_each(|block| (block.rows, block.settled) = (None, (0, 0)));
             }
         }
-        let look = Look { expanded: look.expanded || self.found == Some(at), ..*look };
+        let is_found = self.found.is_some_and(|(block, _)| block == at);
+        let look = if is_found { Look { expanded: true, hidden_thinking: None, ..*look } } else { *look };
         let block = &mut self.blocks[at];
         let ticks = block.live && matches!(block.card, Card::Tool { .. });
         if block.rows.is_none() || std::mem::take(&mut block.stale) || ticks {
@@ -148,8 +148,11 @@ impl Transcript {
 
     pub fn view(&mut self, height: usize, look: &Look<'_>) -> Vec<Row> {
         let (mut block, mut row) = self.anchor.unwrap_or_else(|| self.above((self.blocks.len(), 0), height, look));
-        let mut shown = Vec::new();
+        let (mut shown, mut current) = (Vec::new(), None);
         while block < self.blocks.len() && shown.len() <= height {
+            if let Some((_, found)) = self.found.filter(|(found, _)| *found == block) {
+                current = (shown.len() + found).checked_sub(row);
+            }
             let rows = self.rows(block, look);
             let (length, is_first) = (rows.len(), shown.is_empty());
             shown.extend(rows.iter().skip(row).take(height + 1 - shown.len()).cloned());
@@ -163,9 +166,11 @@ impl Transcript {
         }
         shown.truncate(height);
         if !self.query.is_empty() {
-            shown
-                .iter_mut()
-                .for_each(|row| mark(row, &self.query.to_ascii_lowercase(), look.theme.bg("searchMatchBg")));
+            let style = look.theme.bg("searchMatchBg");
+            for (at, row) in shown.iter_mut().enumerate() {
+                let style = if current == Some(at) { style.bold().underlined() } else { style };
+                mark(row, &self.query.to_ascii_lowercase(), style);
+            }
         }
         shown
     }
@@ -184,26 +189,44 @@ impl Transcript {
         rows
     }
 
-    /// Moves to a block that holds the query: the latest one, or with a `step` the next older (-1) or newer (1).
+    /// Moves to a row that holds the query: the latest one, or with a `step` the next older (-1) or newer (1).
     pub fn search(&mut self, step: isize, look: &Look<'_>) -> bool {
-        let query = self.query.to_ascii_lowercase();
-        let holds =
-            |at: &usize| !query.is_empty() && self.blocks[*at].card.text().to_ascii_lowercase().contains(&query);
-        let from = self.found.filter(|_| step != 0).unwrap_or(self.blocks.len()).min(self.blocks.len());
-        let found = if step > 0 { (from + 1..self.blocks.len()).find(holds) } else { (0..from).rfind(holds) };
+        let (query, count) = (self.query.to_ascii_lowercase(), self.blocks.len());
+        let from = self.found.filter(|(block, _)| step != 0 && *block < count);
+        let nearby = from.and_then(|(block, row)| {
+            let rows = self.matching_rows(block, &query, look).into_iter();
+            let next = if step > 0 { rows.filter(|at| *at > row).min() } else { rows.filter(|at| *at < row).max() };
+            Some((block, next?))
+        });
+        let found = nearby.or_else(|| {
+            let holds =
+                |at: &usize| !query.is_empty() && self.blocks[*at].card.text().to_ascii_lowercase().contains(&query);
+            let from = from.map_or(count, |(block, _)| block);
+            let block = if step > 0 { (from + 1..count).find(holds) } else { (0..from).rfind(holds) }?;
+            self.set_found(Some((block, 0)));
+            let rows = self.matching_rows(block, &query, look);
+            Some((block, if step > 0 { rows.first() } else { rows.last() }.copied().unwrap_or(0)))
+        });
         if found.is_some() || step == 0 {
-            self.found = found;
-            self.invalidate(true);
+            self.set_found(found);
         }
-        if let Some(at) = found {
-            let row = self
-                .rows(at, look)
-                .iter()
-                .position(|row| row.to_string().to_ascii_lowercase().contains(&query))
-                .unwrap_or(0);
-            self.anchor = Some(self.above((at, row), 2, look));
+        if let Some(spot) = found {
+            self.anchor = Some(self.above(spot, 2, look));
         }
         found.is_some()
+    }
+
+    fn matching_rows(&mut self, block: usize, query: &str, look: &Look<'_>) -> Vec<usize> {
+        let rows = self.rows(block, look).iter().enumerate();
+        rows.filter(|(_, row)| row.to_string().to_ascii_lowercase().contains(query)).map(|(at, _)| at).collect()
+    }
+
+    /// Unfolds the block of a match, and folds that of the one before.
+    pub fn set_found(&mut self, found: Option<Spot>) {
+        let [old, new] = [std::mem::replace(&mut self.found, found), found].map(|spot| spot.map(|(block, _)| block));
+        for at in [old, new].into_iter().flatten().filter(|_| old != new) {
+            self.blocks.get_mut(at).into_iter().for_each(|block| (block.stale, block.settled) = (true, (0, 0)));
+        }
     }
 
     pub fn end_search(&mut self) {
@@ -211,14 +234,20 @@ impl Transcript {
     }
 }
 
+/// A match may run across spans, as it does in highlighted code.
 fn mark(row: &mut Row, query: &str, style: Style) {
+    let text = row.to_string().to_ascii_lowercase();
+    let edges: Vec<_> = text.match_indices(query).flat_map(|(at, _)| [at, at + query.len()]).collect();
+    let mut offset = 0;
     for span in std::mem::take(&mut row.spans) {
-        let mut start = 0;
-        for (at, _) in span.content.to_ascii_lowercase().match_indices(query) {
-            row.spans.push(Span::styled(span.content[start..at].to_owned(), span.style));
-            start = at + query.len();
-            row.spans.push(Span::styled(span.content[at..start].to_owned(), span.style.patch(style)));
+        let (mut start, end) = (offset, offset + span.content.len());
+        while start < end {
+            let passed = edges.partition_point(|edge| *edge <= start);
+            let stop = edges.get(passed).map_or(end, |edge| end.min(*edge));
+            let style = if passed % 2 == 1 { span.style.patch(style) } else { span.style };
+            row.spans.push(Span::styled(span.content[start - offset..stop - offset].to_owned(), style));
+            start = stop;
         }
-        row.spans.push(Span::styled(span.content[start..].to_owned(), span.style));
+        offset = end;
     }
 }

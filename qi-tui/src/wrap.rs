@@ -15,17 +15,26 @@ pub fn span(content: &str, style: Style) -> Span<'static> {
 
 /// One row of at most `width` cells, with a mark where it was cut.
 pub fn clip(spans: Vec<Span<'static>>, width: usize) -> Row {
-    let mut room = width;
-    let fitting = spans.into_iter().map_while(|span| {
-        let content = (room > 0).then(|| text::clip(&span.content.replace('\n', " "), room).into_owned())?;
-        room = if content.len() < span.content.len() && content.ends_with('…') {
-            0
-        } else {
-            room.saturating_sub(content.width())
-        };
-        Some(Span::styled(content, span.style))
-    });
-    fitting.collect::<Vec<_>>().into()
+    let one_line = |span: Span<'static>| {
+        if span.content.contains('\n') { Span::styled(span.content.replace('\n', " "), span.style) } else { span }
+    };
+    let mut row: Row = spans.into_iter().map(one_line).collect();
+    if row.width() <= width {
+        return row;
+    }
+    // By grapheme, since an emoji may be wider or narrower than its characters together.
+    let mut room = width.saturating_sub(1);
+    for mut span in std::mem::take(&mut row.spans).into_iter().filter(|_| width > 0) {
+        let mut graphemes = span.content.grapheme_indices(true);
+        let cut = graphemes.find(|(_, grapheme)| room.checked_sub(grapheme.width()).map(|rest| room = rest).is_none());
+        if let Some((at, _)) = cut {
+            span.content = format!("{}…", &span.content[..at]).into();
+            row.spans.push(span);
+            break;
+        }
+        row.spans.push(span);
+    }
+    row
 }
 
 /// Breaks at line ends and between words; inside a word only if it is too long, or is CJK.
@@ -110,14 +119,11 @@ mod tests {
 
     #[test]
     fn no_row_is_too_wide_and_no_visible_character_is_lost() {
-        let parts = ["a", "word", " ", "  ", "\n", "界面", "🎉", "e\u{301}", "averyveryverylongword", "\t"];
-        let mut seed = 1u64;
-        let mut next = |below: usize| {
-            seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-            (seed >> 33) as usize % below
-        };
+        let parts = ["a", "word", " ", "  ", "\n", "界面", "🎉", "❤️", "e\u{301}", "averyveryverylongword", "\t"];
+        let mut dice = crate::testing::Dice::default();
         for _ in 0..2000 {
-            let (source, width) = ((0..next(20)).map(|_| parts[next(parts.len())]).collect::<String>(), 2 + next(20));
+            let (source, width) = (dice.text(&parts, 20), 2 + dice.below(20));
+            assert!(clip(vec![span(&source, Style::new())], width).width() <= width, "{source:?} at {width}");
             let rows = paragraph(&source, Style::new(), width);
             let visible = |text: String| text.split_whitespace().collect::<String>();
             assert!(rows.iter().all(|row| row.width() <= width), "{source:?} at {width}");
