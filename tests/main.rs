@@ -11,3 +11,4 @@ mod repl;
 mod scenarios;
 mod sessions;
 mod support;
+mod tui;

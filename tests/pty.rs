@@ -103,6 +103,11 @@ impl Terminal {
         rows.join("\n").trim_end().to_owned()
     }
 
+    /// Whether qi-tui has painted, and is not in the middle of a frame.
+    pub fn is_between_frames(&self) -> bool {
+        self.emulator.lock().wire.ends_with(b"\x1b[?2026l")
+    }
+
     pub fn wire(&self) -> String {
         String::from_utf8_lossy(&self.emulator.lock().wire).into_owned()
     }

@@ -1,0 +1,104 @@
+//! How each kind of card is drawn, folded and copied.
+
+use serde_json::json;
+
+use super::{at_each_size, open, tui, world};
+use crate::support::{Reply, assert_contains};
+
+#[test]
+fn markdown_is_drawn_to_the_width() {
+    insta::assert_snapshot!(at_each_size(|world, size| {
+        let terminal = open(world, &[], size);
+        let answers = [
+            "## 计划 🎉\n\n- **加法** subtracts, 所以这一行很长很长，必须在窄屏幕上换行\n  1. see [docs](https://example.com)\n\n> Done.",
+            "| name | value |\n| --- | ---: |\n| 界面 🎉 | 22 |\n\n```python\nprint('你好')\n```",
+        ];
+        [vec![terminal.shows("~/calc")], answers.map(|answer| terminal.chat(world, "修复 🐛", answer)).to_vec()]
+            .concat()
+    }));
+}
+
+#[test]
+fn tools_show_a_numbered_diff_live_output_and_failure() {
+    insta::assert_snapshot!(at_each_size(|world, size| {
+        world.write("calc.py", "# 计算 🎉\nreturn a - b\n");
+        world.write("t.sh", "echo 测试 🎉; until [ -e go ]; do sleep 0.01; done; exit 1");
+        let gate = crate::support::Gate::default();
+        world.provider.play([
+            Reply::call("edit", json!({"path": "calc.py", "old_text": "a - b", "new_text": "a + b"})),
+            Reply::bash("sh t.sh").held_by(&gate),
+            Reply::say("It fails."),
+        ]);
+        let terminal = open(world, &[], size);
+        terminal.enter("fix");
+        let edited = terminal.shows("+return a + b");
+        gate.open();
+        let running = terminal.shows("│ 测试");
+        world.write("go", "");
+        vec![edited, running, terminal.shows("↑300")]
+    }));
+}
+
+#[test]
+fn long_output_is_folded_until_asked_for() {
+    let world = world();
+    world.provider.play([Reply::bash("seq -f 'row %02g' 12"), Reply::say("Over.")]);
+    let terminal = tui(&world);
+    terminal.enter("go");
+    let folded = terminal.shows("Over.");
+    assert_contains(&folded, "… 7 lines more (ctrl+o)\n │ row 08");
+    terminal.press("ctrl+o");
+    terminal.shows("row 01");
+    terminal.press("ctrl+o");
+    terminal.hides("row 01");
+}
+
+#[test]
+fn thinking_can_be_hidden_and_shown() {
+    let world = world();
+    world.provider.play([Reply::say("Four.").thinking("Two and two.")]);
+    let terminal = tui(&world);
+    terminal.enter("sum");
+    terminal.shows("Two and two.\n\n Four.");
+    terminal.press("ctrl+t");
+    terminal.shows("Thinking…\n\n Four.");
+    terminal.press("ctrl+t");
+    terminal.shows("Two and two.");
+}
+
+#[test]
+fn a_compaction_is_a_block_that_unfolds() {
+    insta::assert_snapshot!(at_each_size(|world, size| {
+        world.settings(json!({"compaction": {"keepRecentTokens": 10}}));
+        let terminal = open(world, &[], size);
+        terminal.chat(world, "a colour", "Blue.");
+        terminal.chat(world, "a fruit", "Apple.");
+        let folded = terminal.chat(world, "/compact", "颜色 🎨 and fruit");
+        terminal.press("ctrl+o");
+        vec![folded, terminal.shows("颜色")]
+    }));
+}
+
+#[test]
+fn the_last_answer_is_copied_by_osc_52() {
+    let world = world();
+    let terminal = tui(&world);
+    terminal.chat(&world, "a fruit", "Apple.");
+    terminal.press("ctrl+x");
+    terminal.wait_for("Copied");
+    assert_contains(&terminal.wire(), "\x1b]52;c;QXBwbGUu\x07");
+}
+
+#[test]
+fn the_footer_names_the_branch_session_cost_and_level() {
+    let world = world();
+    world.write(".git/HEAD", "ref: refs/heads/topic\n");
+    world.mock(json!({"models": [{"id": "m", "reasoning": true, "contextWindow": 100_000, "cost": {"input": 1000, "output": 0}}]}));
+    let terminal = open(&world, &["--thinking", "high"], (80, 24));
+    terminal.chat(&world, "hi", "Hello.");
+    terminal.enter("/name 问候");
+    let screen = terminal.shows("~/calc (topic) · 问候");
+    for part in ["↑100 ", "$0.10", "% of 100.0k", "mock/m · high"] {
+        assert_contains(screen.lines().last().unwrap(), part);
+    }
+}
