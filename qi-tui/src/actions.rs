@@ -197,6 +197,7 @@ impl App {
             "dequeue" => self.engine.send(Command::Dequeue),
             "clear" if is_double => self.ending = Some(None),
             "interrupt" | "clear" if self.engine.is_busy() && (is_empty || action == "interrupt") => {
+                self.primed = (action == "clear").then(|| (action, Instant::now()));
                 self.engine.send(Command::Abort)
             }
             "interrupt" if is_double && is_empty => {

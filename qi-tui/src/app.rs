@@ -93,6 +93,7 @@ pub fn run(Launch { config, extensions, closing, choice, first }: Launch) -> Res
     anyhow::ensure!(config.env.get("TERM") != Some("dumb"), "this terminal cannot move its cursor; use `qi` instead");
     let inbox = Inbox::new(&closing);
     let engine = Engine::new(config, Mode::Tui, inbox.clone(), extensions, closing)?;
+    inbox.keep_transcripts(&engine);
     let config = engine.config();
     let (painter, terminal) = Painter::take_terminal(config.settings.tui_mode.eq_ignore_ascii_case("regular"))?;
     tty::listen(inbox.clone(), terminal::escape_timeout(&config), |_| {})?;

@@ -27,6 +27,8 @@ impl App {
         match event {
             Event::AgentStart { .. } => drop(self.busy_since.get_or_insert_with(Instant::now)),
             Event::Idle if !self.engine.is_busy() => (self.busy_since, self.status) = (None, self.engine.status()),
+            // What an extension adds while qi starts comes with the first transcript.
+            Event::UserMessage(_) | Event::CustomEntry { .. } if !self.has_session => {}
             Event::UserMessage(user) => self.user(user),
             Event::TextDelta(piece) => self.stream(&piece, false),
             Event::ThinkingDelta(piece) => self.stream(&piece, true),
@@ -55,7 +57,7 @@ impl App {
                 _ => None,
             })),
             Event::CompactionEnd { summary, .. } => self.passage(Passage::Compaction(summary)),
-            Event::CustomEntry { kind, entry } if self.has_session => self.passage(Passage::Custom { kind, entry }),
+            Event::CustomEntry { kind, entry } => self.passage(Passage::Custom { kind, entry }),
             Event::Error { stop: Some(Stop::Aborted), .. } => self.note("warning", "Stopped."),
             Event::Error { message, .. } => self.note("error", format!("Error: {message}")),
             Event::Notice(Level::Warning, text) => self.note("warning", format!("Warning: {text}")),
@@ -180,8 +182,7 @@ impl App {
             }
         }
         self.status = self.engine.status();
-        let passages = self.engine.conversation().session.transcript();
-        match passages {
+        match self.inbox.take_transcript() {
             Ok(passages) => passages.into_iter().for_each(|passage| self.passage(passage)),
             Err(error) => self.note("error", format!("Error: {error:#}")),
         }

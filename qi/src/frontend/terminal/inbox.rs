@@ -1,14 +1,17 @@
 //! Keys and the engine's events in one queue, so that a front end has one thing to wait for, and never polls.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use anyhow::Result;
 use parking_lot::{Condvar, Mutex};
 
 use super::keys::{Input, Key};
 use crate::base::{Abort, runtime};
+use crate::engine::Engine;
 use crate::event::{Agent, Event, Sink};
+use crate::session::export::Passage;
 
 #[allow(clippy::large_enum_variant, reason = "nearly all mail is the large variant")]
 pub enum Mail {
@@ -26,6 +29,9 @@ pub enum Mail {
 pub struct Inbox {
     queue: Mutex<VecDeque<Mail>>,
     arrived: Condvar,
+    engine: OnceLock<Engine>,
+    /// One for each `SessionChanged` in the queue.
+    transcripts: Mutex<VecDeque<Result<Vec<Passage>>>>,
 }
 
 impl Inbox {
@@ -41,6 +47,17 @@ impl Inbox {
             ours.post(Mail::Closed);
         });
         inbox
+    }
+
+    /// Has the transcript read at each `SessionChanged`. By the time the front end gets to that event the session may
+    /// have grown, and what is new would show twice: in the transcript, and again as its own event.
+    pub fn keep_transcripts(&self, engine: &Engine) {
+        self.engine.get_or_init(|| engine.clone());
+    }
+
+    /// The transcript that goes with the `SessionChanged` just taken.
+    pub fn take_transcript(&self) -> Result<Vec<Passage>> {
+        self.transcripts.lock().pop_front().unwrap_or_else(|| Ok(Vec::new()))
     }
 
     pub fn post(&self, mail: Mail) {
@@ -73,6 +90,10 @@ impl Inbox {
 
 impl Sink for Inbox {
     fn event(&self, agent: &Agent, event: Event) {
+        if let (Event::SessionChanged, Some(engine)) = (&event, self.engine.get().filter(|_| agent.is_main())) {
+            let transcript = engine.conversation().session.transcript();
+            self.transcripts.lock().push_back(transcript);
+        }
         let mut queue = self.queue.lock();
         match (queue.back_mut(), event) {
             // Deltas that the screen has not caught up with become one.
