@@ -10,7 +10,10 @@ fn commands_and_paths_are_listed_below_the_editor() {
         let terminal = open(world, &[], size);
         terminal.send("/");
         let commands = terminal.shows("→ /");
-        terminal.send("\x7fsee @src/");
+        terminal.press("backspace");
+        terminal.paste("see @src/");
+        // How many commands there are is not this test's business.
+        let commands = regex::Regex::new(r"1/\d\d").unwrap().replace(&commands, "1/nn").into_owned();
         vec![commands, terminal.shows("main.rs")]
     }));
 }
@@ -23,7 +26,7 @@ fn a_path_is_found_from_scattered_letters_unless_it_is_ignored() {
     world.write("src/deep/parser.rs", "fn parse() {}");
     world.write("build/parser.rs", "");
     let terminal = tui(&world);
-    terminal.send("see @prsr");
+    terminal.paste("see @prsr");
     assert!(!terminal.shows("→ src/deep/parser.rs").contains("build/"));
     terminal.press("tab");
     terminal.drafts("see @src/deep/parser.rs");

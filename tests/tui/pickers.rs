@@ -30,10 +30,10 @@ fn each_panel_fits_the_screen() {
             ("/scoped-models", "Models to"),
             ("/thinking", "minimal"),
             ("/settings", "Settings"),
-            ("/login", "Provider"),
             ("/resume", "Sessions of"),
             ("/tree", "Go on from"),
             ("/fork", "→ 颜色"),
+            ("/login", "Provider"),
         ];
         let show = |(command, text)| {
             terminal.paste(command);
@@ -187,6 +187,14 @@ fn escape_twice_opens_the_tree() {
     world.provider.play([Reply::say("Blue.")]);
     world.run(&["-p", "a colour"]).ok();
     let terminal = open(&world, &["-c"], (80, 24));
-    terminal.press("esc esc");
+    // Until qi has finished starting, Esc means stop, and nothing on the screen tells when that is.
+    let polls = std::cell::Cell::new(0);
+    terminal.wait_until("the tree", |screen| {
+        let is_open = screen.contains("Go on from");
+        if !is_open && polls.replace(polls.get() + 1) % 500 == 0 {
+            terminal.press("esc esc");
+        }
+        is_open
+    });
     lists(&terminal, &["Go on from", "qi: Blue."], &[]);
 }
