@@ -18,6 +18,13 @@ fn prints_descriptors_and_children_all_write_to_stderr() {
 }
 
 #[test]
+fn a_message_that_comes_first_keeps_stdout_clean_too() {
+    let world = world_with(&["noisy"]);
+    world.provider.play([Reply::say("Answer.")]);
+    assert_eq!(world.run(&["go", "-p"]).ok().stdout, "Answer.\n");
+}
+
+#[test]
 fn exit_functions_run_and_open_files_are_flushed() {
     let world = world_with(&["noisy"]);
     world.provider.play([Reply::say("Answer.")]);

@@ -146,6 +146,9 @@ async def _load(request: Request) -> None:
         raise TypeError(f"{path} has no function register(api)")
     origin = "package" if request["target"] else "top-level"
     await settled(register(ExtensionApi(request["name"], path, request["scope"], request["rank"], origin)))
+    # Later the descriptor may lead to the real stdout again, for a subcommand.
+    if sys.__stdout__:
+        sys.__stdout__.flush()
 
 
 async def _hook(request: Request) -> Any:
