@@ -105,7 +105,8 @@ impl Terminal {
 
     /// Whether qi-tui has painted, and is not in the middle of a frame.
     pub fn is_between_frames(&self) -> bool {
-        self.emulator.lock().wire.ends_with(b"\x1b[?2026l")
+        let wire = self.wire();
+        wire.rfind("\x1b[?2026l") > wire.rfind("\x1b[?2026h")
     }
 
     pub fn wire(&self) -> String {
