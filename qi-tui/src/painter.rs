@@ -47,7 +47,9 @@ impl Painter {
             // A window that has narrowed has wrapped what was there.
             let above: usize = self.rows[..row].iter().map(|row| row.width().div_ceil(columns).max(1)).sum::<usize>()
                 + column / columns;
-            tty::write(&if above == 0 { "\r\x1b[J".into() } else { format!("\r\x1b[{above}A\x1b[J") });
+            let up = if above == 0 { String::new() } else { format!("\x1b[{above}A") };
+            // Erasing from the top left corner would have tmux keep the screen in its history, so go one cell in.
+            tty::write(&format!("\r{up}\x1b[2K\x1b[C\x1b[J\r"));
         }
         (self.cells, self.rows, self.cursor) = (Buffer::default(), Vec::new(), None);
     }
