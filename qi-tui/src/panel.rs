@@ -27,6 +27,8 @@ pub struct Panel {
     shown: Vec<usize>,
     selected: usize,
     detail_offset: usize,
+    /// How many rows of the detail were last in view. A page is no more, so that nothing goes by unseen.
+    detail_page: usize,
 }
 
 impl Panel {
@@ -43,8 +45,18 @@ impl Panel {
             }
         };
         editor.set(&picker.query);
-        let mut panel =
-            Self { id, title, detail, form, picker, editor, shown: Vec::new(), selected: 0, detail_offset: 0 };
+        let mut panel = Self {
+            id,
+            title,
+            detail,
+            form,
+            picker,
+            editor,
+            shown: Vec::new(),
+            selected: 0,
+            detail_offset: 0,
+            detail_page: 1,
+        };
         panel.filter();
         panel.selected = panel.shown.iter().position(|choice| Some(*choice) == panel.picker.current).unwrap_or(0);
         panel
@@ -87,7 +99,8 @@ impl Panel {
         if self.detail.is_empty() {
             self.selected = self.selected.saturating_add_signed(step).min(count - 1);
         } else {
-            self.detail_offset = self.detail_offset.saturating_add_signed(step / 2 + step.signum());
+            let page = self.detail_page as isize;
+            self.detail_offset = self.detail_offset.saturating_add_signed(step.clamp(-page, page));
         }
         let before = self.editor.text().to_owned();
         if !matches!(self.form, Form::Confirm { .. })
@@ -125,7 +138,9 @@ impl Panel {
         rows.truncate((height / 3).max(1));
         let is_masked = matches!(self.form, Form::Input { secret: true, .. });
         let (mut field, (column, row)) = self.editor.draw(width.saturating_sub(2), (height / 3).clamp(1, 8), is_masked);
-        field.retain(|_| !matches!(self.form, Form::Confirm { .. }));
+        // Below a detail, an empty filter is not worth its row.
+        let is_unused = matches!(self.form, Form::Pick(_)) && !self.detail.is_empty() && self.editor.text().is_empty();
+        field.retain(|_| !is_unused && !matches!(self.form, Form::Confirm { .. }));
         let mut room = height.saturating_sub(rows.len() + field.len() + hints.len());
         let detail = if self.detail.starts_with("--- ") {
             numbered_diff(&self.detail, look)
@@ -136,7 +151,8 @@ impl Panel {
             let fitting = detail.len().min(room.saturating_sub(self.shown.len().min(4)).max(1));
             let cut = usize::from(fitting < detail.len() && fitting > 1);
             self.detail_offset = self.detail_offset.min(detail.len() + cut - fitting);
-            rows.extend(detail.iter().skip(self.detail_offset).take(fitting - cut).cloned());
+            self.detail_page = fitting - cut;
+            rows.extend(detail.iter().skip(self.detail_offset).take(self.detail_page).cloned());
             let note =
                 format!("… {} in all; {} scrolls", text::count(detail.len(), "line"), keymap.name("scroll.pageDown"));
             rows.extend((cut > 0).then(|| clip(vec![span(&note, theme.fg("warning"))], width)));

@@ -198,3 +198,26 @@ fn escape_twice_opens_the_tree() {
     });
     lists(&terminal, &["Go on from", "qi: Blue."], &[]);
 }
+
+#[test]
+fn a_change_is_shown_before_it_is_allowed_and_paging_skips_none_of_it() {
+    insta::assert_snapshot!(at_each_size(|world, size| {
+        let content: String = (1..=30).map(|number| format!("行 {number} 🎉\n")).collect();
+        world.provider.play([Reply::call("write", json!({"path": "a.txt", "content": content})), Reply::say("Over.")]);
+        let terminal = open(world, &["--confirm"], size);
+        terminal.enter("go");
+        let asked = lists(&terminal, &["+行 1 "], &[]);
+        assert!(!world.work.join("a.txt").exists());
+        for number in 2..=30 {
+            let line = format!("+行 {number} ");
+            if !terminal.shows("Allow").contains(&line) {
+                terminal.press("pagedown");
+                terminal.shows(&line);
+            }
+        }
+        terminal.press("up up enter");
+        terminal.shows("Over.");
+        assert_eq!(world.read("a.txt"), content);
+        vec![asked]
+    }));
+}
