@@ -22,7 +22,8 @@ fn is_restored(terminal: &Terminal) -> bool {
 
 #[test]
 fn every_way_out_gives_the_terminal_back() {
-    let ways: [(fn(&Terminal), u32); 5] = [
+    type Leave = fn(&Terminal);
+    let ways: [(Leave, u32); 5] = [
         (|terminal| terminal.press("ctrl+d"), 0),
         (|terminal| terminal.press("ctrl+c ctrl+c"), 0),
         (|terminal| terminal.enter("/quit"), 0),
