@@ -48,6 +48,22 @@ impl Group {
     }
 }
 
+/// The groups of one owner, which may end while the process goes on.
+#[derive(Default)]
+pub struct Family(Mutex<Vec<Group>>);
+
+impl Family {
+    pub fn add(&self, group: Group) {
+        let mut groups = self.0.lock();
+        groups.retain(|group| GROUPS.lock().contains(&group.0));
+        groups.push(group);
+    }
+
+    pub fn kill(&self) {
+        self.0.lock().drain(..).for_each(Group::kill);
+    }
+}
+
 pub fn kill_all() {
     for id in GROUPS.lock().drain(..) {
         signal(id, true);

@@ -56,7 +56,8 @@ impl Peer {
         Self { output, next_id: AtomicU64::new(1), waiting: Mutex::new(Some(HashMap::new())) }
     }
 
-    fn write(&self, message: &Value) {
+    /// Queues a whole message, as [`Self::notify`] does.
+    pub fn write(&self, message: &Value) {
         let mut output = self.output.lock();
         let _ = serde_json::to_writer(&mut *output, message);
         let _ = output.write_all(b"\n");

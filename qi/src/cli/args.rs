@@ -162,6 +162,8 @@ pub enum OutputMode {
     Text,
     /// One event a line
     Json,
+    /// The Agent Client Protocol, for editors and programs
+    Acp,
     #[value(hide = true)]
     Rpc,
 }

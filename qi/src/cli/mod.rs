@@ -1,5 +1,6 @@
 //! Flags, subcommands and exit codes.
 
+mod acp;
 pub mod args;
 mod auth;
 mod config;
@@ -103,6 +104,7 @@ fn dispatch(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
             clap_complete::generate(*shell, &mut Cli::command(), "qi", &mut script);
             print(String::from_utf8_lossy(&script).trim_end())?;
         }
+        None if cli.mode == Some(OutputMode::Acp) => return acp::run(parts, cli, env.clone()),
         None if cli.mode == Some(OutputMode::Rpc) => {
             bail!("there is no `--mode rpc`; for a long-lived stdio interface use `--mode acp`")
         }

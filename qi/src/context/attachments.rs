@@ -39,6 +39,11 @@ impl Composer {
     /// Adds a file's content, or a folder's list. `name` is how the user wrote the path.
     pub fn add_file(&mut self, name: &str, path: &Path) -> Result<()> {
         let content = self.content(path).with_context(|| format!("cannot attach @{name}"))?;
+        self.add_content(name, &content)
+    }
+
+    /// Adds the text of a file that someone else has read.
+    pub fn add_content(&mut self, name: &str, content: &str) -> Result<()> {
         let newline = if content.ends_with('\n') { "" } else { "\n" };
         self.add_text(format!("<file name=\"{}\">\n{content}{newline}</file>", text::escape_markup(name)))
     }

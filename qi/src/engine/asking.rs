@@ -99,6 +99,8 @@ impl Run {
                 _ if self.fall_back(&model, &error)? => {}
                 (_, partial) => {
                     partial.into_iter().try_for_each(|partial| self.record(Message::Assistant(*partial)))?;
+                    let is_refusal = error.fault == Fault::BadKey && self.agent.is_main();
+                    self.engine().key_refused.store(is_refusal, std::sync::atomic::Ordering::Relaxed);
                     return Err(error.into());
                 }
             }

@@ -22,6 +22,7 @@ mod toolbox;
 pub mod ui;
 
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
@@ -122,7 +123,9 @@ pub struct Shared {
     recorder: OnceLock<crate::provider::recording::Recorder>,
     replay: OnceLock<crate::provider::recording::Replay>,
     /// Set by any departure from a recording that is replayed strictly.
-    has_departed: std::sync::atomic::AtomicBool,
+    has_departed: AtomicBool,
+    /// Set when a run ends because its provider refused the key.
+    key_refused: AtomicBool,
     /// The sessions and tools for which the user has said "always".
     granted: Mutex<std::collections::HashSet<(String, String)>>,
     /// The session that a title was last asked for.
@@ -174,6 +177,7 @@ impl Engine {
             recorder: OnceLock::new(),
             replay: OnceLock::new(),
             has_departed: Default::default(),
+            key_refused: AtomicBool::default(),
             granted: Mutex::default(),
             titled: Mutex::default(),
             llama: Mutex::default(),
@@ -237,7 +241,13 @@ impl Engine {
         self.closing.cancel();
         self.extensions.iter().for_each(|extension| extension.stop());
         self.llama.lock().take();
-        process::kill_all();
+        if self.mode == Mode::Acp {
+            // The process goes on with other sessions, and may open this one's file again.
+            self.setup().shell.family.kill();
+            *self.conversation() = Conversation::empty(&self.config().paths.cwd);
+        } else {
+            process::kill_all();
+        }
         self.setup().shell.sandbox.iter().for_each(|sandbox| sandbox.clean_up());
     }
 
@@ -272,6 +282,11 @@ impl Engine {
             .name
             .as_deref()
             .map_or_else(Agent::main, |name| Agent { name: name.into(), ..Agent::main() })
+    }
+
+    /// Whether a run has ended for a refused key since this was last asked.
+    pub fn take_key_refusal(&self) -> bool {
+        self.key_refused.swap(false, Ordering::Relaxed)
     }
 
     pub fn current_run(&self) -> Option<Run> {

@@ -46,6 +46,7 @@ impl Setup {
         let network = Arc::new(Network::new(&config));
         let client = Arc::new(Client::new(network.clone(), config.settings.retry.clone(), secrets.clone()));
         let mut shell = Shell::new(&config, secrets.clone());
+        shell.family = old.map_or(shell.family, |old| old.shell.family.clone());
         let wanted = |config: &Config| (config.settings.sandbox, config.settings.sandbox_net);
         // A command may have written the project's settings, so a sandbox, once there, stays as it is.
         let kept = old.filter(|old| old.shell.sandbox.is_some() || wanted(&old.config) == wanted(&config));

@@ -1,5 +1,6 @@
 //! Front ends turn input into commands and events into output. They hold no logic of their own.
 
+pub mod acp;
 pub mod describe;
 pub mod headless;
 pub mod json;

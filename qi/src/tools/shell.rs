@@ -59,6 +59,8 @@ pub struct Shell {
     output_folder: PathBuf,
     secrets: Arc<Secrets>,
     pass_env: Vec<OsString>,
+    /// All that its commands have started.
+    pub family: Arc<process::Family>,
     pub sandbox: Option<Arc<super::sandbox::Sandbox>>,
 }
 
@@ -101,6 +103,7 @@ impl Shell {
             found: std::sync::OnceLock::new(),
             output_folder: capture::folder(&config.paths),
             sandbox: None,
+            family: Arc::default(),
             secrets,
             pass_env: config.settings.pass_env.iter().map(OsString::from).collect(),
         }
@@ -154,6 +157,7 @@ impl Shell {
         let (reader, writer) = std::io::pipe()?;
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         let (child, group) = process::spawn(command).context("cannot start the shell")?;
+        self.family.add(group);
         #[cfg(unix)]
         let reader = std::os::fd::OwnedFd::from(reader);
         #[cfg(windows)]

@@ -1,0 +1,294 @@
+//! One session's events as `session/update` notifications and permission requests.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::task::AbortHandle;
+
+use super::{cards, options};
+use crate::base::rpc::Peer;
+use crate::base::{runtime, text};
+use crate::engine::{Command, Engine};
+use crate::event::{Agent, Answer, Event, Form, Level, Question, Sink, Stop};
+use crate::frontend::describe;
+use crate::frontend::output::complain;
+use crate::message::ToolCall;
+use crate::session::export::Passage;
+
+/// How much of a running call's output is shown. Each update replaces the last, so all of it is sent each time.
+const PROGRESS_LIMIT: usize = 8 << 10;
+
+pub struct Updates {
+    client: Arc<Peer>,
+    cwd: PathBuf,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    session: String,
+    /// Set while the session is open. The engine holds this sink, so closing has to take it away.
+    engine: Option<Engine>,
+    /// What came up before the client knew of the session.
+    early_remarks: Vec<String>,
+    /// Whether the main run is under way, as opposed to a command.
+    is_running: bool,
+    /// Numbers the messages, so that a client can tell where one ends.
+    message: u64,
+    /// Whether words of an unfinished reply have gone out.
+    has_spoken: bool,
+    /// How often each call id has been seen, since some hosts use one again.
+    uses: HashMap<String, u32>,
+    /// The ids shown for calls that asked for permission and have not started.
+    announced: HashMap<String, String>,
+    /// By run and call id.
+    running: HashMap<(u64, String), Running>,
+    questions: HashMap<u64, AbortHandle>,
+    /// The last update of each kind that describes the session.
+    told: HashMap<&'static str, Value>,
+}
+
+struct Running {
+    shown_id: String,
+    progress: String,
+}
+
+impl State {
+    fn fresh_id(&mut self, call_id: &str) -> String {
+        let uses = self.uses.entry(call_id.into()).or_default();
+        *uses += 1;
+        if *uses == 1 { call_id.into() } else { format!("{call_id}#{uses}") }
+    }
+}
+
+impl Updates {
+    pub fn new(client: Arc<Peer>, cwd: PathBuf) -> Self {
+        // The numbers start anywhere, so that they do not meet those that a client kept from before a resume.
+        let state = State { message: u64::from(fastrand::u32(..)) << 16, ..State::default() };
+        Self { client, cwd, state: Mutex::new(state) }
+    }
+
+    pub fn attach(&self, session: &str, engine: &Engine) {
+        let state = &mut *self.state.lock();
+        (state.session, state.engine) = (session.into(), Some(engine.clone()));
+        state.told.insert("session_info_update", json!({"title": null}));
+    }
+
+    pub fn detach(&self) {
+        self.state.lock().engine = None;
+    }
+
+    fn send(&self, state: &State, kind: &str, mut update: Value) {
+        update["sessionUpdate"] = json!(kind);
+        let mut params = json!({"sessionId": state.session});
+        params["update"] = update;
+        self.client.notify("session/update", params);
+    }
+
+    fn chunk(&self, state: &State, kind: &str, content: Value) {
+        let mut update = json!({"messageId": format!("{:x}", state.message)});
+        update["content"] = content;
+        self.send(state, kind, update);
+    }
+
+    /// A message of its own from qi: the answer to a command, or during a run an aside that is no part of the answer.
+    fn say(&self, state: &mut State, text: &str) {
+        if state.engine.is_none() {
+            return state.early_remarks.push(text.into());
+        }
+        let kind = if state.is_running { "agent_thought_chunk" } else { "agent_message_chunk" };
+        state.message += u64::from(!state.has_spoken);
+        self.chunk(state, kind, cards::text_block(&format!("{text}\n\n")));
+        state.message += u64::from(!state.has_spoken);
+    }
+
+    /// Sends an update unless the client has had the same one.
+    fn tell(&self, kind: &'static str, update: Value) {
+        let state = &mut *self.state.lock();
+        if state.told.insert(kind, update.clone()).as_ref() != Some(&update) {
+            self.send(state, kind, update);
+        }
+    }
+
+    /// The options for a response, which then need no update.
+    pub fn config_options(&self, engine: &Engine) -> Value {
+        let options = json!({"configOptions": options::current(engine)});
+        self.state.lock().told.insert("config_option_update", options.clone());
+        options
+    }
+
+    /// Brings the client's picture of the session up to date.
+    pub fn refresh(&self, engine: &Engine) {
+        self.tell("available_commands_update", json!({"availableCommands": options::commands(engine)}));
+        self.tell("config_option_update", json!({"configOptions": options::current(engine)}));
+        self.tell("session_info_update", json!({"title": engine.status().name}));
+        self.tell_usage(engine);
+        self.client.flush();
+    }
+
+    fn tell_usage(&self, engine: &Engine) {
+        let status = engine.status();
+        let Some(model) = status.model else { return };
+        let cost = status.usage.cost.map(|amount| json!({"amount": amount, "currency": "USD"}));
+        self.tell("usage_update", json!({"used": status.context_tokens, "size": model.context_window, "cost": cost}));
+    }
+
+    pub fn replay(&self, passages: Vec<Passage>) {
+        let state = &mut *self.state.lock();
+        for passage in passages {
+            match passage {
+                Passage::User(user) if user.injected_by.is_none() => {
+                    let text = (!user.text.is_empty()).then(|| cards::text_block(&user.text));
+                    let blocks = text.into_iter().chain(user.images.iter().map(cards::image_block));
+                    blocks.for_each(|block| self.chunk(state, "user_message_chunk", block));
+                }
+                Passage::Thinking(text) => self.chunk(state, "agent_thought_chunk", cards::text_block(&text)),
+                Passage::Answer(text) => self.chunk(state, "agent_message_chunk", cards::text_block(&text)),
+                Passage::Tool(result) => {
+                    let mut card = cards::call(&result.tool, &result.args, &self.cwd);
+                    cards::finish(&mut card, &result, &self.cwd);
+                    card["toolCallId"] = json!(state.fresh_id(&result.call_id));
+                    self.send(state, "tool_call", card);
+                }
+                _ => {}
+            }
+            state.message += 1;
+        }
+    }
+
+    /// The engine asks before it announces the call, but a client wants to have seen what it is asked about.
+    fn ask(&self, state: &mut State, id: u64, question: Question) {
+        let Some(engine) = state.engine.clone() else { return };
+        let (Some(call), Form::Pick(picker)) = (question.call, question.form) else {
+            return engine.send(Command::Answer(id, None));
+        };
+        let mut card = cards::call(&call.name, &call.args, &self.cwd);
+        cards::show(&mut card, &question.detail, &call.args, &self.cwd);
+        let shown_id = state.fresh_id(&call.id);
+        (card["toolCallId"], card["status"]) = (json!(shown_id), json!("pending"));
+        state.announced.insert(call.id, shown_id);
+        self.send(state, "tool_call", card.clone());
+        let options = picker.choices.iter().map(|choice| {
+            let kind = match choice.value.as_str() {
+                "yes" => "allow_once",
+                "always" => "allow_always",
+                _ => "reject_once",
+            };
+            json!({"optionId": choice.value, "name": choice.label, "kind": kind})
+        });
+        let request = json!({"sessionId": state.session, "toolCall": card, "options": options.collect::<Vec<_>>()});
+        let response = self.client.request("session/request_permission", request);
+        let waiting = runtime::handle().spawn(async move {
+            // If the client has gone, an abort is on its way, and a no would only start another request.
+            let Ok(response) = response.await else { return };
+            let outcome = &response.unwrap_or_default()["outcome"];
+            let chosen = outcome["optionId"].as_str().filter(|_| outcome["outcome"] == "selected");
+            engine.send(Command::Answer(id, chosen.map(Answer::new)));
+        });
+        state.questions.retain(|_, waiting| !waiting.is_finished());
+        state.questions.insert(id, waiting.abort_handle());
+    }
+
+    fn start_call(&self, state: &mut State, agent: &Agent, call: ToolCall) {
+        let announced = state.announced.remove(&call.id);
+        let kind = if announced.is_some() { "tool_call_update" } else { "tool_call" };
+        let shown_id = announced.unwrap_or_else(|| state.fresh_id(&call.id));
+        let mut card = cards::call(&call.name, &call.args, &self.cwd);
+        if !agent.is_main() {
+            card["title"] = json!(format!("{}: {}", agent.name, card["title"].as_str().unwrap_or_default()));
+        }
+        (card["toolCallId"], card["status"]) = (json!(shown_id), json!("in_progress"));
+        self.send(state, kind, card);
+        state.running.insert((agent.run, call.id), Running { shown_id, progress: String::new() });
+    }
+
+    fn progress(&self, state: &mut State, key: &(u64, String), more: &str) {
+        let Some(call) = state.running.get_mut(key) else { return };
+        call.progress = text::tail(&(std::mem::take(&mut call.progress) + more), PROGRESS_LIMIT).into();
+        let update = json!({"toolCallId": call.shown_id, "content": [cards::output(&call.progress)]});
+        self.send(state, "tool_call_update", update);
+    }
+
+    /// A child run's words go on the call that started it.
+    fn child_said(&self, state: &mut State, agent: &Agent, words: &str) {
+        let parents =
+            state.running.keys().filter(|(run, id)| *run < agent.run && agent.parent_call.as_deref() == Some(id));
+        if let Some(key) = parents.max().filter(|_| !words.trim().is_empty()).cloned() {
+            self.progress(state, &key, &format!("{}: {}\n", agent.name, words.trim()));
+        }
+    }
+
+    fn main_event(&self, state: &mut State, event: Event) {
+        match event {
+            Event::AgentStart { .. } => {
+                state.is_running = true;
+                std::mem::take(&mut state.early_remarks).iter().for_each(|remark| self.say(state, remark));
+            }
+            Event::AgentEnd(_) | Event::Reply { .. } => {
+                state.is_running &= !matches!(event, Event::AgentEnd(_));
+                (state.message, state.has_spoken) = (state.message + 1, false);
+            }
+            Event::Output(text) | Event::Diff { diff: text, .. } => {
+                self.say(state, &if text.trim_end().contains('\n') { cards::fenced(&text) } else { text })
+            }
+            Event::Notice(Level::Info | Level::Warning, text) | Event::Error { message: text, stop: None } => {
+                self.say(state, &text)
+            }
+            // A stop reason cannot say which budget it was.
+            Event::Error { message, stop: Some(Stop::Budget) } => self.say(state, &message),
+            _ => {
+                let Some(remark) = describe::remark(&event) else { return };
+                // Words that went out cannot be taken back, so the reader is told why they are about to come again.
+                if std::mem::take(&mut state.has_spoken) {
+                    self.chunk(state, "agent_message_chunk", cards::text_block(&format!("\n\n[{remark}]\n\n")));
+                    state.message += 1;
+                } else {
+                    self.say(state, &remark);
+                }
+            }
+        }
+    }
+}
+
+impl Sink for Updates {
+    fn event(&self, agent: &Agent, event: Event) {
+        if let Event::Notice(Level::Warning, text) = &event {
+            complain(format_args!("qi: warning: {text}"));
+        }
+        let mut guard = self.state.lock();
+        let state = &mut *guard;
+        let counted = matches!(event, Event::Reply { .. }).then(|| state.engine.clone()).flatten();
+        match event {
+            Event::TextDelta(_) | Event::ThinkingDelta(_) if !agent.is_main() => return,
+            Event::TextDelta(text) => {
+                state.has_spoken = true;
+                return self.chunk(state, "agent_message_chunk", cards::text_block(&text));
+            }
+            Event::ThinkingDelta(text) => return self.chunk(state, "agent_thought_chunk", cards::text_block(&text)),
+            Event::Ask { id, question } => self.ask(state, id, question),
+            Event::Withdraw(id) => state.questions.remove(&id).iter().for_each(AbortHandle::abort),
+            Event::ToolStart(call) => self.start_call(state, agent, call),
+            Event::ToolUpdate { call_id, text, .. } => self.progress(state, &(agent.run, call_id), &text),
+            Event::ToolEnd(result) => {
+                if let Some(call) = state.running.remove(&(agent.run, result.call_id.clone())) {
+                    let mut card = json!({"toolCallId": call.shown_id});
+                    cards::finish(&mut card, &result, &self.cwd);
+                    self.send(state, "tool_call_update", card);
+                }
+            }
+            _ if agent.is_main() => self.main_event(state, event),
+            Event::Reply { reply, .. } => self.child_said(state, agent, &reply.text()),
+            _ => {}
+        }
+        drop(guard);
+        counted.iter().for_each(|engine| self.tell_usage(engine));
+        self.client.flush();
+    }
+
+    fn flush(&self) {
+        self.client.flush();
+    }
+}
