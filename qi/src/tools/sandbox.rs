@@ -1,5 +1,8 @@
 //! What commands may touch, enforced by the kernel. Where it cannot be enforced, there is no sandbox and no run.
 
+#[cfg(target_os = "linux")]
+mod sockets;
+
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -17,6 +20,8 @@ pub struct Sandbox {
     scratch: Option<tempfile::TempDir>,
     #[cfg(target_os = "linux")]
     rules: landlock::RulesetCreated,
+    #[cfg(target_os = "linux")]
+    allows_network: bool,
 }
 
 impl Sandbox {
@@ -75,7 +80,7 @@ impl Sandbox {
         let rules = rules.context(
             "the sandbox cannot be enforced here: it needs Landlock, on Linux 6.7 or later (6.2 with --sandbox-net)",
         )?;
-        Ok(Self { writable, scratch, rules })
+        Ok(Self { writable, scratch, rules, allows_network: config.settings.sandbox_net })
     }
 
     pub fn confine(&self, command: &mut Command) -> Result<()> {
@@ -84,12 +89,18 @@ impl Sandbox {
         }
         #[cfg(target_os = "linux")]
         {
-            let mut rules = Some(self.rules.try_clone()?);
+            let (mut rules, allows_network) = (Some(self.rules.try_clone()?), self.allows_network);
             let enter = move || match rules.take().map(landlock::RulesetCreated::restrict_self) {
-                Some(Ok(status)) if status.ruleset != landlock::RulesetStatus::NotEnforced => Ok(()),
+                Some(Ok(status)) if status.ruleset != landlock::RulesetStatus::NotEnforced => {
+                    if allows_network {
+                        Ok(())
+                    } else {
+                        sockets::refuse_tcp()
+                    }
+                }
                 _ => Err(std::io::ErrorKind::PermissionDenied.into()),
             };
-            // SAFETY: entering a finished ruleset is two system calls, and allocates nothing in the forked child.
+            // SAFETY: this makes three system calls at most, and allocates nothing in the forked child.
             unsafe { std::os::unix::process::CommandExt::pre_exec(command, enter) };
         }
         Ok(())
