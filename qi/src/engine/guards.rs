@@ -8,6 +8,7 @@ use super::limits::Limits;
 use super::proof::OutputSchema;
 use super::{Engine, Run};
 use crate::agent::Host;
+use crate::base::text;
 use crate::config::Model;
 use crate::event::{Event, Halt, Stop};
 use crate::provider::recording::{Recorder, Replay};
@@ -59,7 +60,7 @@ impl Engine {
 
     /// The prompt of the recording that is being replayed.
     pub fn recorded_prompt(&self) -> Option<String> {
-        self.replay.get()?.prompt()
+        self.replay.get()?.prompt.clone()
     }
 }
 
@@ -115,7 +116,7 @@ impl Run {
         let is_last =
             outcome.is_ok() && self.agent.is_main() && !engine.mode.is_interactive() && !engine.has_queued_messages();
         if let Some((line, count)) = engine.replay.get().filter(|_| is_last).and_then(Replay::unused) {
-            self.departs(Some(line), format!("the run ended with {count} recorded replies unused"));
+            self.departs(Some(line), format!("the run ended with {} unused", text::count(count, "recorded turn")));
         }
         let halt = match outcome {
             // A child's or a summary's departure does not end the run by itself.

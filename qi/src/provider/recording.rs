@@ -1,8 +1,10 @@
 //! The model's side of a run in a file, and the same file standing in for the model. spec/recording.md has the format.
 
+mod places;
+
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,15 +13,17 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use self::places::Places;
 use super::{Delta, Fault, ModelError, Observer, Request};
 use crate::base::{files, text};
 use crate::config::{Config, Model, Secrets};
 use crate::message::{Assistant, Block, Finish, Message, Usage};
 
 const FORMAT: u64 = 1;
+const MARK: &str = "qi-recording";
 const FILE_LIMIT: u64 = 1 << 30;
 
-/// What a request holds that its conversation's previous one did not.
+/// What a request holds that its conversation's previous one did not, with names for folders.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Asked {
@@ -48,31 +52,7 @@ struct Exchange {
     overflow: bool,
 }
 
-/// Swaps the folders of this machine for names, so that a recording replays anywhere.
-struct Places(Vec<(String, &'static str)>);
-
-impl Places {
-    fn new(config: &Config) -> Self {
-        let folders = [(&config.paths.cwd, "{{cwd}}"), (&config.paths.agent, "{{agent}}")];
-        let mut places: Vec<_> = folders
-            .into_iter()
-            .map(|(path, name)| (path.to_string_lossy().into_owned(), name))
-            .filter(|(path, _)| path.len() > 1)
-            .collect();
-        places.sort_by_key(|(path, _)| std::cmp::Reverse(path.len()));
-        Self(places)
-    }
-
-    /// `json` is text in JSON, where a Windows path is escaped.
-    fn swap(&self, json: String, to_names: bool) -> String {
-        self.0.iter().fold(json, |json, (path, name)| {
-            let path = path.replace('\\', "\\\\");
-            if to_names { json.replace(&path, name) } else { json.replace(name, &path) }
-        })
-    }
-}
-
-fn asked(agent: &str, request: &Request<'_>) -> Asked {
+fn asked(agent: &str, request: &Request<'_>, places: &Places) -> Asked {
     let fresh = request
         .messages
         .iter()
@@ -80,12 +60,16 @@ fn asked(agent: &str, request: &Request<'_>) -> Asked {
         .map_or(0, |last| last + 1);
     Asked {
         agent: agent.into(),
-        opening: request.messages.first().map(|first| text::head(&first.text(), 200).to_owned()).unwrap_or_default(),
-        system: Some(request.system.into()),
+        opening: request
+            .messages
+            .first()
+            .map(|first| text::head(&places.name(&first.text()), 200).to_owned())
+            .unwrap_or_default(),
+        system: Some(places.name(request.system)),
         tools: request.tools.iter().map(|tool| tool.name.clone()).collect(),
         input: request.messages[fresh..]
             .iter()
-            .map(|message| (message.role().into(), message.text().to_string()))
+            .map(|message| (message.role().into(), places.name(&message.text())))
             .collect(),
     }
 }
@@ -99,9 +83,11 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn create(config: &Config, path: &Path, secrets: Arc<Secrets>) -> Result<Self> {
-        let is_other_file = path.is_file()
-            && files::read_text(path)
-                .is_ok_and(|old| !old.is_empty() && !text::head(&old, 100).contains("qi-recording"));
+        let is_other_file = path.is_file() && {
+            let mut start = Vec::new();
+            let read = File::open(path).and_then(|file| file.take(40).read_to_end(&mut start));
+            !read.is_ok_and(|length| length == 0 || String::from_utf8_lossy(&start).contains(&format!("\"{MARK}\"")))
+        };
         ensure!(!is_other_file, "{} exists and is not a recording, so it is left alone", path.display());
         let file = files::private().write(true).create(true).truncate(true).open(path);
         let file = file.with_context(|| format!("cannot write the recording {}", path.display()))?;
@@ -114,7 +100,7 @@ impl Recorder {
         request: &Request<'_>,
         reply: &Result<Assistant, ModelError>,
     ) -> std::io::Result<()> {
-        let mut exchange = Exchange { asked: asked(agent, request), ..Exchange::default() };
+        let mut exchange = Exchange { asked: asked(agent, request, &self.places), ..Exchange::default() };
         match reply {
             Ok(Assistant { blocks, finish, usage, .. }) => {
                 (exchange.blocks, exchange.finish) = (blocks.clone(), *finish);
@@ -127,8 +113,20 @@ impl Recorder {
         let mut lines = Vec::new();
         if systems.is_empty() {
             let Model { provider, id, context_window, max_tokens, input, cost, .. } = request.model;
+            // A local model goes by the path of its file.
+            let id = Path::new(id)
+                .file_name()
+                .filter(|_| Path::new(id).is_absolute())
+                .map_or(id.into(), |name| name.to_string_lossy());
+            let typed = request
+                .messages
+                .iter()
+                .rev()
+                .find(|message| matches!(&***message, Message::User(user) if user.injected_by.is_none()));
+            let prompt = typed.filter(|_| !agent.starts_with('(')).map(|message| self.places.name(&message.text()));
             let model = json!({"id": id, "contextWindow": context_window, "maxTokens": max_tokens, "input": input, "cost": cost});
-            lines.push(json!({"type": "qi-recording", "version": FORMAT, "provider": provider, "model": model}));
+            lines
+                .push(json!({"type": MARK, "version": FORMAT, "provider": provider, "model": model, "prompt": prompt}));
         }
         if systems.insert(agent.into(), exchange.asked.system.clone()).as_ref() == Some(&exchange.asked.system) {
             exchange.asked.system = None;
@@ -141,14 +139,18 @@ impl Recorder {
             .flatten()
             .filter_map(Value::as_object_mut)
             .for_each(|block| drop(block.shift_remove("opaque")));
-        self.secrets.hide_in(&mut line);
+        places::map_strings(&mut line["blocks"], &|text| self.places.name(text));
         lines.push(line);
-        file.write_all(self.places.swap(lines.iter().map(|line| format!("{line}\n")).collect(), true).as_bytes())
+        lines.iter_mut().for_each(|line| self.secrets.hide_in(line));
+        file.write_all(lines.iter().map(|line| format!("{line}\n")).collect::<String>().as_bytes())
     }
 }
 
 pub struct Replay {
     pub model: Arc<Model>,
+    /// The prompt that the recorded run began with.
+    pub prompt: Option<String>,
+    places: Places,
     /// Those not used yet, each with its line in the file.
     exchanges: Mutex<Vec<(usize, Exchange)>>,
 }
@@ -157,10 +159,10 @@ impl Replay {
     pub fn load(config: &Config, path: &Path) -> Result<Self> {
         let bytes = files::read_bytes(path, FILE_LIMIT)
             .with_context(|| format!("cannot read the recording {}", path.display()))?;
-        let source = Places::new(config).swap(text::decode(&bytes).into_owned(), false);
+        let (source, places) = (text::decode(&bytes), Places::new(config));
         let mut lines = (1..).zip(source.lines()).filter(|(_, line)| !line.trim().is_empty());
         let header: Value = lines.next().and_then(|(_, line)| line.parse().ok()).unwrap_or_default();
-        ensure!(header["type"] == "qi-recording", "{} is not a recording; make one with --record", path.display());
+        ensure!(header["type"] == MARK, "{} is not a recording; make one with --record", path.display());
         ensure!(
             header["version"].as_u64().is_some_and(|version| version <= FORMAT),
             "{} needs a newer qi",
@@ -172,27 +174,22 @@ impl Replay {
         };
         let (mut exchanges, mut systems) = (Vec::new(), HashMap::new());
         for (number, line) in lines {
-            let mut exchange: Exchange =
-                serde_json::from_str(line).with_context(|| format!("{}, line {number}", path.display()))?;
+            let parsed = line.parse().and_then(|mut json: Value| {
+                json.get_mut("blocks")
+                    .into_iter()
+                    .for_each(|blocks| places::map_strings(blocks, &|text| places.resolve(text)));
+                serde_json::from_value::<Exchange>(json)
+            });
+            let mut exchange = parsed.with_context(|| format!("{}, line {number}", path.display()))?;
             let system: &mut Option<String> = systems.entry(exchange.asked.agent.clone()).or_default();
             *system = exchange.asked.system.take().or(system.take());
             exchange.asked.system.clone_from(system);
             exchanges.push((number, exchange));
         }
-        Ok(Self { model: Arc::new(model), exchanges: Mutex::new(exchanges) })
-    }
-
-    /// The prompt that the recorded run began with.
-    pub fn prompt(&self) -> Option<String> {
-        let exchanges = self.exchanges.lock();
-        exchanges
-            .iter()
-            .find(|(_, exchange)| !exchange.asked.agent.starts_with('('))?
-            .1
-            .asked
-            .input
-            .last()
-            .map(|(_, text)| text.clone())
+        let first = exchanges.iter().map(|(_, exchange)| &exchange.asked).find(|asked| !asked.agent.starts_with('('));
+        let prompt =
+            header["prompt"].as_str().or_else(|| Some(&first?.input.last()?.1)).map(|text| places.resolve(text));
+        Ok(Self { model: Arc::new(model), prompt, places, exchanges: Mutex::new(exchanges) })
     }
 
     /// Where the replies that were never asked for begin, and how many they are.
@@ -209,7 +206,7 @@ impl Replay {
         observer: &mut dyn Observer,
         departs: &dyn Fn(Option<usize>, String) -> bool,
     ) -> Result<Assistant, ModelError> {
-        let now = asked(agent, request);
+        let now = asked(agent, request, &self.places);
         let next = {
             let mut exchanges = self.exchanges.lock();
             let place = |same_opening: bool| {
