@@ -25,7 +25,12 @@ impl Run {
             return None;
         }
         let detail = match tool.preview(&call.args, &setup.workspace) {
-            Ok(preview) => revealed(&engine.secrets.hide(&preview?)),
+            Ok(Some(preview)) => revealed(&engine.secrets.hide(&preview)),
+            // An extension's tool in the place of a built-in one is asked about all the same.
+            Ok(None) if ["write", "edit", "bash", "powershell"].contains(&call.name.as_str()) => {
+                revealed(&engine.secrets.hide(&format!("{:#}", serde_json::json!(call.args))))
+            }
+            Ok(None) => return None,
             Err(error) => return Some(Outcome::error(failure::TOOL, format!("{error:#}"))),
         };
         let grant = (engine.conversation().session.id().to_owned(), call.name.clone());

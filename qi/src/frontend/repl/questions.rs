@@ -30,6 +30,7 @@ impl Repl {
                     .map(|text| Answer::new(if text.is_empty() { default.clone() } else { text }))
             }
             Form::Editor { prefill } => self.read("? ", &text::printable(prefill), plain).map(Answer::new),
+            Form::Pick(picker) if question.call.is_some() => self.consent(picker, &plain),
             Form::Pick(picker) => self.pick(id, picker),
         };
         self.view.screen.draft.insert(&draft);
@@ -75,6 +76,24 @@ impl Repl {
                 _ => continue,
             };
             return Some(Answer::new(if yes { "yes" } else { "no" }));
+        }
+    }
+
+    /// Only a choice's own word or its first letter counts: as a filter, "never" would fit "Yes, and every".
+    fn consent(&mut self, picker: &Picker, purpose: &Purpose) -> Option<Answer> {
+        let keys = picker.choices.iter().map(|choice| format!("{}: {}", text::head(&choice.value, 1), choice.label));
+        self.view.screen.say(Tone::Faint, &keys.collect::<Vec<_>>().join(" · "));
+        loop {
+            let typed = self.read("? ", "", purpose.clone())?.trim().to_lowercase();
+            let chosen = match typed.as_str() {
+                "" => picker.choices.get(picker.current?),
+                word => {
+                    picker.choices.iter().find(|choice| [&choice.value, text::head(&choice.value, 1)].contains(&word))
+                }
+            };
+            if let Some(choice) = chosen {
+                return Some(Answer::new(&choice.value));
+            }
         }
     }
 
