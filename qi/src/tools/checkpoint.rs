@@ -40,6 +40,9 @@ pub struct Change {
     pub path: PathBuf,
     pub before: Option<Version>,
     pub after: Option<Version>,
+    /// How many of the folders above it the run made.
+    #[serde(default)]
+    pub new_folders: usize,
 }
 
 /// What one run changed. `first` is the id of its first message.
@@ -83,6 +86,14 @@ fn age(path: &Path) -> Duration {
         .ok()
         .and_then(|time| time.elapsed().ok())
         .unwrap_or_default()
+}
+
+/// Removes a folder if it holds nothing but folders.
+fn remove_hollow(folder: &Path) {
+    if folder.is_dir() && !folder.is_symlink() {
+        files::children(folder).iter().for_each(|child| remove_hollow(child));
+        let _ = fs::remove_dir(folder);
+    }
 }
 
 impl Store {
@@ -209,7 +220,12 @@ impl Store {
                 for version in old.iter().chain(&new) {
                     let _ = fs::File::open(self.object(version)).and_then(|file| file.set_modified(SystemTime::now()));
                 }
-                changes.push(Change { path: path.clone(), before: old, after: new });
+                let is_new = |folder: &&Path| {
+                    let born = folder.symlink_metadata().and_then(|metadata| metadata.created());
+                    !roots.iter().any(|root| root == folder) && born.is_ok_and(|born| born >= before.taken)
+                };
+                let new_folders = path.ancestors().skip(1).take_while(is_new).count();
+                changes.push(Change { path: path.clone(), before: old, after: new, new_folders });
             }
         }
         files::replace(&self.folder.join("index.json"), &serde_json::to_vec(&after.files)?, Access::OwnerOnly)?;
@@ -281,7 +297,7 @@ impl Store {
     fn put(&self, path: &Path, version: &Version) -> Result<()> {
         let (content, folder) = (self.content(Some(version))?, path.parent().unwrap_or(path));
         ensure!(files::real_path(folder)? == folder, "its folder has become a link");
-        let _ = fs::remove_dir(path);
+        remove_hollow(path);
         #[cfg(unix)]
         match version.mode {
             None => fs::create_dir_all(folder)

@@ -85,6 +85,10 @@ fn travel(job: &Job, changes: &[Change], forwards: bool, target: Option<NodeId>)
         .map(|change| (change.path.as_path(), if forwards { &change.after } else { &change.before }.as_ref()))
         .collect();
     store.restore(&targets).or_else(|error| job.jump(origin, false).and(Err(error)))?;
+    for change in changes.iter().filter(|_| !forwards) {
+        // Only an empty folder goes.
+        change.path.ancestors().skip(1).take(change.new_folders).for_each(|folder| drop(std::fs::remove_dir(folder)));
+    }
     job.engine.inform(format!(
         "{} {}.",
         if forwards { "Redone:" } else { "Undone:" },
@@ -98,7 +102,8 @@ pub fn undo(job: &Job, _: &str) -> Result<()> {
     let (changes, target, prompt, marker) = {
         let session = &job.engine.conversation().session;
         let (first, changes) = last_run(session, &store)?;
-        let marker = json!({"leaf": session.position().map(|leaf| &session.nodes()[leaf].id), "message": session.nodes()[first].id});
+        let mut marker = json!({"leaf": session.position().map(|leaf| &session.nodes()[leaf].id), "message": session.nodes()[first].id});
+        marker["files"] = changes.len().into();
         (changes, session.nodes()[first].parent, prompt_at(session, first), marker)
     };
     if !travel(&job, &changes, false, target)? {
@@ -125,6 +130,7 @@ pub fn redo(job: &Job, _: &str) -> Result<()> {
         });
         let marker = markers.next().context("there is nothing to redo")?;
         let changes = marker["message"].as_str().and_then(|message| store.record(message)).map(|record| record.changes);
+        ensure!(changes.is_some() || marker["files"].as_u64().unwrap_or(0) == 0, "the checkpoint has been pruned");
         (
             changes.unwrap_or_default(),
             marker["leaf"]
