@@ -26,13 +26,13 @@ pub struct Guards {
     #[arg(long, value_name = "N")]
     max_repeats: Option<u32>,
     /// The work is done only when this command passes
-    #[arg(long, value_name = "COMMAND")]
+    #[arg(long, value_name = "COMMAND", value_parser = not_blank)]
     until: Option<String>,
     /// How often that command may fail [default: 5]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     until_tries: Option<u32>,
     /// The answer must be JSON that fits this schema
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = not_blank)]
     output_schema: Option<String>,
     /// Go on with these models when retries are spent
     #[arg(long = "fallback-model", value_name = "LIST", value_delimiter = ',')]
@@ -58,6 +58,11 @@ pub struct Guards {
     /// Keep checkpoints for /undo in a headless run too
     #[arg(long)]
     checkpoints: bool,
+}
+
+/// An unset variable in `--until "$CHECK"` must not pass for a check that held.
+fn not_blank(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("it cannot be empty") } else { Ok(text.to_owned()) }
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {

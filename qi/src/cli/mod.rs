@@ -159,6 +159,10 @@ fn headless(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
             input.is_some() || config.settings.replay.is_some(),
             "there is nothing to do: give a message, as in `qi -p \"run the tests\"`, or pipe one in"
         );
+        let needs_proof = [&config.settings.until, &config.settings.output_schema]
+            .into_iter()
+            .flatten()
+            .any(|check| !check.is_empty());
         let choice = cli.session_choice(false)?;
         let mode = if json { Mode::Json } else { Mode::Print };
         let engine = Engine::new(config, mode, front.clone(), extensions, signals.closing.clone())?;
@@ -174,9 +178,13 @@ fn headless(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
         engine.shutdown();
         // The process is about to end, and freeing a long conversation piece by piece would only delay that.
         std::mem::forget(engine);
-        report.and_then(
-            |report| if interrupted && report.session.is_none() { Err(Halt::aborted().into()) } else { Ok(report) },
-        )
+        report.and_then(|report| match report.session {
+            None if interrupted => Err(Halt::aborted().into()),
+            None if needs_proof && report.stop == Stop::Done => {
+                Err(Halt::new(Stop::Unmet, "the message did not reach the model, so nothing was checked").into())
+            }
+            _ => Ok(report),
+        })
     };
     let report = run().unwrap_or_else(|error| {
         let Halt { stop, message } = Halt::from_error(error, Stop::Usage);

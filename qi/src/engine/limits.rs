@@ -77,13 +77,15 @@ impl Limits {
         self.check_time()?;
         let mut spent = self.spent.lock();
         let budgets = [
-            ("turns", spent.requests as f64, self.turns.map(|turns| turns as f64), "requests"),
-            ("tokens", spent.total() as f64, self.tokens.map(|tokens| tokens as f64), "tokens"),
-            ("cost", spent.cost.unwrap_or(0.0), self.cost, "dollars"),
+            ("turns", spent.requests as f64, self.turns.map(|turns| turns as f64), "request"),
+            ("tokens", spent.total() as f64, self.tokens.map(|tokens| tokens as f64), "token"),
+            ("cost", spent.cost.unwrap_or(0.0), self.cost, "dollar"),
         ];
         for (limit, used, allowed, unit) in budgets {
             if let Some(allowed) = allowed.filter(|allowed| used >= *allowed) {
-                return Err(self.exceed(limit, used, allowed, format!("the budget of {allowed} {unit} ran out")));
+                let message =
+                    format!("the budget of {allowed} {unit}{} ran out", if allowed == 1.0 { "" } else { "s" });
+                return Err(self.exceed(limit, used, allowed, message));
             }
         }
         spent.requests += u64::from(begin);
