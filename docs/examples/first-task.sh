@@ -66,7 +66,7 @@ cd "$scratch"
 # shellcheck disable=SC2016 # The file holds the variables, not their values.
 echo 'echo $(($1 - $2))' >add.sh
 task='add.sh subtracts its two arguments, but should add them. Fix it.'
-flags=(--print --verbose --no-stdin)
+flags=(--print --verbose --no-stdin --max-turns 12)
 if "$qi" --list-models 2>/dev/null | grep env: >/dev/null; then
     step "Using the provider whose key is set"
 else
