@@ -13,3 +13,4 @@ mod scenarios;
 mod sessions;
 mod support;
 mod tui;
+mod unattended;

@@ -65,6 +65,10 @@ fn load<T: serde::de::DeserializeOwned>(path: &Path) -> T {
 
 fn check(path: &Path) {
     let mut scenario: Scenario = load(path);
+    // There is a sandbox on Linux only.
+    if !cfg!(target_os = "linux") && scenario.args.iter().any(|arg| arg == "--sandbox") {
+        return;
+    }
     let world = World::new();
     scenario.files.iter().for_each(|(name, content)| drop(world.write(name, content)));
     world.settings(scenario.settings.into());
