@@ -6,9 +6,11 @@ mod acp;
 #[cfg(feature = "python")]
 mod extensions;
 mod headless;
+mod mcp;
 mod providers;
 mod pty;
 mod repl;
+mod roles;
 mod scenarios;
 mod sessions;
 mod support;

@@ -145,6 +145,9 @@ pub struct Cli {
     /// Look for no skills but those of --skill [short: -ns]
     #[arg(long, help_heading = "Context")]
     no_skills: bool,
+    /// Act as this role
+    #[arg(long, value_name = "NAME", help_heading = "Context")]
+    agent: Option<String>,
     /// Load the extension in this folder
     #[arg(short, long, value_name = "DIR", help_heading = "Context")]
     extension: Vec<PathBuf>,
@@ -241,7 +244,9 @@ impl Cli {
                 .map(|pair| {
                     pair.split_once('=').map_or((pair.clone(), None), |(name, value)| (name.into(), Some(value.into())))
                 })
+                .chain(self.agent.clone().map(|name| (crate::extensions::roles::FLAG.into(), Some(name))))
                 .collect(),
+            mcp_servers: Map::new(),
             offline: self.offline,
             settings: settings
                 .into_iter()

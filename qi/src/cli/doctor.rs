@@ -70,6 +70,7 @@ pub fn run(parts: &super::Parts, config: Result<Config>, as_json: bool) -> Resul
     match config {
         Ok(config) => {
             examine(&config, &mut checks);
+            super::mcp::examine(&Arc::new(Config::load(config.env.clone(), config.options.clone())?), &mut checks);
             examine_extensions(parts, config, &mut checks);
         }
         Err(error) => checks.in_file("configuration", error),

@@ -14,6 +14,7 @@ use crate::base::text;
 use crate::config::{Config, Environment, Options};
 use crate::engine::{Engine, Extension, Mode};
 use crate::extensions::python::discovery::Inventory;
+use crate::extensions::{mcp::Mcp, roles::Roles};
 use crate::frontend::{headless::Headless, output};
 
 /// Put first, it says that the next word is a message although it could be an extension's subcommand.
@@ -89,7 +90,9 @@ pub fn python(
 }
 
 pub fn extensions(parts: &Parts, config: &Config, may_ask_for_trust: bool) -> Result<Vec<Arc<dyn Extension>>> {
-    Ok(Vec::from_iter(python(parts, config, may_ask_for_trust)?.map(|host| host as Arc<dyn Extension>)))
+    let host = python(parts, config, may_ask_for_trust)?.map(|host| host as Arc<dyn Extension>);
+    let mcp = Arc::new(Mcp::default());
+    Ok(host.into_iter().chain([mcp.clone() as _, Arc::new(Roles { mcp }) as _]).collect())
 }
 
 /// Runs `qi <word> …` if an extension has registered that word. Only loading them can tell, so if none has, qi starts

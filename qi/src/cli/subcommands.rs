@@ -58,6 +58,11 @@ pub enum Subcommand {
         #[arg(long)]
         json: bool,
     },
+    /// Add, list and remove MCP servers
+    Mcp {
+        #[command(subcommand)]
+        command: super::mcp::Command,
+    },
     /// Print a page of the manual
     Docs { page: Option<String> },
     /// Print a completion script for a shell

@@ -25,6 +25,8 @@ pub struct Options {
     pub no_extensions: bool,
     /// `--ext name=value`, and `--ext name`.
     pub extension_flags: Vec<(String, Option<String>)>,
+    /// An editor's MCP servers by name, each written as in `mcp.json`.
+    pub mcp_servers: Map<String, Value>,
     /// Install nothing by itself.
     pub offline: bool,
     /// Flags that are also settings, as the topmost settings layer.

@@ -9,7 +9,11 @@ use crate::base::text::did_you_mean;
 use crate::config::Config;
 use crate::tools::{self, BUILT_IN, Tool};
 
+pub type Refresh = Arc<dyn Fn() + Send + Sync>;
+
 pub struct Toolbox {
+    /// Brings tools that live elsewhere up to date, whenever the active ones are asked for.
+    pub refresh: RwLock<Option<Refresh>>,
     all: RwLock<Vec<Arc<dyn Tool>>>,
     /// An extension's choice, which replaces the default set.
     chosen: RwLock<Option<Vec<String>>>,
@@ -23,7 +27,7 @@ pub fn covers(patterns: &[String], name: &str) -> bool {
 
 impl Toolbox {
     pub(super) fn new() -> Self {
-        Self { all: RwLock::new(tools::built_in()), chosen: RwLock::default() }
+        Self { all: RwLock::new(tools::built_in()), chosen: RwLock::default(), refresh: RwLock::default() }
     }
 
     /// Adds a tool, or replaces the one of that name. The model sees it from its next request on.
@@ -68,6 +72,8 @@ impl Toolbox {
     }
 
     pub fn active(&self, config: &Config) -> Vec<Arc<dyn Tool>> {
+        let refresh = self.refresh.read().clone();
+        refresh.iter().for_each(|refresh| refresh());
         let mut tools = self.all();
         let chosen = self.chosen.read();
         tools.retain(|tool| match &*chosen {
@@ -91,7 +97,8 @@ impl Toolbox {
             for name in names
                 .into_iter()
                 .flatten()
-                .filter(|name| !name.contains('*') && !known.iter().any(|k| k.eq_ignore_ascii_case(name)))
+                // `__` marks a tool of an MCP server, which may not have been started.
+                .filter(|name| !name.contains('*') && !name.contains("__") && !known.iter().any(|k| k.eq_ignore_ascii_case(name)))
             {
                 let hint = did_you_mean(name, known.iter().copied());
                 let message = format!("{place}: there is no tool `{name}`.{hint}");

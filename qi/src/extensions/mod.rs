@@ -1,3 +1,5 @@
 //! The implementations of [`Extension`](crate::engine::Extension). With nothing configured, none costs time or tokens.
 
+pub mod mcp;
 pub mod python;
+pub mod roles;

@@ -37,7 +37,7 @@ pub const BUILT_IN: &[&str] = &["read", "ls", "find", "grep", "write", "edit", "
 /// A tool is asked to [`prepare`](Self::prepare) a call's arguments, which are then checked against its schema and
 /// passed to the gates; only then does it [`run`](Self::run). An error from either becomes a result for the model
 /// to read, and the run goes on.
-pub trait Tool: Send + Sync {
+pub trait Tool: std::any::Any + Send + Sync {
     fn spec(&self) -> &ToolSpec;
 
     fn prepare(&self, _args: &mut Args) -> Result<()> {

@@ -1,0 +1,203 @@
+//! `mcp.json`, in qi's own spelling and in those of other agents.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::config::{Config, Scope, document};
+use crate::engine::covers;
+
+/// The names under which agents keep their table of servers. The first that is present counts.
+const TABLES: &[&str] = &["mcpServers", "servers", "context_servers", "mcp"];
+
+/// Other agents' names for qi's keys.
+const ALIASES: &[(&str, &str)] =
+    &[("serverUrl", "url"), ("httpUrl", "url"), ("environment", "env"), ("transport", "type"), ("disabledTools", "excludeTools")];
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Entry {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    command: Vec<String>,
+    args: Vec<Value>,
+    env: Map<String, Value>,
+    cwd: Option<String>,
+    inherit_env: Option<bool>,
+    url: Option<String>,
+    headers: Map<String, Value>,
+    auth: Value,
+    bearer_token: Option<String>,
+    bearer_token_env: Option<String>,
+    disabled: Value,
+    enabled: Value,
+    request_timeout_ms: Option<u64>,
+    include_tools: Option<Vec<String>>,
+    exclude_tools: Vec<String>,
+    direct_tools: Value,
+    tool_prefix: Option<String>,
+    #[serde(flatten)]
+    pub unknown: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Declaration {
+    pub name: String,
+    /// `None` for a server that an editor passed in, whose values are meant as they stand.
+    pub file: Option<PathBuf>,
+    pub entry: Entry,
+}
+
+/// How to reach a server, with variables filled in.
+pub enum Address {
+    Program { words: Vec<String>, env: Vec<(String, String)>, cwd: PathBuf, inherits: bool },
+    Url { url: String, headers: Vec<(String, String)> },
+}
+
+/// The key under which `file` keeps its servers.
+pub fn table_name(file: &Value) -> String {
+    let keys = || file.as_object().into_iter().flat_map(Map::keys);
+    let found = TABLES.iter().find_map(|table| keys().find(|key| document::same_key(key, table)));
+    found.map_or_else(|| TABLES[0].to_owned(), String::clone)
+}
+
+pub fn read(path: &Path) -> Result<Vec<Declaration>> {
+    let file = document::read(path)?;
+    let table = table_name(&file);
+    let declarations = match &file[&table] {
+        Value::Null => Ok(Vec::new()),
+        Value::Object(servers) => servers.iter().map(|(name, entry)| Declaration::new(name, entry, Some(path))).collect(),
+        _ => Err(anyhow!("`{table}` must be an object that maps names to servers")),
+    };
+    declarations.with_context(|| path.display().to_string())
+}
+
+/// The user's servers, a trusted project's and an editor's. A later one replaces an earlier one of its name.
+pub fn all(config: &Config) -> Result<Vec<Declaration>> {
+    let mut found = Vec::new();
+    let scopes = [Scope::User, Scope::Project].into_iter().filter(|scope| *scope == Scope::User || config.trust.granted);
+    for path in scopes.filter_map(|scope| config.paths.file(scope, "mcp.json")).filter(|_| !config.options.no_extensions) {
+        found.extend(read(&path)?);
+    }
+    for (name, entry) in &config.options.mcp_servers {
+        found.push(Declaration::new(name, entry, None)?);
+    }
+    Ok(found.into_iter().map(|server| (server.name.clone(), server)).collect::<IndexMap<_, _>>().into_values().collect())
+}
+
+fn word(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+impl Declaration {
+    pub fn new(name: &str, entry: &Value, file: Option<&Path>) -> Result<Self> {
+        let fields = entry.as_object().with_context(|| format!("the server `{name}` must be an object"))?;
+        let own = |key: &str| ALIASES.iter().find(|(alias, _)| document::same_key(alias, key)).map_or(key, |(_, own)| own).to_owned();
+        let mut entry: Value = fields.iter().map(|(key, value)| (own(key), value.clone())).collect();
+        let shape = json!({
+            "type": "", "command": [], "args": [], "env": {}, "cwd": "", "inheritEnv": true, "url": "", "headers": {},
+            "auth": "", "bearerToken": "", "bearerTokenEnv": "", "disabled": null, "enabled": null, "requestTimeoutMs": 0,
+            "includeTools": [], "excludeTools": [], "directTools": true, "toolPrefix": "",
+        });
+        document::normalize(&mut entry, &shape, &mut Vec::new());
+        let entry: Entry = document::typed(&entry).with_context(|| format!("the server `{name}`"))?;
+        let prefix = entry.tool_prefix.as_deref().unwrap_or("mcp").to_lowercase();
+        ensure!(["mcp", "server", "none"].contains(&&*prefix), "the server `{name}`: toolPrefix must be mcp, server or none");
+        Ok(Self { name: name.into(), file: file.map(Path::to_owned), entry: Entry { tool_prefix: Some(prefix), ..entry } })
+    }
+
+    pub fn is_disabled(&self) -> bool {
+        self.entry.disabled == true || self.entry.enabled == false
+    }
+
+    pub fn timeout(&self) -> Duration {
+        Duration::from_millis(self.entry.request_timeout_ms.filter(|millis| *millis > 0).unwrap_or(30_000).min(u32::MAX.into()))
+    }
+
+    /// What its tools' names begin with.
+    pub fn prefix(&self) -> String {
+        match self.entry.tool_prefix.as_deref() {
+            Some("none") => String::new(),
+            Some("server") => format!("{}__", self.name),
+            _ => format!("mcp__{}__", self.name),
+        }
+    }
+
+    /// Whether `includeTools` and `excludeTools` leave a tool in, given each name that it goes by.
+    pub fn includes(&self, names: &[&str]) -> bool {
+        let covered = |patterns: &Vec<String>| names.iter().any(|name| covers(patterns, name));
+        self.entry.include_tools.as_ref().is_none_or(covered) && !covered(&self.entry.exclude_tools)
+    }
+
+    /// The tools that the model is offered by name, as patterns.
+    pub fn direct(&self) -> Vec<String> {
+        match &self.entry.direct_tools {
+            Value::Bool(true) => vec!["*".into()],
+            Value::Array(patterns) => patterns.iter().map(word).collect(),
+            Value::String(pattern) => vec![pattern.clone()],
+            _ => Vec::new(),
+        }
+    }
+
+    /// The program or the host, without the arguments and paths where people put keys.
+    pub fn summary(&self) -> String {
+        let host = |url: &String| url.parse::<ureq::http::Uri>().ok()?.host().map(str::to_owned);
+        match self.entry.command.first() {
+            Some(command) => format!("stdio {}", command.split_whitespace().next().unwrap_or_default()),
+            None => format!("http {}", self.entry.url.as_ref().and_then(host).unwrap_or_default()),
+        }
+    }
+
+    /// Fills in `${NAME}` alone, since a bare `$` in an argument is meant for the program.
+    fn expand(&self, text: &str, config: &Config) -> Result<String> {
+        if self.file.is_none() {
+            return Ok(text.into());
+        }
+        let template = text.replace('$', "$$").replace("$${", "${");
+        let template = template.replace("${workspaceFolder}", &config.paths.project.to_string_lossy().replace('$', "$$"));
+        config.env.interpolate(&template).map_err(|name| anyhow!("the variable {name} is not set"))
+    }
+
+    pub fn address(&self, config: &Config) -> Result<Address> {
+        let entry = &self.entry;
+        let pairs = |map: &Map<String, Value>| -> Result<Vec<_>> {
+            map.iter().map(|(name, value)| Ok((name.clone(), self.expand(&word(value), config)?))).collect()
+        };
+        let kind = entry.kind.as_ref().map(|kind| kind.to_lowercase().replace(['-', '_'], ""));
+        match kind.as_deref().unwrap_or(if entry.command.is_empty() && entry.url.is_some() { "http" } else { "stdio" }) {
+            "stdio" | "local" => {
+                let words = entry.command.iter().cloned().chain(entry.args.iter().map(word));
+                let mut words = words.map(|word| self.expand(&word, config)).collect::<Result<Vec<_>>>()?;
+                if let [line] = &words[..] && !Path::new(line).exists() && cfg!(unix) {
+                    words = shlex::split(line).unwrap_or(words);
+                }
+                ensure!(!entry.command.is_empty() && !words.is_empty(), "it has neither a `command` nor a `url`");
+                let cwd = config.paths.expand(&self.expand(entry.cwd.as_deref().unwrap_or("."), config)?, &config.paths.cwd);
+                Ok(Address::Program { words, env: pairs(&entry.env)?, cwd, inherits: entry.inherit_env != Some(false) })
+            }
+            "http" | "streamablehttp" | "remote" => {
+                let mut headers = pairs(&entry.headers)?;
+                let variable = entry.bearer_token_env.as_ref().map(|name| format!("${{{name}}}"));
+                match entry.bearer_token.clone().or(variable) {
+                    Some(token) => headers.push(("authorization".into(), format!("Bearer {}", self.expand(&token, config)?))),
+                    None => ensure!(entry.auth != "bearer", "`auth` is bearer, but there is no bearerToken or bearerTokenEnv"),
+                }
+                Ok(Address::Url { url: self.expand(entry.url.as_ref().context("it has no `url`")?, config)?, headers })
+            }
+            other => bail!("the type `{other}` is not implemented; qi speaks stdio and http"),
+        }
+    }
+}
+
+impl Address {
+    /// The values that look like credentials.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        let (Self::Program { env: pairs, .. } | Self::Url { headers: pairs, .. }) = self;
+        let is_secret = |name: &str| ["key", "token", "secret", "password", "authorization"].iter().any(|word| name.ends_with(word));
+        pairs.iter().filter(move |(name, _)| is_secret(&name.to_lowercase())).map(|(_, value)| value.as_str())
+    }
+}

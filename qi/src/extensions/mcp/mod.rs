@@ -1,0 +1,102 @@
+//! The MCP client. No server starts before one of its tools is needed.
+
+pub mod commands;
+mod connection;
+mod content;
+pub mod declaration;
+mod http;
+pub mod proxy;
+pub mod remote;
+pub mod server;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+
+use self::declaration::Declaration;
+use self::proxy::Proxy;
+use self::remote::Remote;
+use self::server::{Server, together};
+use crate::base::Abort;
+use crate::engine::{Engine, Extension, Job, covers};
+
+const SOURCE: &str = "mcp";
+
+#[derive(Default)]
+pub struct Mcp {
+    /// Every server in use, those of roles too.
+    pool: Mutex<Vec<Arc<Server>>>,
+}
+
+impl Mcp {
+    /// A server for each declaration. One that is declared as before keeps running.
+    pub fn servers(&self, engine: &Engine, declarations: Vec<Declaration>) -> Vec<Arc<Server>> {
+        let mut pool = self.pool.lock();
+        let server = |declaration| {
+            pool.iter().find(|server| server.declaration == declaration).cloned().unwrap_or_else(|| {
+                let server = Server::new(declaration, &engine.config(), &engine.secrets);
+                pool.push(server.clone());
+                server
+            })
+        };
+        declarations.into_iter().map(server).collect()
+    }
+}
+
+/// Starts servers whose tools are offered by name. One that fails is a warning.
+pub fn connect(job: &Job, servers: &[Arc<Server>]) {
+    let failures = together(servers, |server| server.tools(&job.abort).err());
+    failures.into_iter().flatten().for_each(|error| job.engine.warn(error));
+}
+
+/// Puts the tools that `directTools` or `--tools` name into the toolbox, as the servers list them now.
+fn offer_direct(engine: &Engine, servers: &[Arc<Server>], abort: &Abort) {
+    let choice = &engine.config().options.tools;
+    let is_direct = |tool: &Arc<Remote>| {
+        let is_declared = tool.names().iter().any(|name| covers(&tool.server.declaration.direct(), name));
+        (is_declared || choice.only.as_ref().is_some_and(|only| tool.is_among(only))) && !tool.is_among(&choice.exclude)
+    };
+    let wanted: Vec<_> = servers.iter().flat_map(|server| server.known_tools(abort)).filter(is_direct).collect();
+    let mut tools = engine.tools.all();
+    tools.retain(|tool| (&**tool as &dyn std::any::Any).downcast_ref::<Remote>().is_none());
+    let others = tools.len();
+    wanted.iter().for_each(|tool| tools.push(tool.beside(&tools)));
+    engine.tools.retain(|known| tools.iter().any(|tool| tool.spec().name == known.spec().name));
+    tools.drain(others..).for_each(|tool| engine.tools.register(tool));
+}
+
+impl Extension for Mcp {
+    fn start(&self, job: &Job) -> Result<()> {
+        let (engine, config) = (&job.engine, job.engine.config());
+        let declarations = declaration::all(&config)?;
+        let outdated: Vec<_> = self.pool.lock().extract_if(.., |server| !declarations.contains(&server.declaration)).collect();
+        together(&outdated, |server| server.close());
+        let mut servers = self.servers(engine, declarations);
+        engine.commands.remove_from(SOURCE);
+        commands::all(&servers).into_iter().for_each(|command| engine.commands.register(command));
+        engine.tools.retain(|tool| tool.spec().source.as_deref() != Some(SOURCE));
+        servers.retain(|server| !server.declaration.is_disabled());
+        let choice = &config.options.tools;
+        if servers.iter().any(|server| server.declaration.direct() != ["*"]) {
+            engine.tools.register(Arc::new(Proxy::new(servers.clone(), choice.exclude.clone())));
+        }
+        servers.retain(|server| match &choice.only {
+            Some(only) if server.declaration.prefix().is_empty() => !only.is_empty() && !server.declaration.direct().is_empty(),
+            Some(only) => only.iter().any(|pattern| server.may_have(pattern) || (pattern == "*" && !server.declaration.direct().is_empty())),
+            None => !server.declaration.direct().is_empty(),
+        });
+        connect(job, &servers);
+        offer_direct(engine, &servers, &job.abort);
+        let (is_needed, own) = (!servers.is_empty(), engine.clone());
+        *engine.tools.refresh.write() = is_needed.then(|| Arc::new(move || offer_direct(&own, &servers, &Abort::new())) as _);
+        Ok(())
+    }
+
+    fn stop(&self) {
+        let pool = std::mem::take(&mut *self.pool.lock());
+        let (connected, others): (Vec<_>, Vec<_>) = pool.into_iter().partition(|server| server.is_connected());
+        together(&connected, |server| server.close());
+        others.iter().for_each(|server| server.close());
+    }
+}

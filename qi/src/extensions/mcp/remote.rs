@@ -1,0 +1,101 @@
+//! One tool of a server.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::content;
+use super::server::Server;
+use crate::base::{stable_hash, text};
+use crate::engine::covers;
+use crate::message::{Args, Outcome, ToolSpec};
+use crate::tools::{BUILT_IN, Context, Tool, Workspace};
+
+/// The longest name of a tool that every provider takes.
+const NAME_LIMIT: usize = 64;
+
+#[derive(Clone)]
+pub struct Remote {
+    pub server: Arc<Server>,
+    /// The server's own name for it.
+    pub bare: String,
+    /// `mcp__<server>__<tool>`, whatever the prefix and however long.
+    full: String,
+    spec: ToolSpec,
+}
+
+pub fn legal(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}
+
+/// `wanted` if providers take it, or else a name like it that is unique and the same in every run.
+fn fit(wanted: &str, full: &str) -> String {
+    let lead = if wanted.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') { "" } else { "_" };
+    let name = format!("{lead}{}", legal(wanted));
+    if name == wanted && name.len() <= NAME_LIMIT {
+        return name;
+    }
+    // The start names the server and the end names the tool, so it is the middle that goes.
+    let room = NAME_LIMIT - 9;
+    let short = if name.len() > room { [text::head(&name, 25), text::tail(&name, room - 25)].concat() } else { name };
+    format!("{short}_{:08x}", stable_hash(full.as_bytes()) as u32)
+}
+
+impl Remote {
+    pub fn new(server: &Arc<Server>, listed: &Value) -> Option<Self> {
+        let bare = listed["name"].as_str().filter(|name| !name.is_empty())?.to_owned();
+        let (full, wanted) = (format!("mcp__{}__{bare}", server.name()), server.declaration.prefix() + &bare);
+        let is_qis = BUILT_IN.iter().chain(&["mcp", "subagent"]).any(|name| name.eq_ignore_ascii_case(&wanted));
+        let mut parameters = listed["inputSchema"].as_object().cloned().unwrap_or_default();
+        parameters.insert("type".into(), "object".into());
+        parameters.entry("properties").or_insert_with(|| json!({}));
+        parameters.shift_remove("$schema");
+        let spec = ToolSpec {
+            name: fit(if is_qis { &full } else { &wanted }, &full),
+            description: listed["description"].as_str().or(listed["title"].as_str()).unwrap_or(&bare).into(),
+            parameters: parameters.into(),
+            source: Some(super::SOURCE.into()),
+            ..ToolSpec::default()
+        };
+        Some(Self { server: server.clone(), bare, full, spec })
+    }
+
+    /// Each name that it goes by.
+    pub fn names(&self) -> [&str; 3] {
+        [&self.spec.name, &self.full, &self.bare]
+    }
+
+    /// Whether one of `patterns`, which are for all of qi's tools, covers it.
+    pub fn is_among(&self, patterns: &[String]) -> bool {
+        covers(patterns, &self.spec.name) || covers(patterns, &self.full)
+    }
+
+    /// The tool under a name that none of `taken` has.
+    pub fn beside(&self, taken: &[Arc<dyn Tool>]) -> Arc<dyn Tool> {
+        let mut tool = self.clone();
+        if taken.iter().any(|other| other.spec().name == self.spec.name) {
+            tool.spec.name = fit(&format!("{}.", self.full), &self.full);
+        }
+        Arc::new(tool)
+    }
+}
+
+impl Tool for Remote {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    /// Only the server says whether a tool changes anything, so each call counts as a change.
+    fn preview(&self, args: &Args, _: &Workspace) -> Result<Option<String>> {
+        Ok(Some(format!("{} {:#}", self.full, json!(args))))
+    }
+
+    fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {
+        let params = json!({"name": self.bare, "arguments": args});
+        let result = self.server.request("tools/call", params, context.abort, context.progress)?;
+        let mut outcome = content::outcome(&result, &self.server.config, context.limit);
+        outcome.details = json!({"server": self.server.name(), "tool": self.bare});
+        Ok(outcome)
+    }
+}

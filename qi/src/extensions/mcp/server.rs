@@ -1,0 +1,123 @@
+//! A declared server: started on first use, and again after it has died.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::connection::Connection;
+use super::declaration::Declaration;
+use super::remote::{Remote, legal};
+use crate::base::Abort;
+use crate::config::{Config, Secrets};
+use crate::provider::Network;
+use crate::tools::shell::Shell;
+
+pub struct Server {
+    pub declaration: Declaration,
+    pub config: Arc<Config>,
+    secrets: Arc<Secrets>,
+    /// Held while connecting, so that two callers start one server.
+    connecting: Mutex<()>,
+    connection: Mutex<Option<Arc<Connection>>>,
+    listing: Mutex<Listing>,
+}
+
+#[derive(Default)]
+struct Listing {
+    tools: Arc<Vec<Value>>,
+    /// The latest try failed, so these are from before.
+    is_stale: bool,
+}
+
+/// Does `work` for all servers at once.
+pub fn together<T: Send>(servers: &[Arc<Server>], work: impl Fn(&Arc<Server>) -> T + Sync) -> Vec<T> {
+    std::thread::scope(|scope| {
+        let others: Vec<_> = servers.iter().skip(1).map(|server| scope.spawn(|| work(server))).collect();
+        let first = servers.first().map(&work);
+        first.into_iter().chain(others.into_iter().filter_map(|thread| thread.join().ok())).collect()
+    })
+}
+
+impl Server {
+    pub fn new(declaration: Declaration, config: &Arc<Config>, secrets: &Arc<Secrets>) -> Arc<Self> {
+        declaration.address(config).iter().for_each(|address| address.secrets().for_each(|secret| secrets.learn(secret)));
+        let (connecting, connection, listing) = Default::default();
+        Arc::new(Self { declaration, config: config.clone(), secrets: secrets.clone(), connecting, connection, listing })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.declaration.name
+    }
+
+    /// Whether a name or a glob could be meant for one of its tools, as far as can be told without starting it.
+    pub fn may_have(&self, pattern: &str) -> bool {
+        let (prefix, pattern) = (legal(&self.declaration.prefix()).to_lowercase(), pattern.to_lowercase());
+        let is_wider = pattern.split_once('*').is_some_and(|(start, _)| !start.is_empty() && prefix.starts_with(start));
+        !prefix.is_empty() && (pattern.starts_with(&prefix) || is_wider)
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.connection.lock().as_ref().is_some_and(|connection| connection.is_alive())
+    }
+
+    fn with<T>(&self, abort: &Abort, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let connect = || {
+            ensure!(!self.declaration.is_disabled(), "it is disabled");
+            let _alone = self.connecting.lock();
+            let known = self.connection.lock().clone();
+            if let Some(connection) = known.filter(|connection| connection.is_alive()) {
+                return Ok(connection);
+            }
+            self.close();
+            let (shell, network) = (Shell::new(&self.config, self.secrets.clone()), Network::new(&self.config));
+            let connection = Arc::new(Connection::open(self.declaration.address(&self.config)?, &shell, &network, abort)?);
+            Ok(self.connection.lock().insert(connection).clone())
+        };
+        let hide = |error: anyhow::Error| anyhow::anyhow!("{}", self.secrets.hide(&format!("{error:#}")));
+        connect().and_then(|connection| work(&connection)).map_err(hide).with_context(|| format!("MCP server `{}`", self.name()))
+    }
+
+    pub fn request(&self, method: &str, params: Value, abort: &Abort, report: &dyn Fn(&str)) -> Result<Value> {
+        self.with(abort, |connection| connection.request(method, params, self.declaration.timeout(), abort, report))
+    }
+
+    pub fn list(&self, kind: &str, abort: &Abort) -> Result<Vec<Value>> {
+        self.with(abort, |connection| connection.list(kind, self.declaration.timeout(), abort))
+    }
+
+    fn update(&self, retry: bool, abort: &Abort) -> Result<()> {
+        self.with(abort, |connection| {
+            let mut listing = self.listing.lock();
+            if connection.take_tools_changed() || (retry && listing.is_stale) {
+                listing.is_stale = true;
+                *listing = Listing { tools: Arc::new(connection.list("tools", self.declaration.timeout(), abort)?), is_stale: false };
+            }
+            Ok(())
+        })
+    }
+
+    /// Its tools as they are now, starting it if need be.
+    pub fn tools(self: &Arc<Self>, abort: &Abort) -> Result<Vec<Arc<Remote>>> {
+        self.update(true, abort).map(|()| self.listed())
+    }
+
+    /// Its tools without starting it. Those of a server that has died stay, so that a call can bring it back.
+    pub fn known_tools(self: &Arc<Self>, abort: &Abort) -> Vec<Arc<Remote>> {
+        let _ = self.is_connected().then(|| self.update(false, abort));
+        self.listed()
+    }
+
+    fn listed(self: &Arc<Self>) -> Vec<Arc<Remote>> {
+        let listing = self.listing.lock().tools.clone();
+        let mut names = std::collections::HashSet::new();
+        let tools = listing.iter().filter_map(|listed| Remote::new(self, listed)).filter(|tool| names.insert(tool.bare.clone()));
+        tools.filter(|tool| self.declaration.includes(&tool.names())).map(Arc::new).collect()
+    }
+
+    pub fn close(&self) {
+        let connection = self.connection.lock().take();
+        connection.iter().for_each(|connection| connection.close());
+    }
+}

@@ -1,0 +1,87 @@
+//! `agents/<name>/agent.md`: finding roles, and reading them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::base::{files, text};
+use crate::config::{Config, Scope};
+use crate::context::front_matter::Document;
+use crate::context::skills;
+
+#[derive(Clone)]
+pub struct Role {
+    pub name: String,
+    pub description: String,
+    pub instructions: String,
+    /// `None` takes all of the caller's.
+    pub tools: Option<Vec<String>>,
+    pub disallowed_tools: Vec<String>,
+    pub model: Option<String>,
+    pub delegates: bool,
+    /// Where its own skills and servers are; `None` for a role that is a lone file.
+    pub folder: Option<PathBuf>,
+    pub scope: Scope,
+}
+
+impl Role {
+    fn read(file: &Path, folder: Option<&Path>, scope: Scope) -> Result<Self> {
+        let source = files::read_text(file)?;
+        let document = Document::parse(&source)?;
+        // A list that cannot be read must not pass for one that was left out, which allows more.
+        let names = |key: &str| {
+            let list = document.get(key).map(|_| document.list(key).with_context(|| format!("`{key}` must be a list of names")));
+            let words = |list: Vec<String>| list.iter().flat_map(|item| item.split_whitespace()).map(str::to_owned).collect::<Vec<_>>();
+            list.transpose().map(|list| list.map(words))
+        };
+        ensure!(document.get("delegate").is_none() || document.flag("delegate").is_some(), "`delegate` must be true or false");
+        let usual_name = folder.map_or(file.file_stem(), Path::file_name).unwrap_or_default().to_string_lossy();
+        Ok(Self {
+            name: text::one_line(&document.text("name").unwrap_or(usual_name.into()), 64),
+            description: document.text("description").context("its front matter has no `description`")?,
+            instructions: document.body.into(),
+            tools: names("tools")?,
+            disallowed_tools: names("disallowed_tools")?.unwrap_or_default(),
+            model: document.text("model").filter(|model| !model.eq_ignore_ascii_case("inherit")),
+            delegates: document.flag("delegate").unwrap_or(true),
+            folder: folder.map(Path::to_owned),
+            scope,
+        })
+    }
+}
+
+/// The user's roles, then a trusted project's. One that cannot be read is described in `warnings`.
+pub fn discover(config: &Config, warnings: &mut Vec<String>) -> Vec<Role> {
+    let mut roles = Vec::new();
+    for scope in [Scope::User, Scope::Project].into_iter().filter(|scope| *scope == Scope::User || config.trust.granted) {
+        for path in config.paths.file(scope, "agents").iter().flat_map(|folder| files::children(folder)) {
+            let is_named = |file: &Path, name: &str| file.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name));
+            let folder = path.is_dir().then_some(&*path);
+            let file = match folder {
+                Some(folder) => files::children(folder).into_iter().find(|file| is_named(file, "agent.md")),
+                None => (skills::is_markdown(&path) && !is_named(&path, "README.md")).then(|| path.clone()),
+            };
+            let Some(file) = file else { continue };
+            match Role::read(&file, folder, scope) {
+                Ok(role) => roles.push(role),
+                Err(error) => warnings.push(format!("skipped the role {}: {error:#}", file.display())),
+            }
+        }
+    }
+    roles
+}
+
+/// The roles of a scope, or of both, where a project's replaces the user's of that name.
+pub fn visible(roles: &[Role], scope: Option<Scope>) -> Vec<&Role> {
+    let chosen = roles.iter().filter(|role| scope.is_none_or(|scope| role.scope == scope));
+    chosen.map(|role| (role.name.to_lowercase(), role)).collect::<BTreeMap<_, _>>().into_values().collect()
+}
+
+pub fn find<'a>(roles: &[&'a Role], name: &str) -> Result<&'a Role> {
+    roles.iter().copied().find(|role| role.name.eq_ignore_ascii_case(name.trim())).with_context(|| {
+        let names: Vec<_> = roles.iter().map(|role| role.name.as_str()).collect();
+        let known = if names.is_empty() { "`qi docs roles` says how to write one".into() } else { format!("The roles are: {}", names.join(", ")) };
+        format!("there is no role `{name}`. {known}")
+    })
+}
