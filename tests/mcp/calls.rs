@@ -19,7 +19,12 @@ fn ten_servers_add_under_a_kilobyte_and_none_starts() {
 #[test]
 fn the_proxy_counts_searches_and_pages() {
     let world = world_with(json!({"env": {"EXTRA": "a b c"}}));
-    let calls = [json!({}), json!({"search": "Picture"}), json!({"search": "", "tool": ""}), json!({"search": "", "offset": 12})];
+    let calls = [
+        json!({}),
+        json!({"search": "Picture"}),
+        json!({"search": "", "tool": ""}),
+        json!({"search": "", "offset": 12}),
+    ];
     let [counts, found, first, second] = results(&world, &[], calls.map(|args| Reply::call("mcp", args)));
     assert_eq!(counts, "s: 15 tools");
     assert_contains(&found, "Found 1 tool.\nmcp__s__picture: Does picture\n  args: {");
@@ -65,7 +70,8 @@ fn a_bare_name_replaces_no_other_tool() {
     let world = world_with(json!({"directTools": ["read", "echo"], "toolPrefix": "none", "env": {"EXTRA": "read"}}));
     declare(&world, "t", json!({"directTools": "echo", "toolPrefix": "None"}));
     world.write("a", "mine");
-    let [own, theirs] = results(&world, &[], [Reply::call("read", json!({"path": "a"})), Reply::call("mcp__s__read", json!({}))]);
+    let [own, theirs] =
+        results(&world, &[], [Reply::call("read", json!({"path": "a"})), Reply::call("mcp__s__read", json!({}))]);
     assert!(own.contains("mine") && theirs == "read:");
     assert_eq!(world.provider.request(0).tool_names().iter().filter(|name| name.contains("echo")).count(), 2);
 }
@@ -73,7 +79,8 @@ fn a_bare_name_replaces_no_other_tool() {
 #[test]
 fn a_changed_list_reaches_the_next_request() {
     let world = world_with(json!({"directTools": true}));
-    let [_, grown] = results(&world, &[], [Reply::call("mcp__s__grow", json!({})), Reply::call("mcp__s__grown", json!({}))]);
+    let [_, grown] =
+        results(&world, &[], [Reply::call("mcp__s__grow", json!({})), Reply::call("mcp__s__grown", json!({}))]);
     assert_eq!(grown, "grown:");
     assert!(!world.provider.request(0).tool_names().contains(&"mcp__s__grown"));
 }
@@ -97,7 +104,8 @@ fn the_tools_flag_can_name_a_servers_tool() {
 #[test]
 fn with_nobody_to_confirm_a_search_runs_and_a_call_does_not() {
     let world = world_with(json!({}));
-    let [found, refused] = results(&world, &["--confirm"], [Reply::call("mcp", json!({"search": "echo"})), through_proxy("echo", "")]);
+    let [found, refused] =
+        results(&world, &["--confirm"], [Reply::call("mcp", json!({"search": "echo"})), through_proxy("echo", "")]);
     assert!(found.contains("mcp__s__echo") && refused.contains("consent"));
     assert!(!logged(&world, "s", "method").contains(&"tools/call".into()));
 }
@@ -106,7 +114,8 @@ fn with_nobody_to_confirm_a_search_runs_and_a_call_does_not() {
 fn each_kind_of_content_reaches_the_model() {
     let world = world_with(json!({}));
     world.mock(json!({"models": [{"id": "m", "input": ["text", "image"]}]}));
-    let [structured, failed, cut, picture] = results(&world, &[], ["structured", "fail", "flood", "picture"].map(|tool| through_proxy(tool, "")));
+    let [structured, failed, cut, picture] =
+        results(&world, &[], ["structured", "fail", "flood", "picture"].map(|tool| through_proxy(tool, "")));
     assert_eq!([structured, failed], [r#"{"degrees":21}"#, "Error: no such row"]);
     assert!(cut.len() < 9000 && cut.ends_with("400000 bytes in 100000 lines.]"));
     assert_contains(&picture, "[audio audio/wav, not shown]");

@@ -6,7 +6,10 @@ use crate::support::assert_contains;
 #[test]
 fn a_projects_server_needs_trust_and_replaces_the_users_whole() {
     let world = world_with(json!({"env": {"WHO": "user", "MORE": "user"}}));
-    world.merge(".qi/mcp.json", json!({"mcpServers": {"s": entry(&world, "project", json!({"env": {"WHO": "project"}}))}}));
+    world.merge(
+        ".qi/mcp.json",
+        json!({"mcpServers": {"s": entry(&world, "project", json!({"env": {"WHO": "project"}}))}}),
+    );
     let calls = || ["WHO", "MORE"].map(|name| through_proxy("env", name));
     assert_eq!(results(&world, &[], calls()), ["user", "user"]);
     world.run(&["doctor"]);
@@ -17,7 +20,9 @@ fn a_projects_server_needs_trust_and_replaces_the_users_whole() {
 
 #[test]
 fn a_server_gets_no_providers_key_and_without_inherit_env_only_the_basics() {
-    let world = world_with(json!({"env": {"COPY": "${PLAIN}/$1"}})).with_env("OPENAI_API_KEY", "sk-0123456789abcdef").with_env("PLAIN", "yes");
+    let world = world_with(json!({"env": {"COPY": "${PLAIN}/$1"}}))
+        .with_env("OPENAI_API_KEY", "sk-0123456789abcdef")
+        .with_env("PLAIN", "yes");
     let calls = || ["OPENAI_API_KEY", "PLAIN", "COPY"].map(|name| through_proxy("env", name));
     assert_eq!(results(&world, &[], calls()), ["unset", "yes", "yes/$1"]);
     declare(&world, "s", json!({"inheritEnv": false}));
@@ -73,6 +78,9 @@ fn add_and_remove_keep_the_rest_of_the_file() {
     world.run(&["mcp", "add", "web", "https://example.test/secret-path", "-H", "X-Key: secret-value"]).ok();
     world.run(&["mcp", "remove", "s"]).ok();
     world.run(&["mcp", "remove", "s"]).exits(2);
-    assert_eq!(world.run(&["mcp", "list"]).ok().stdout, "web (http example.test, from ~/.qi/agent/mcp.json): not connected\n");
+    assert_eq!(
+        world.run(&["mcp", "list"]).ok().stdout,
+        "web (http example.test, from ~/.qi/agent/mcp.json): not connected\n"
+    );
     assert_contains(&world.read(path), "// mine");
 }

@@ -50,7 +50,14 @@ fn a_server_that_cannot_start_says_why_and_spares_the_others() {
     });
     world.merge(world.agent.join("mcp.json"), json!({"mcpServers": servers}));
     let [counts, echoed] = results(&world, &[], [Reply::call("mcp", json!({})), through_proxy("echo", "a")]);
-    let reasons = ["s: 12 tools", "cannot start no-such-program", "3). no config", "`sse` is not implemented", "neither a `command`", "NOT_SET is not set"];
+    let reasons = [
+        "s: 12 tools",
+        "cannot start no-such-program",
+        "3). no config",
+        "`sse` is not implemented",
+        "neither a `command`",
+        "NOT_SET is not set",
+    ];
     reasons.iter().for_each(|reason| assert_contains(&counts, reason));
     assert_eq!(echoed, "echo:a");
     assert_contains(&world.run(&["doctor"]).exits(1).stdout, "cannot start no-such-program");

@@ -19,7 +19,12 @@ fn serve(world: &World, mut entry: Value) -> Child {
 fn a_session_goes_through_json_and_streams_is_renewed_and_is_ended() {
     let world = World::new().with_env("TOKEN", "a-token-for-the-stand-in");
     let mut server = serve(&world, json!({"auth": "bearer", "bearerTokenEnv": "TOKEN"}));
-    let calls = [through_proxy("echo", "a"), through_proxy("forget", ""), through_proxy("echo", "b"), Reply::bash("echo $TOKEN")];
+    let calls = [
+        through_proxy("echo", "a"),
+        through_proxy("forget", ""),
+        through_proxy("echo", "b"),
+        Reply::bash("echo $TOKEN"),
+    ];
     let [first, _, renewed, printed] = results(&world, &[], calls);
     assert_eq!([first, renewed], ["echo:a", "echo:b"]);
     assert!(!printed.contains("a-token"));
@@ -42,6 +47,9 @@ fn a_demand_for_oauth_is_explained() {
 fn an_unset_variable_fails_before_any_request() {
     let world = World::new();
     let mut server = serve(&world, json!({"headers": {"Authorization": "Bearer ${TOKEN}"}}));
-    assert_eq!(results(&world, &[], [through_proxy("echo", "")]), ["Error: MCP server `h`: the variable TOKEN is not set"]);
+    assert_eq!(
+        results(&world, &[], [through_proxy("echo", "")]),
+        ["Error: MCP server `h`: the variable TOKEN is not set"]
+    );
     server.wait().unwrap();
 }

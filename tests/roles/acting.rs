@@ -19,7 +19,11 @@ fn a_role_brings_its_instructions_tools_model_and_skills() {
         results(&world, flags, []);
         let request = world.provider.request(at);
         assert_eq!((request.tool_names(), &request.json["model"]), (vec!["read", "grep"], &json!("small")));
-        assert!(request.system().contains("I am scout.") && request.system().contains("own map") && !request.system().contains("outer map"));
+        assert!(
+            request.system().contains("I am scout.")
+                && request.system().contains("own map")
+                && !request.system().contains("outer map")
+        );
     }
     results(&world, &["--agent", "scout", "--model", "mock/m"], []);
     assert_eq!(world.provider.request(2).json["model"], "m");
@@ -37,7 +41,10 @@ fn an_unknown_or_broken_role_is_explained() {
 #[test]
 fn a_projects_role_needs_trust_and_then_comes_first() {
     let world = world_with("");
-    world.write(".qi/agents/Scout.MD", "\u{feff}---\r\nDescription: Ours: the best\r\ntools:\r\n  - ls\r\n---\r\nProject scout.\r\n");
+    world.write(
+        ".qi/agents/Scout.MD",
+        "\u{feff}---\r\nDescription: Ours: the best\r\ntools:\r\n  - ls\r\n---\r\nProject scout.\r\n",
+    );
     assert_eq!(world.run(&["-p", "/agents"]).ok().stdout, "scout (user): The scout\n");
     assert_eq!(world.run(&["-a", "-p", "/agents"]).ok().stdout, "Scout (project, tools: ls): Ours: the best\n");
     assert_eq!(tools_as_scout(&world, &["-a"]), ["ls"]);
@@ -66,6 +73,7 @@ fn the_tools_key_decides_which_servers_a_role_reaches() {
 fn a_roles_deny_list_binds_the_proxy() {
     let world = world_with("disallowed_tools: mcp__s__env");
     declare(&world, "s", json!({}));
-    let [denied, allowed] = results(&world, &["--agent", "scout"], [through_proxy("env", "HOME"), through_proxy("echo", "a")]);
+    let [denied, allowed] =
+        results(&world, &["--agent", "scout"], [through_proxy("env", "HOME"), through_proxy("echo", "a")]);
     assert!(denied.contains("there is no MCP tool") && allowed == "echo:a");
 }

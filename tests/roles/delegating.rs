@@ -38,7 +38,10 @@ fn a_child_has_a_fresh_context_its_own_name_and_a_share_of_the_total() {
     assert_eq!(world.provider.request(2).last_tool_result(), "found it");
     assert!(output.events().iter().any(|event| event["agent"] == "scout" && event["text"] == "found it"));
     let last = output.events().pop().unwrap();
-    assert_eq!((&last["agent"], &last["text"], &last["data"]["usage"]["llm_calls"]), (&json!("qi"), &json!("done"), &json!(3)));
+    assert_eq!(
+        (&last["agent"], &last["text"], &last["data"]["usage"]["llm_calls"]),
+        (&json!("qi"), &json!("done"), &json!(3))
+    );
 }
 
 #[test]
@@ -55,9 +58,15 @@ fn four_tasks_run_at_once_and_the_answers_keep_their_order() {
 #[test]
 fn a_failure_spares_parallel_tasks_and_stops_a_chain() {
     let parallel = outcome(json!({"tasks": tasks(&["fail", "b"])}));
-    assert!(parallel.starts_with("## 1. scout (failed)") && parallel.contains("bad request") && parallel.ends_with("did b\n"));
+    assert!(
+        parallel.starts_with("## 1. scout (failed)")
+            && parallel.contains("bad request")
+            && parallel.ends_with("did b\n")
+    );
     let chain = outcome(json!({"chain": tasks(&["a", "after {previous}", "fail", "d"])}));
-    assert!(chain.starts_with("Error:") && chain.contains("did after did a") && chain.contains("4. scout (not started)"));
+    assert!(
+        chain.starts_with("Error:") && chain.contains("did after did a") && chain.contains("4. scout (not started)")
+    );
 }
 
 #[test]
@@ -70,7 +79,9 @@ fn a_bad_call_starts_nothing() {
 #[test]
 fn nesting_stops_at_three_or_where_a_role_forbids_it() {
     let world = world_with("");
-    world.provider.answer_with(|request| Some(if request.texts("tool").is_empty() { delegate("on") } else { Reply::say(request.last_tool_result()) }));
+    world.provider.answer_with(|request| {
+        Some(if request.texts("tool").is_empty() { delegate("on") } else { Reply::say(request.last_tool_result()) })
+    });
     assert_contains(&world.run(&["-p", "go"]).ok().stdout, "only 3 deep");
     write_role(&world, "scout", "delegate: false");
     assert_contains(&world.run(&["-p", "go"]).ok().stdout, "there is no tool `subagent`");
@@ -83,5 +94,7 @@ fn the_repl_shows_a_child_while_it_works() {
     world.provider.play([delegate("look"), Reply::bash("echo marker"), Reply::say("thinking").stall()]);
     let terminal = Terminal::repl(&world, &[]);
     terminal.enter("go");
-    terminal.wait_until("the child's call", |screen| screen.lines().any(|line| line.contains("scout") && line.contains("echo marker")));
+    terminal.wait_until("the child's call", |screen| {
+        screen.lines().any(|line| line.contains("scout") && line.contains("echo marker"))
+    });
 }

@@ -16,7 +16,9 @@ fn a_child_gains_no_tool_that_its_caller_lacks() {
 #[test]
 fn a_childs_requests_count_against_the_budget() {
     let world = world_with("");
-    world.provider.answer_with(|request| Some(if request.last_prompt() == "go" { delegate("loop") } else { Reply::bash("true") }));
+    world.provider.answer_with(|request| {
+        Some(if request.last_prompt() == "go" { delegate("loop") } else { Reply::bash("true") })
+    });
     world.run(&["-p", "go", "--max-turns", "4"]).exits(3);
     assert_eq!(world.provider.requests().len(), 4);
 }

@@ -61,7 +61,8 @@ fn servers(config: &Arc<Config>) -> Result<Vec<Arc<Server>>> {
 }
 
 fn pairs(written: &[String], separator: char) -> Result<Map<String, Value>> {
-    let pair = |pair: &String| pair.split_once(separator).map(|(name, value)| (name.trim().into(), value.trim().into()));
+    let pair =
+        |pair: &String| pair.split_once(separator).map(|(name, value)| (name.trim().into(), value.trim().into()));
     written.iter().map(pair).collect::<Option<_>>().with_context(|| format!("write it as NAME{separator}VALUE"))
 }
 
@@ -78,25 +79,44 @@ pub fn run(config: Config, command: &Command) -> Result<()> {
                 _ => json!({"command": target[0], "args": target[1..], "env": pairs(env, '=').context("--env")?}),
             };
             entry["directTools"] = json!(direct);
-            entry.as_object_mut().into_iter().for_each(|entry| entry.retain(|_, value| ![json!({}), json!([]), json!(false)].contains(value)));
+            entry
+                .as_object_mut()
+                .into_iter()
+                .for_each(|entry| entry.retain(|_, value| ![json!({}), json!([]), json!(false)].contains(value)));
             ensure!(!name.trim().is_empty(), "the server needs a name");
             let path = file(*local)?;
             Declaration::new(name, &entry, Some(&path))?;
             document::edit(&path, if *local { Access::Keep } else { Access::OwnerOnly }, |draft| {
                 let table = declaration::table_name(&draft.value());
-                ensure!(draft.value()[&table].get(name).is_none(), "{} already has `{name}`; `qi mcp remove` it first", path.display());
+                ensure!(
+                    draft.value()[&table].get(name).is_none(),
+                    "{} already has `{name}`; `qi mcp remove` it first",
+                    path.display()
+                );
                 draft.literal().set(&[&table, name], &entry);
                 Ok(())
             })?;
-            print(&format!("Added {name} to {}. To try it: qi mcp list --tools {}", config.paths.display(&path), quote(name)))?;
+            print(&format!(
+                "Added {name} to {}. To try it: qi mcp list --tools {}",
+                config.paths.display(&path),
+                quote(name)
+            ))?;
             if *local && !config.trust.granted {
                 complain("qi: it is used once this project is trusted: pass -a, or run `qi -p /trust`");
             }
         }
         Command::Remove { name, local } => {
             let path = file(*local)?;
-            let was_there = path.exists() && document::edit(&path, Access::Keep, |draft| Ok(draft.literal().remove(&[&declaration::table_name(&draft.value()), name])))?;
-            ensure!(was_there, "{} has no server `{name}`{}", path.display(), if *local { "" } else { "; for the project's, pass -l" });
+            let was_there = path.exists()
+                && document::edit(&path, Access::Keep, |draft| {
+                    Ok(draft.literal().remove(&[&declaration::table_name(&draft.value()), name]))
+                })?;
+            ensure!(
+                was_there,
+                "{} has no server `{name}`{}",
+                path.display(),
+                if *local { "" } else { "; for the project's, pass -l" }
+            );
             print(&format!("Removed {name} from {}", config.paths.display(&path)))?;
         }
         Command::List { name, tools } => {
@@ -115,7 +135,10 @@ pub(super) fn examine(config: &Arc<Config>, checks: &mut Checks) {
     let roles = role::discover(config, &mut warnings);
     warnings.iter().for_each(|warning| checks.in_file("roles", warning));
     if !roles.is_empty() {
-        checks.ok("roles", role::visible(&roles, None).iter().map(|role| role.name.as_str()).collect::<Vec<_>>().join(", "));
+        checks.ok(
+            "roles",
+            role::visible(&roles, None).iter().map(|role| role.name.as_str()).collect::<Vec<_>>().join(", "),
+        );
     }
     let mut servers = match servers(config) {
         Ok(servers) => servers,

@@ -98,7 +98,9 @@ impl Toolbox {
                 .into_iter()
                 .flatten()
                 // `__` marks a tool of an MCP server, which may not have been started.
-                .filter(|name| !name.contains('*') && !name.contains("__") && !known.iter().any(|k| k.eq_ignore_ascii_case(name)))
+                .filter(|name| {
+                    !name.contains('*') && !name.contains("__") && !known.iter().any(|k| k.eq_ignore_ascii_case(name))
+                })
             {
                 let hint = did_you_mean(name, known.iter().copied());
                 let message = format!("{place}: there is no tool `{name}`.{hint}");

@@ -22,7 +22,8 @@ pub fn all(servers: &[Arc<Server>]) -> Vec<Slash> {
     let effect = Effect::Command(Arc::new(move |job, words| mcp(&listed, job, words)));
     let main = Slash { usage: "[tools [server]]".into(), ..Slash::new("mcp", "List the MCP servers", SOURCE, effect) };
     let prompts = servers.iter().filter(|server| !server.declaration.is_disabled()).cloned().map(|server| {
-        let (name, description) = (format!("mcp:{}", super::remote::legal(server.name())), format!("Send a prompt of {}", server.name()));
+        let (name, description) =
+            (format!("mcp:{}", super::remote::legal(server.name())), format!("Send a prompt of {}", server.name()));
         let effect = Effect::Prompt(Arc::new(move |job, words| prompt(&server, words, &job.abort)));
         Slash { usage: "<prompt> [arguments]".into(), ..Slash::new(&name, &description, SOURCE, effect) }
     });
@@ -32,7 +33,9 @@ pub fn all(servers: &[Arc<Server>]) -> Vec<Slash> {
 fn mcp(servers: &[Arc<Server>], job: &Job, words: &str) -> Result<()> {
     let (action, name) = words.trim().split_once(' ').unwrap_or((words.trim(), ""));
     job.say(match action {
-        "" | "tools" => describe(servers, Some(name.trim()).filter(|name| !name.is_empty()), action == "tools", &job.abort)?,
+        "" | "tools" => {
+            describe(servers, Some(name.trim()).filter(|name| !name.is_empty()), action == "tools", &job.abort)?
+        }
         "help" => HELP.into(),
         _ => bail!("/mcp does not know `{action}`\n{HELP}"),
     });
@@ -41,9 +44,16 @@ fn mcp(servers: &[Arc<Server>], job: &Job, words: &str) -> Result<()> {
 
 /// A line for each server, or for the one named. With `connect`, its tools and prompts follow.
 pub fn describe(servers: &[Arc<Server>], only: Option<&str>, connect: bool, abort: &Abort) -> Result<String> {
-    let chosen: Vec<_> = servers.iter().filter(|server| only.is_none_or(|name| name.eq_ignore_ascii_case(server.name()))).cloned().collect();
+    let chosen: Vec<_> = servers
+        .iter()
+        .filter(|server| only.is_none_or(|name| name.eq_ignore_ascii_case(server.name())))
+        .cloned()
+        .collect();
     if let Some(name) = only.filter(|_| chosen.is_empty()) {
-        bail!("there is no MCP server `{name}`.{}", text::did_you_mean(name, servers.iter().map(|server| server.name())));
+        bail!(
+            "there is no MCP server `{name}`.{}",
+            text::did_you_mean(name, servers.iter().map(|server| server.name()))
+        );
     }
     let section = |server: &Arc<Server>| {
         let (declaration, config) = (&server.declaration, &server.config);
@@ -51,8 +61,16 @@ pub fn describe(servers: &[Arc<Server>], only: Option<&str>, connect: bool, abor
         if connect && !declaration.is_disabled() {
             match server.tools(abort) {
                 Ok(tools) => {
-                    lines.extend(tools.iter().map(|tool| format!("  {}  {}", tool.spec().name, text::one_line(&tool.spec().description, 80))));
-                    lines.extend(server.list("prompts", abort).iter().flatten().map(|prompt| format!("  /mcp:{} {}", server.name(), usage(prompt))));
+                    lines.extend(tools.iter().map(|tool| {
+                        format!("  {}  {}", tool.spec().name, text::one_line(&tool.spec().description, 80))
+                    }));
+                    lines.extend(
+                        server
+                            .list("prompts", abort)
+                            .iter()
+                            .flatten()
+                            .map(|prompt| format!("  /mcp:{} {}", server.name(), usage(prompt))),
+                    );
                 }
                 Err(error) => lines.push(format!("  {error:#}")),
             }
@@ -67,7 +85,11 @@ pub fn describe(servers: &[Arc<Server>], only: Option<&str>, connect: bool, abor
         lines.insert(0, format!("{} ({}, from {origin}): {state}", server.name(), declaration.summary()));
         lines.join("\n")
     };
-    Ok(if chosen.is_empty() { "No MCP server is declared. `qi mcp add` adds one.".into() } else { together(&chosen, section).join("\n") })
+    Ok(if chosen.is_empty() {
+        "No MCP server is declared. `qi mcp add` adds one.".into()
+    } else {
+        together(&chosen, section).join("\n")
+    })
 }
 
 fn parameters(prompt: &Value) -> impl Iterator<Item = (&str, bool)> {
@@ -76,16 +98,24 @@ fn parameters(prompt: &Value) -> impl Iterator<Item = (&str, bool)> {
 }
 
 fn usage(prompt: &Value) -> String {
-    let words = parameters(prompt).map(|(name, is_required)| if is_required { format!(" <{name}>") } else { format!(" [{name}]") });
+    let words = parameters(prompt)
+        .map(|(name, is_required)| if is_required { format!(" <{name}>") } else { format!(" [{name}]") });
     prompt["name"].as_str().unwrap_or_default().to_owned() + &words.collect::<String>()
 }
 
 /// Arguments come as `name=value` or in order, and the last takes the words that are left over.
 fn prompt(server: &Server, line: &str, abort: &Abort) -> Result<String> {
-    let mut words = shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(str::to_owned).collect()).into_iter();
+    let mut words =
+        shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(str::to_owned).collect()).into_iter();
     let (name, prompts) = (words.next().unwrap_or_default(), server.list("prompts", abort)?);
     ensure!(!prompts.is_empty(), "the MCP server `{}` has no prompts", server.name());
-    let choices = || format!("name one of the prompts of {}: {}", server.name(), prompts.iter().map(usage).collect::<Vec<_>>().join(", "));
+    let choices = || {
+        format!(
+            "name one of the prompts of {}: {}",
+            server.name(),
+            prompts.iter().map(usage).collect::<Vec<_>>().join(", ")
+        )
+    };
     let prompt = prompts.iter().find(|prompt| prompt["name"] == name).with_context(choices)?;
     let (mut arguments, mut loose) = (Map::new(), Vec::new());
     for word in words {
@@ -95,10 +125,14 @@ fn prompt(server: &Server, line: &str, abort: &Abort) -> Result<String> {
         }
     }
     let open: Vec<_> = parameters(prompt).filter(|(name, _)| !arguments.contains_key(*name)).collect();
-    let fits = (loose.is_empty() || !open.is_empty()) && open.iter().skip(loose.len()).all(|(_, is_required)| !is_required);
+    let fits =
+        (loose.is_empty() || !open.is_empty()) && open.iter().skip(loose.len()).all(|(_, is_required)| !is_required);
     ensure!(fits, "usage: /mcp:{} {}", server.name(), usage(prompt));
     for (at, (name, _)) in open.iter().enumerate().take(loose.len()) {
-        arguments.insert((*name).into(), if at + 1 == open.len() { loose[at..].join(" ") } else { loose[at].clone() }.into());
+        arguments.insert(
+            (*name).into(),
+            if at + 1 == open.len() { loose[at..].join(" ") } else { loose[at].clone() }.into(),
+        );
     }
     let result = server.request("prompts/get", json!({"name": name, "arguments": arguments}), abort, &|_| {})?;
     let messages = result["messages"].as_array().into_iter().flatten();

@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use parking_lot::Mutex;
-use rmcp::model::{ClientConfig, ClientRequest, CustomRequest, Implementation, ProgressNotificationParam, ProtocolVersion};
+use rmcp::model::{
+    ClientConfig, ClientRequest, CustomRequest, Implementation, ProgressNotificationParam, ProtocolVersion,
+};
 use rmcp::service::{ClientInitializeError, NotificationContext, PeerRequestOptions, RunningService};
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError};
@@ -69,7 +71,9 @@ struct Program {
 }
 
 impl Program {
-    fn start(mut command: std::process::Command) -> Result<(Self, tokio::process::ChildStdout, tokio::process::ChildStdin)> {
+    fn start(
+        mut command: std::process::Command,
+    ) -> Result<(Self, tokio::process::ChildStdout, tokio::process::ChildStdin)> {
         let name = command.get_program().to_string_lossy().into_owned();
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let (mut child, group) = process::spawn(command).with_context(|| format!("cannot start {name}"))?;
@@ -96,7 +100,9 @@ impl Program {
 
     /// Why the connection to it closed.
     fn obituary(&self) -> anyhow::Error {
-        let ending = self.wait().map_or("it closed its output, or sent too long a line".into(), |status| format!("it ended ({status})"));
+        let ending = self
+            .wait()
+            .map_or("it closed its output, or sent too long a line".into(), |status| format!("it ended ({status})"));
         self.group.kill();
         let collector = self.collector.lock().take();
         collector.map(|collector| runtime::block_on(async { timeout(GRACE, collector).await }));
@@ -136,31 +142,63 @@ impl Connection {
                 let found = cfg!(windows).then(|| which::which(&words[0]).ok()).flatten();
                 let mut command = shell.command(found.unwrap_or(words[0].clone().into()));
                 if !inherits {
-                    command.env_clear().envs(BASIC_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+                    command
+                        .env_clear()
+                        .envs(BASIC_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
                 }
                 command.args(&words[1..]).envs(env).current_dir(cwd);
                 let (program, output, input) = Program::start(command)?;
                 let transport = AsyncRwTransport::new_client(output, input).with_max_line_length(MESSAGE_LIMIT);
-                (Some(program), runtime::wait(abort, async { timeout(CONNECT_TIMEOUT, rmcp::serve_client(listener.clone(), transport)).await }))
+                (
+                    Some(program),
+                    runtime::wait(abort, async {
+                        timeout(CONNECT_TIMEOUT, rmcp::serve_client(listener.clone(), transport)).await
+                    }),
+                )
             }
             Address::Url { url, headers } => {
-                let client = http::Client { agent: network.agent(&url.parse().context("its `url` is not valid")?)?, headers };
-                let transport = || StreamableHttpClientTransport::with_client(client, StreamableHttpClientTransportConfig::with_uri(url));
-                (None, runtime::wait(abort, async { timeout(CONNECT_TIMEOUT, rmcp::serve_client(listener.clone(), transport())).await }))
+                let client =
+                    http::Client { agent: network.agent(&url.parse().context("its `url` is not valid")?)?, headers };
+                let transport = || {
+                    StreamableHttpClientTransport::with_client(
+                        client,
+                        StreamableHttpClientTransportConfig::with_uri(url),
+                    )
+                };
+                (
+                    None,
+                    runtime::wait(abort, async {
+                        timeout(CONNECT_TIMEOUT, rmcp::serve_client(listener.clone(), transport())).await
+                    }),
+                )
             }
         };
-        let outcome = outcome.context("interrupted")?.map_err(|_| anyhow!("it did not answer within {}", text::elapsed(CONNECT_TIMEOUT)))?;
+        let outcome = outcome
+            .context("interrupted")?
+            .map_err(|_| anyhow!("it did not answer within {}", text::elapsed(CONNECT_TIMEOUT)))?;
         let service = outcome.map_err(|error| match (&error, &program) {
-            (ClientInitializeError::TransportError { .. } | ClientInitializeError::ConnectionClosed(_), Some(program)) => program.obituary(),
+            (
+                ClientInitializeError::TransportError { .. } | ClientInitializeError::ConnectionClosed(_),
+                Some(program),
+            ) => program.obituary(),
             (ClientInitializeError::TransportError { error, .. }, None) => explain(error),
             _ => anyhow!("{}", text::one_line(&error.to_string(), 300)),
         })?;
-        Ok(Self { peer: service.peer().clone(), service: Mutex::new(service), listener, program, is_broken: false.into() })
+        Ok(Self {
+            peer: service.peer().clone(),
+            service: Mutex::new(service),
+            listener,
+            program,
+            is_broken: false.into(),
+        })
     }
 
     pub fn is_alive(&self) -> bool {
-        let has_ended = |program: &Program| program.child.try_lock().is_some_and(|mut child| !matches!(child.try_wait(), Ok(None)));
-        !self.is_broken.load(Ordering::Relaxed) && !self.peer.is_transport_closed() && !self.program.as_ref().is_some_and(has_ended)
+        let has_ended =
+            |program: &Program| program.child.try_lock().is_some_and(|mut child| !matches!(child.try_wait(), Ok(None)));
+        !self.is_broken.load(Ordering::Relaxed)
+            && !self.peer.is_transport_closed()
+            && !self.program.as_ref().is_some_and(has_ended)
     }
 
     /// Whether the list of tools must be read. Asking clears it.
@@ -171,11 +209,23 @@ impl Connection {
     }
 
     /// A request is never sent twice, since nobody knows what a lost one has done.
-    pub fn request(&self, method: &str, params: Value, patience: Duration, abort: &Abort, report: &dyn Fn(&str)) -> Result<Value> {
+    pub fn request(
+        &self,
+        method: &str,
+        params: Value,
+        patience: Duration,
+        abort: &Abort,
+        report: &dyn Fn(&str),
+    ) -> Result<Value> {
         let (mut progress, started) = (self.listener.progress.subscribe(), Instant::now());
         let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
-        let sending = async { timeout(patience, self.peer.send_cancellable_request(request, PeerRequestOptions::no_options())).await };
-        let mut handle = runtime::wait(abort, sending).context("interrupted")?.context("it takes no requests")?.map_err(|error| self.blame(error))?;
+        let sending = async {
+            timeout(patience, self.peer.send_cancellable_request(request, PeerRequestOptions::no_options())).await
+        };
+        let mut handle = runtime::wait(abort, sending)
+            .context("interrupted")?
+            .context("it takes no requests")?
+            .map_err(|error| self.blame(error))?;
         let mut deadline = started + patience;
         let why = loop {
             let next = async {
@@ -192,10 +242,15 @@ impl Connection {
                     if step.progress_token == handle.progress_token {
                         deadline = (Instant::now() + patience).min(started + LONGEST_REQUEST.max(patience));
                         let total = step.total.map(|total| format!("/{total}")).unwrap_or_default();
-                        report(&format!("{}\n", format!("{}{total} {}", step.progress, step.message.unwrap_or_default()).trim_end()));
+                        report(&format!(
+                            "{}\n",
+                            format!("{}{total} {}", step.progress, step.message.unwrap_or_default()).trim_end()
+                        ));
                     }
                 }
-                Some(_) => break format!("it did not answer within {}; requestTimeoutMs sets that", text::elapsed(patience)),
+                Some(_) => {
+                    break format!("it did not answer within {}; requestTimeoutMs sets that", text::elapsed(patience));
+                }
             }
         };
         let _ = runtime::block_on(async { timeout(GRACE, handle.cancel(Some(why.clone()))).await });
@@ -229,7 +284,9 @@ impl Connection {
                 page => page?,
             };
             items.extend(page.get_mut(kind).and_then(Value::as_array_mut).into_iter().flat_map(std::mem::take));
-            match page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty() && cursors.len() < PAGE_LIMIT && cursors.insert((*cursor).to_owned())) {
+            match page["nextCursor"].as_str().filter(|cursor| {
+                !cursor.is_empty() && cursors.len() < PAGE_LIMIT && cursors.insert((*cursor).to_owned())
+            }) {
                 Some(cursor) => params = json!({"cursor": cursor}),
                 None => return Ok(items),
             }

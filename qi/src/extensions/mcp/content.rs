@@ -16,7 +16,8 @@ pub fn render(block: &Value, images: &mut Vec<Image>) -> String {
     if block["resource"].is_object() {
         return render(&block["resource"], images);
     }
-    let label = [field("type").unwrap_or("resource"), field("mimeType").unwrap_or_default(), field("uri").unwrap_or_default()];
+    let label =
+        [field("type").unwrap_or("resource"), field("mimeType").unwrap_or_default(), field("uri").unwrap_or_default()];
     let label = text::one_line(&label.join(" "), 1000);
     let is_image = field("type") == Some("image") || field("mimeType").is_some_and(|kind| kind.starts_with("image/"));
     match (field("text"), field("data").or(field("blob"))) {
@@ -40,7 +41,12 @@ pub fn bounded(text: String, config: &Config, limit: usize) -> String {
     if kept.len() == text.len() || config.env.get("MCP_OUTPUT_GUARD") == Some("0") {
         return text;
     }
-    format!("{}\n[Cut. The whole result has {} bytes in {}.]", kept.trim_end(), text.len(), text::count(text.lines().count(), "line"))
+    format!(
+        "{}\n[Cut. The whole result has {} bytes in {}.]",
+        kept.trim_end(),
+        text.len(),
+        text::count(text.lines().count(), "line")
+    )
 }
 
 /// The result of a tool, or the contents of a resource.
@@ -50,9 +56,17 @@ pub fn outcome(result: &Value, config: &Config, limit: usize) -> Outcome {
     let mut parts: Vec<_> = blocks.iter().map(|block| render(block, &mut images)).collect();
     // Servers should repeat structured content as text, but not all do.
     let structured = result.get("structuredContent").filter(|value| !value.is_null());
-    let is_repeated = |value: &&Value| parts.iter().any(|part| part.trim_start().starts_with(['{', '[']) && serde_json::from_str::<Value>(part).is_ok() || value["result"] == **part);
+    let is_repeated = |value: &&Value| {
+        parts.iter().any(|part| {
+            part.trim_start().starts_with(['{', '[']) && serde_json::from_str::<Value>(part).is_ok()
+                || value["result"] == **part
+        })
+    };
     let extra = structured.filter(|value| !is_repeated(value)).map(Value::to_string);
     parts.extend(extra);
     let text = bounded(if parts.is_empty() { "(no content)".into() } else { parts.join("\n") }, config, limit);
-    Outcome { images, ..if result["isError"] == true { Outcome::error(failure::TOOL, text) } else { Outcome::ok(text) } }
+    Outcome {
+        images,
+        ..if result["isError"] == true { Outcome::error(failure::TOOL, text) } else { Outcome::ok(text) }
+    }
 }

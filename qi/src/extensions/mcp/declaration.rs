@@ -15,8 +15,13 @@ use crate::engine::covers;
 const TABLES: &[&str] = &["mcpServers", "servers", "context_servers", "mcp"];
 
 /// Other agents' names for qi's keys.
-const ALIASES: &[(&str, &str)] =
-    &[("serverUrl", "url"), ("httpUrl", "url"), ("environment", "env"), ("transport", "type"), ("disabledTools", "excludeTools")];
+const ALIASES: &[(&str, &str)] = &[
+    ("serverUrl", "url"),
+    ("httpUrl", "url"),
+    ("environment", "env"),
+    ("transport", "type"),
+    ("disabledTools", "excludeTools"),
+];
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
@@ -70,7 +75,9 @@ pub fn read(path: &Path) -> Result<Vec<Declaration>> {
     let table = table_name(&file);
     let declarations = match &file[&table] {
         Value::Null => Ok(Vec::new()),
-        Value::Object(servers) => servers.iter().map(|(name, entry)| Declaration::new(name, entry, Some(path))).collect(),
+        Value::Object(servers) => {
+            servers.iter().map(|(name, entry)| Declaration::new(name, entry, Some(path))).collect()
+        }
         _ => Err(anyhow!("`{table}` must be an object that maps names to servers")),
     };
     declarations.with_context(|| path.display().to_string())
@@ -79,14 +86,22 @@ pub fn read(path: &Path) -> Result<Vec<Declaration>> {
 /// The user's servers, a trusted project's and an editor's. A later one replaces an earlier one of its name.
 pub fn all(config: &Config) -> Result<Vec<Declaration>> {
     let mut found = Vec::new();
-    let scopes = [Scope::User, Scope::Project].into_iter().filter(|scope| *scope == Scope::User || config.trust.granted);
-    for path in scopes.filter_map(|scope| config.paths.file(scope, "mcp.json")).filter(|_| !config.options.no_extensions) {
+    let scopes =
+        [Scope::User, Scope::Project].into_iter().filter(|scope| *scope == Scope::User || config.trust.granted);
+    for path in
+        scopes.filter_map(|scope| config.paths.file(scope, "mcp.json")).filter(|_| !config.options.no_extensions)
+    {
         found.extend(read(&path)?);
     }
     for (name, entry) in &config.options.mcp_servers {
         found.push(Declaration::new(name, entry, None)?);
     }
-    Ok(found.into_iter().map(|server| (server.name.clone(), server)).collect::<IndexMap<_, _>>().into_values().collect())
+    Ok(found
+        .into_iter()
+        .map(|server| (server.name.clone(), server))
+        .collect::<IndexMap<_, _>>()
+        .into_values()
+        .collect())
 }
 
 fn word(value: &Value) -> String {
@@ -96,7 +111,9 @@ fn word(value: &Value) -> String {
 impl Declaration {
     pub fn new(name: &str, entry: &Value, file: Option<&Path>) -> Result<Self> {
         let fields = entry.as_object().with_context(|| format!("the server `{name}` must be an object"))?;
-        let own = |key: &str| ALIASES.iter().find(|(alias, _)| document::same_key(alias, key)).map_or(key, |(_, own)| own).to_owned();
+        let own = |key: &str| {
+            ALIASES.iter().find(|(alias, _)| document::same_key(alias, key)).map_or(key, |(_, own)| own).to_owned()
+        };
         let mut entry: Value = fields.iter().map(|(key, value)| (own(key), value.clone())).collect();
         let shape = json!({
             "type": "", "command": [], "args": [], "env": {}, "cwd": "", "inheritEnv": true, "url": "", "headers": {},
@@ -106,8 +123,15 @@ impl Declaration {
         document::normalize(&mut entry, &shape, &mut Vec::new());
         let entry: Entry = document::typed(&entry).with_context(|| format!("the server `{name}`"))?;
         let prefix = entry.tool_prefix.as_deref().unwrap_or("mcp").to_lowercase();
-        ensure!(["mcp", "server", "none"].contains(&&*prefix), "the server `{name}`: toolPrefix must be mcp, server or none");
-        Ok(Self { name: name.into(), file: file.map(Path::to_owned), entry: Entry { tool_prefix: Some(prefix), ..entry } })
+        ensure!(
+            ["mcp", "server", "none"].contains(&&*prefix),
+            "the server `{name}`: toolPrefix must be mcp, server or none"
+        );
+        Ok(Self {
+            name: name.into(),
+            file: file.map(Path::to_owned),
+            entry: Entry { tool_prefix: Some(prefix), ..entry },
+        })
     }
 
     pub fn is_disabled(&self) -> bool {
@@ -115,7 +139,9 @@ impl Declaration {
     }
 
     pub fn timeout(&self) -> Duration {
-        Duration::from_millis(self.entry.request_timeout_ms.filter(|millis| *millis > 0).unwrap_or(30_000).min(u32::MAX.into()))
+        Duration::from_millis(
+            self.entry.request_timeout_ms.filter(|millis| *millis > 0).unwrap_or(30_000).min(u32::MAX.into()),
+        )
     }
 
     /// What its tools' names begin with.
@@ -158,7 +184,8 @@ impl Declaration {
             return Ok(text.into());
         }
         let template = text.replace('$', "$$").replace("$${", "${");
-        let template = template.replace("${workspaceFolder}", &config.paths.project.to_string_lossy().replace('$', "$$"));
+        let template =
+            template.replace("${workspaceFolder}", &config.paths.project.to_string_lossy().replace('$', "$$"));
         config.env.interpolate(&template).map_err(|name| anyhow!("the variable {name} is not set"))
     }
 
@@ -168,23 +195,33 @@ impl Declaration {
             map.iter().map(|(name, value)| Ok((name.clone(), self.expand(&word(value), config)?))).collect()
         };
         let kind = entry.kind.as_ref().map(|kind| kind.to_lowercase().replace(['-', '_'], ""));
-        match kind.as_deref().unwrap_or(if entry.command.is_empty() && entry.url.is_some() { "http" } else { "stdio" }) {
+        match kind.as_deref().unwrap_or(if entry.command.is_empty() && entry.url.is_some() { "http" } else { "stdio" })
+        {
             "stdio" | "local" => {
                 let words = entry.command.iter().cloned().chain(entry.args.iter().map(word));
                 let mut words = words.map(|word| self.expand(&word, config)).collect::<Result<Vec<_>>>()?;
-                if let [line] = &words[..] && !Path::new(line).exists() && cfg!(unix) {
+                if let [line] = &words[..]
+                    && !Path::new(line).exists()
+                    && cfg!(unix)
+                {
                     words = shlex::split(line).unwrap_or(words);
                 }
                 ensure!(!entry.command.is_empty() && !words.is_empty(), "it has neither a `command` nor a `url`");
-                let cwd = config.paths.expand(&self.expand(entry.cwd.as_deref().unwrap_or("."), config)?, &config.paths.cwd);
+                let cwd =
+                    config.paths.expand(&self.expand(entry.cwd.as_deref().unwrap_or("."), config)?, &config.paths.cwd);
                 Ok(Address::Program { words, env: pairs(&entry.env)?, cwd, inherits: entry.inherit_env != Some(false) })
             }
             "http" | "streamablehttp" | "remote" => {
                 let mut headers = pairs(&entry.headers)?;
                 let variable = entry.bearer_token_env.as_ref().map(|name| format!("${{{name}}}"));
                 match entry.bearer_token.clone().or(variable) {
-                    Some(token) => headers.push(("authorization".into(), format!("Bearer {}", self.expand(&token, config)?))),
-                    None => ensure!(entry.auth != "bearer", "`auth` is bearer, but there is no bearerToken or bearerTokenEnv"),
+                    Some(token) => {
+                        headers.push(("authorization".into(), format!("Bearer {}", self.expand(&token, config)?)))
+                    }
+                    None => ensure!(
+                        entry.auth != "bearer",
+                        "`auth` is bearer, but there is no bearerToken or bearerTokenEnv"
+                    ),
                 }
                 Ok(Address::Url { url: self.expand(entry.url.as_ref().context("it has no `url`")?, config)?, headers })
             }
@@ -197,7 +234,9 @@ impl Address {
     /// The values that look like credentials.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         let (Self::Program { env: pairs, .. } | Self::Url { headers: pairs, .. }) = self;
-        let is_secret = |name: &str| ["key", "token", "secret", "password", "authorization"].iter().any(|word| name.ends_with(word));
+        let is_secret = |name: &str| {
+            ["key", "token", "secret", "password", "authorization"].iter().any(|word| name.ends_with(word))
+        };
         pairs.iter().filter(move |(name, _)| is_secret(&name.to_lowercase())).map(|(_, value)| value.as_str())
     }
 }

@@ -40,7 +40,8 @@ fn is_stream<T>(response: &Response<T>) -> bool {
 /// Where a redirect leads, if that is on the same origin, as from `/mcp` to `/mcp/`.
 fn redirect<T>(from: &str, response: &Response<T>) -> Option<String> {
     let from: Uri = from.parse().ok()?;
-    let to: Uri = header(response, "location").filter(|_| matches!(response.status().as_u16(), 307 | 308))?.parse().ok()?;
+    let to: Uri =
+        header(response, "location").filter(|_| matches!(response.status().as_u16(), 307 | 308))?.parse().ok()?;
     let (scheme, authority, path) = (from.scheme()?, from.authority()?, to.path_and_query()?);
     to.authority().is_none_or(|other| other == authority).then(|| format!("{scheme}://{authority}{path}"))
 }
@@ -62,17 +63,27 @@ fn events(response: Response<ureq::Body>) -> Events {
 }
 
 impl Client {
-    async fn send(&self, method: Method, uri: Arc<str>, session: Option<Arc<str>>, headers: Headers, body: Vec<u8>) -> Result<Response<ureq::Body>, Failure> {
+    async fn send(
+        &self,
+        method: Method,
+        uri: Arc<str>,
+        session: Option<Arc<str>>,
+        headers: Headers,
+        body: Vec<u8>,
+    ) -> Result<Response<ureq::Body>, Failure> {
         let client = self.clone();
         let exchange = move || {
             let send = |uri: &str| {
-                let mut request = Request::builder().method(&method).uri(uri).header("accept", "application/json, text/event-stream");
+                let mut request =
+                    Request::builder().method(&method).uri(uri).header("accept", "application/json, text/event-stream");
                 request = client.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
                 request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
                 request = session.iter().fold(request, |request, id| request.header("mcp-session-id", &**id));
                 match body.is_empty() {
                     true => client.agent.run(request.body(()).map_err(failure)?),
-                    false => client.agent.run(request.header("content-type", "application/json").body(&body[..]).map_err(failure)?),
+                    false => client
+                        .agent
+                        .run(request.header("content-type", "application/json").body(&body[..]).map_err(failure)?),
                 }
                 .map_err(failure)
             };
@@ -98,7 +109,14 @@ impl Client {
 impl StreamableHttpClient for Client {
     type Error = io::Error;
 
-    async fn post_message(&self, uri: Arc<str>, message: ClientJsonRpcMessage, session: Option<Arc<str>>, _token: Option<String>, headers: Headers) -> Result<StreamableHttpPostResponse, Failure> {
+    async fn post_message(
+        &self,
+        uri: Arc<str>,
+        message: ClientJsonRpcMessage,
+        session: Option<Arc<str>>,
+        _token: Option<String>,
+        headers: Headers,
+    ) -> Result<StreamableHttpPostResponse, Failure> {
         let response = self.send(Method::POST, uri, session, headers, serde_json::to_vec(&message)?).await?;
         let session = header(&response, "mcp-session-id").map(str::to_owned);
         if !matches!(message, ClientJsonRpcMessage::Request(_)) || matches!(response.status().as_u16(), 202 | 204) {
@@ -109,15 +127,30 @@ impl StreamableHttpClient for Client {
         }
         let read = || files::read_limited(response.into_body().into_reader(), MESSAGE_LIMIT as u64);
         let body = tokio::task::spawn_blocking(read).await??;
-        let reply = serde_json::from_slice(&body).map_err(|_| failure(format_args!("its reply is not MCP: {}", text::one_line(&text::decode(&body), 200))))?;
+        let reply = serde_json::from_slice(&body).map_err(|_| {
+            failure(format_args!("its reply is not MCP: {}", text::one_line(&text::decode(&body), 200)))
+        })?;
         Ok(StreamableHttpPostResponse::Json(reply, session))
     }
 
-    async fn delete_session(&self, uri: Arc<str>, session: Arc<str>, _token: Option<String>, headers: Headers) -> Result<(), Failure> {
+    async fn delete_session(
+        &self,
+        uri: Arc<str>,
+        session: Arc<str>,
+        _token: Option<String>,
+        headers: Headers,
+    ) -> Result<(), Failure> {
         self.send(Method::DELETE, uri, Some(session), headers, Vec::new()).await.map(drop)
     }
 
-    async fn get_stream(&self, uri: Arc<str>, session: Option<Arc<str>>, last_event: Option<String>, _token: Option<String>, mut headers: Headers) -> Result<Events, Failure> {
+    async fn get_stream(
+        &self,
+        uri: Arc<str>,
+        session: Option<Arc<str>>,
+        last_event: Option<String>,
+        _token: Option<String>,
+        mut headers: Headers,
+    ) -> Result<Events, Failure> {
         headers.extend(last_event.and_then(|id| Some((HeaderName::from_static("last-event-id"), id.parse().ok()?))));
         let response = self.send(Method::GET, uri, session, headers, Vec::new()).await?;
         is_stream(&response).then(|| events(response)).ok_or(StreamableHttpError::ServerDoesNotSupportSse)

@@ -70,7 +70,8 @@ impl Extension for Mcp {
     fn start(&self, job: &Job) -> Result<()> {
         let (engine, config) = (&job.engine, job.engine.config());
         let declarations = declaration::all(&config)?;
-        let outdated: Vec<_> = self.pool.lock().extract_if(.., |server| !declarations.contains(&server.declaration)).collect();
+        let outdated: Vec<_> =
+            self.pool.lock().extract_if(.., |server| !declarations.contains(&server.declaration)).collect();
         together(&outdated, |server| server.close());
         let mut servers = self.servers(engine, declarations);
         engine.commands.remove_from(SOURCE);
@@ -82,14 +83,19 @@ impl Extension for Mcp {
             engine.tools.register(Arc::new(Proxy::new(servers.clone(), choice.exclude.clone())));
         }
         servers.retain(|server| match &choice.only {
-            Some(only) if server.declaration.prefix().is_empty() => !only.is_empty() && !server.declaration.direct().is_empty(),
-            Some(only) => only.iter().any(|pattern| server.may_have(pattern) || (pattern == "*" && !server.declaration.direct().is_empty())),
+            Some(only) if server.declaration.prefix().is_empty() => {
+                !only.is_empty() && !server.declaration.direct().is_empty()
+            }
+            Some(only) => only
+                .iter()
+                .any(|pattern| server.may_have(pattern) || (pattern == "*" && !server.declaration.direct().is_empty())),
             None => !server.declaration.direct().is_empty(),
         });
         connect(job, &servers);
         offer_direct(engine, &servers, &job.abort);
         let (is_needed, own) = (!servers.is_empty(), engine.clone());
-        *engine.tools.refresh.write() = is_needed.then(|| Arc::new(move || offer_direct(&own, &servers, &Abort::new())) as _);
+        *engine.tools.refresh.write() =
+            is_needed.then(|| Arc::new(move || offer_direct(&own, &servers, &Abort::new())) as _);
         Ok(())
     }
 

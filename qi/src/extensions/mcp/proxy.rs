@@ -74,7 +74,9 @@ impl Proxy {
                 let hint = text::did_you_mean(name, tools.iter().flat_map(|tool| tool.names()));
                 bail!("{}", [vec![format!("there is no MCP tool `{name}`.{hint}")], failures].concat().join("\n"))
             }
-            _ => bail!("`{name}` could be {}", found.iter().map(|tool| tool.names()[1]).collect::<Vec<_>>().join(" or ")),
+            _ => {
+                bail!("`{name}` could be {}", found.iter().map(|tool| tool.names()[1]).collect::<Vec<_>>().join(" or "))
+            }
         }
     }
 
@@ -84,11 +86,20 @@ impl Proxy {
         let words: Vec<_> = query.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
         let score = |tool: &Remote| {
             let (name, description) = (tool.names()[1].to_lowercase(), tool.spec().description.to_lowercase());
-            words.iter().map(|word| 3 * usize::from(name.contains(word)) + usize::from(description.contains(word))).sum::<usize>()
+            words
+                .iter()
+                .map(|word| 3 * usize::from(name.contains(word)) + usize::from(description.contains(word)))
+                .sum::<usize>()
         };
-        let mut found: Vec<_> = tools.iter().map(|tool| (score(tool), tool.spec())).filter(|(score, _)| *score > 0 || words.is_empty()).collect();
+        let mut found: Vec<_> = tools
+            .iter()
+            .map(|tool| (score(tool), tool.spec()))
+            .filter(|(score, _)| *score > 0 || words.is_empty())
+            .collect();
         found.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
-        let describe = |(_, spec): &(usize, &ToolSpec)| format!("{}: {}\n  args: {}", spec.name, text::one_line(&spec.description, 1500), spec.parameters);
+        let describe = |(_, spec): &(usize, &ToolSpec)| {
+            format!("{}: {}\n  args: {}", spec.name, text::one_line(&spec.description, 1500), spec.parameters)
+        };
         [failures, page(found.iter().map(describe), "tool", request)].concat()
     }
 }
@@ -108,15 +119,21 @@ fn list_resources(servers: &[Arc<Server>], request: &Request, abort: &Abort) -> 
             let words = ["uri", "name", "description"].map(|key| resource[key].as_str().unwrap_or_default());
             format!("{}: {}", server.name(), text::one_line(&words.join(" "), 1000))
         };
-        listed.map_or_else(|error| failures.push(format!("{error:#}")), |listed| entries.extend(listed.iter().map(describe)));
+        listed.map_or_else(
+            |error| failures.push(format!("{error:#}")),
+            |listed| entries.extend(listed.iter().map(describe)),
+        );
     }
     [failures, page(entries.into_iter(), "resource", request)].concat()
 }
 
 /// With several servers, an address goes only to one that lists it.
 fn read_resource(servers: &[Arc<Server>], uri: &str, context: &Context<'_>) -> Result<Outcome> {
-    let lists_it = |server: &Arc<Server>| server.list("resources", context.abort).is_ok_and(|all| all.iter().any(|one| one["uri"] == uri));
-    let at = if servers.len() == 1 { Some(0) } else { together(servers, lists_it).iter().position(|is_listed| *is_listed) };
+    let lists_it = |server: &Arc<Server>| {
+        server.list("resources", context.abort).is_ok_and(|all| all.iter().any(|one| one["uri"] == uri))
+    };
+    let at =
+        if servers.len() == 1 { Some(0) } else { together(servers, lists_it).iter().position(|is_listed| *is_listed) };
     let server = &servers[at.with_context(|| format!("no server lists {uri}; pass `server` to ask one for it"))?];
     let result = server.request("resources/read", json!({"uri": uri}), context.abort, context.progress)?;
     Ok(content::outcome(&result, &server.config, context.limit))
@@ -142,7 +159,8 @@ impl Tool for Proxy {
 
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {
         let mut request: Request = tools::args::parse(args)?;
-        let is_meant = |server: &&Arc<Server>| request.server.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(server.name()));
+        let is_meant =
+            |server: &&Arc<Server>| request.server.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(server.name()));
         let servers: Vec<_> = self.servers.iter().filter(is_meant).cloned().collect();
         let Some(first) = servers.first() else {
             let names: Vec<_> = self.servers.iter().map(|server| server.name()).collect();
@@ -159,7 +177,9 @@ impl Tool for Proxy {
             (_, Some(uri), _) => return read_resource(&servers, uri, context),
             (.., Some(query)) => self.search(&servers, query, &request, context),
             _ => together(&servers, |server| match self.gather(std::slice::from_ref(server), context.abort) {
-                (tools, failures) if failures.is_empty() => format!("{}: {}", server.name(), text::count(tools.len(), "tool")),
+                (tools, failures) if failures.is_empty() => {
+                    format!("{}: {}", server.name(), text::count(tools.len(), "tool"))
+                }
                 (_, failures) => failures.concat(),
             }),
         };

@@ -42,9 +42,19 @@ pub fn together<T: Send>(servers: &[Arc<Server>], work: impl Fn(&Arc<Server>) ->
 
 impl Server {
     pub fn new(declaration: Declaration, config: &Arc<Config>, secrets: &Arc<Secrets>) -> Arc<Self> {
-        declaration.address(config).iter().for_each(|address| address.secrets().for_each(|secret| secrets.learn(secret)));
+        declaration
+            .address(config)
+            .iter()
+            .for_each(|address| address.secrets().for_each(|secret| secrets.learn(secret)));
         let (connecting, connection, listing) = Default::default();
-        Arc::new(Self { declaration, config: config.clone(), secrets: secrets.clone(), connecting, connection, listing })
+        Arc::new(Self {
+            declaration,
+            config: config.clone(),
+            secrets: secrets.clone(),
+            connecting,
+            connection,
+            listing,
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -72,11 +82,15 @@ impl Server {
             }
             self.close();
             let (shell, network) = (Shell::new(&self.config, self.secrets.clone()), Network::new(&self.config));
-            let connection = Arc::new(Connection::open(self.declaration.address(&self.config)?, &shell, &network, abort)?);
+            let connection =
+                Arc::new(Connection::open(self.declaration.address(&self.config)?, &shell, &network, abort)?);
             Ok(self.connection.lock().insert(connection).clone())
         };
         let hide = |error: anyhow::Error| anyhow::anyhow!("{}", self.secrets.hide(&format!("{error:#}")));
-        connect().and_then(|connection| work(&connection)).map_err(hide).with_context(|| format!("MCP server `{}`", self.name()))
+        connect()
+            .and_then(|connection| work(&connection))
+            .map_err(hide)
+            .with_context(|| format!("MCP server `{}`", self.name()))
     }
 
     pub fn request(&self, method: &str, params: Value, abort: &Abort, report: &dyn Fn(&str)) -> Result<Value> {
@@ -92,7 +106,10 @@ impl Server {
             let mut listing = self.listing.lock();
             if connection.take_tools_changed() || (retry && listing.is_stale) {
                 listing.is_stale = true;
-                *listing = Listing { tools: Arc::new(connection.list("tools", self.declaration.timeout(), abort)?), is_stale: false };
+                *listing = Listing {
+                    tools: Arc::new(connection.list("tools", self.declaration.timeout(), abort)?),
+                    is_stale: false,
+                };
             }
             Ok(())
         })
@@ -112,7 +129,10 @@ impl Server {
     fn listed(self: &Arc<Self>) -> Vec<Arc<Remote>> {
         let listing = self.listing.lock().tools.clone();
         let mut names = std::collections::HashSet::new();
-        let tools = listing.iter().filter_map(|listed| Remote::new(self, listed)).filter(|tool| names.insert(tool.bare.clone()));
+        let tools = listing
+            .iter()
+            .filter_map(|listed| Remote::new(self, listed))
+            .filter(|tool| names.insert(tool.bare.clone()));
         tools.filter(|tool| self.declaration.includes(&tool.names())).map(Arc::new).collect()
     }
 

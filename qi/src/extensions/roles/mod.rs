@@ -33,7 +33,11 @@ fn list(roles: &[Role], job: &Job, words: &str) -> Result<()> {
         format!("{} ({}): {}", role.name, facts.join(", "), text::one_line(&role.description, 200))
     };
     let lines: Vec<_> = role::visible(roles, subagent::scope(words)?).into_iter().map(describe).collect();
-    job.say(if lines.is_empty() { "There are no roles. `qi docs roles` says how to write one.".into() } else { lines.join("\n") });
+    job.say(if lines.is_empty() {
+        "There are no roles. `qi docs roles` says how to write one.".into()
+    } else {
+        lines.join("\n")
+    });
     Ok(())
 }
 
@@ -47,24 +51,36 @@ impl Extension for Roles {
         let (engine, config) = (&job.engine, job.engine.config());
         let wanted = config.options.extension_flags.iter().rfind(|(name, _)| name == FLAG);
         let mut warnings = Vec::new();
-        let roles = Arc::new(if config.options.no_extensions && wanted.is_none() { Vec::new() } else { role::discover(&config, &mut warnings) });
+        let roles = Arc::new(if config.options.no_extensions && wanted.is_none() {
+            Vec::new()
+        } else {
+            role::discover(&config, &mut warnings)
+        });
         warnings.iter().for_each(|warning| engine.warn(warning));
         engine.tools.retain(|tool| tool.spec().source.as_deref() != Some(SOURCE));
         if !roles.is_empty() {
             engine.tools.register(Arc::new(Subagent::new(roles.clone(), self.mcp.clone())));
         }
         if let Some((_, name)) = wanted {
-            let role = role::find(&role::visible(&roles, None), name.as_ref().context("--ext agent needs a name, as in agent=reviewer")?)?;
+            let role = role::find(
+                &role::visible(&roles, None),
+                name.as_ref().context("--ext agent needs a name, as in agent=reviewer")?,
+            )?;
             let persona = persona::build(role, &self.mcp, job, &engine.tools.active(&config), Default::default())?;
             // A model that the user names, or that is being replayed, comes before the role's.
-            if let Some(model) = persona.model.clone().filter(|_| config.options.model.is_none() && config.settings.replay.is_none()) {
+            if let Some(model) =
+                persona.model.clone().filter(|_| config.options.model.is_none() && config.settings.replay.is_none())
+            {
                 engine.set_model(model, "role")?;
             }
             engine.set_persona(persona);
         }
         let effect = Effect::Command(Arc::new(move |job, words| list(&roles, job, words)));
         engine.commands.remove_from(SOURCE);
-        engine.commands.register(Slash { usage: "[user|project|both]".into(), ..Slash::new("agents", "List the roles", SOURCE, effect) });
+        engine.commands.register(Slash {
+            usage: "[user|project|both]".into(),
+            ..Slash::new("agents", "List the roles", SOURCE, effect)
+        });
         Ok(())
     }
 }

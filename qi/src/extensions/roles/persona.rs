@@ -34,7 +34,8 @@ impl Chooser {
     /// The servers behind the caller's proxy, and the tools that it withholds.
     fn inherited(&self, callers: &[Arc<dyn Tool>]) -> (Vec<Arc<Server>>, Vec<String>) {
         let proxy = callers.iter().find_map(downcast::<Proxy>);
-        let (mut servers, withheld) = proxy.map(|proxy| (proxy.servers.clone(), proxy.withheld.clone())).unwrap_or_default();
+        let (mut servers, withheld) =
+            proxy.map(|proxy| (proxy.servers.clone(), proxy.withheld.clone())).unwrap_or_default();
         servers.retain(|server| self.own.iter().all(|own| own.name() != server.name()));
         (servers, [withheld, self.denied.clone()].concat())
     }
@@ -42,7 +43,10 @@ impl Chooser {
     /// The servers that have tools which the role gets by name.
     fn direct(&self, callers: &[Arc<dyn Tool>]) -> Vec<Arc<Server>> {
         let is_named = |server: &Arc<Server>| self.allowed.iter().flatten().any(|pattern| server.may_have(pattern));
-        let own = self.own.iter().filter(|server| self.allows("mcp") || is_named(server) || !server.declaration.direct().is_empty());
+        let own = self
+            .own
+            .iter()
+            .filter(|server| self.allows("mcp") || is_named(server) || !server.declaration.direct().is_empty());
         own.cloned().chain(self.inherited(callers).0.into_iter().filter(is_named)).collect()
     }
 
@@ -50,11 +54,16 @@ impl Chooser {
         let ((inherited, withheld), direct) = (self.inherited(&callers), self.direct(&callers));
         let is_granted = |tool: &Remote| {
             let is_own = self.own.iter().any(|own| Arc::ptr_eq(own, &tool.server));
-            (self.allowed.as_ref().is_none_or(|allowed| tool.is_among(allowed)) || (is_own && self.allows("mcp"))) && !tool.is_among(&withheld)
+            (self.allowed.as_ref().is_none_or(|allowed| tool.is_among(allowed)) || (is_own && self.allows("mcp")))
+                && !tool.is_among(&withheld)
         };
         let mut tools = callers;
         tools.retain(|tool| match downcast::<Remote>(tool) {
-            Some(remote) => (is_granted(remote) || self.allows("mcp")) && !remote.is_among(&withheld) && direct.iter().all(|server| server.name() != remote.server.name()),
+            Some(remote) => {
+                (is_granted(remote) || self.allows("mcp"))
+                    && !remote.is_among(&withheld)
+                    && direct.iter().all(|server| server.name() != remote.server.name())
+            }
             None => downcast::<Proxy>(tool).is_none() && self.allows(&tool.spec().name),
         });
         if self.allows("mcp") && (!inherited.is_empty() || (self.allowed.is_some() && !self.own.is_empty())) {
@@ -72,13 +81,22 @@ impl Chooser {
 pub fn build(role: &Role, mcp: &Mcp, job: &Job, callers: &[Arc<dyn Tool>], abort: Abort) -> Result<Persona> {
     let (engine, config) = (&job.engine, job.engine.config());
     let known = engine.tools.all();
-    for name in role.disallowed_tools.iter().filter(|name| !name.contains('*') && !known.iter().any(|tool| tool.spec().name.eq_ignore_ascii_case(name))) {
+    for name in role
+        .disallowed_tools
+        .iter()
+        .filter(|name| !name.contains('*') && !known.iter().any(|tool| tool.spec().name.eq_ignore_ascii_case(name)))
+    {
         // A slip here would leave the role a tool that it was meant to lose.
         if let Some(meant) = text::closest(name, known.iter().map(|tool| tool.spec().name.as_str())) {
             bail!("the role {} disallows `{name}`, which is no tool. Did you mean `{meant}`?", role.name);
         }
     }
-    let model = role.model.as_ref().map(|name| config.find_model(name, None)).transpose().with_context(|| format!("the role {}", role.name))?;
+    let model = role
+        .model
+        .as_ref()
+        .map(|name| config.find_model(name, None))
+        .transpose()
+        .with_context(|| format!("the role {}", role.name))?;
     let declared = role.folder.as_ref().map(|folder| declaration::read(&folder.join("mcp.json"))).transpose()?;
     let own = mcp.servers(engine, declared.into_iter().flatten().filter(|server| !server.is_disabled()).collect());
     let stops = (!role.delegates).then(|| "subagent".to_owned());
@@ -90,7 +108,8 @@ pub fn build(role: &Role, mcp: &Mcp, job: &Job, callers: &[Arc<dyn Tool>], abort
         config.options.tools.only.as_ref().is_none_or(|only| only.iter().any(is_listed))
     };
     mcp::connect(job, &Vec::from_iter(chooser.direct(callers).into_iter().filter(is_permitted)));
-    let roots = role.folder.iter().filter(|_| config.settings.skills_enabled).map(|folder| folder.join("skills")).collect();
+    let roots =
+        role.folder.iter().filter(|_| config.settings.skills_enabled).map(|folder| folder.join("skills")).collect();
     let mut warnings = Vec::new();
     let skills = skills::scan(&config, &Layer { label: "role", roots, scope: role.scope }, &|_| false, &mut warnings);
     warnings.iter().for_each(|warning| engine.warn(warning));

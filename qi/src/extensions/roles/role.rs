@@ -31,11 +31,18 @@ impl Role {
         let document = Document::parse(&source)?;
         // A list that cannot be read must not pass for one that was left out, which allows more.
         let names = |key: &str| {
-            let list = document.get(key).map(|_| document.list(key).with_context(|| format!("`{key}` must be a list of names")));
-            let words = |list: Vec<String>| list.iter().flat_map(|item| item.split_whitespace()).map(str::to_owned).collect::<Vec<_>>();
+            let list = document
+                .get(key)
+                .map(|_| document.list(key).with_context(|| format!("`{key}` must be a list of names")));
+            let words = |list: Vec<String>| {
+                list.iter().flat_map(|item| item.split_whitespace()).map(str::to_owned).collect::<Vec<_>>()
+            };
             list.transpose().map(|list| list.map(words))
         };
-        ensure!(document.get("delegate").is_none() || document.flag("delegate").is_some(), "`delegate` must be true or false");
+        ensure!(
+            document.get("delegate").is_none() || document.flag("delegate").is_some(),
+            "`delegate` must be true or false"
+        );
         let usual_name = folder.map_or(file.file_stem(), Path::file_name).unwrap_or_default().to_string_lossy();
         Ok(Self {
             name: text::one_line(&document.text("name").unwrap_or(usual_name.into()), 64),
@@ -54,7 +61,8 @@ impl Role {
 /// The user's roles, then a trusted project's. One that cannot be read is described in `warnings`.
 pub fn discover(config: &Config, warnings: &mut Vec<String>) -> Vec<Role> {
     let mut roles = Vec::new();
-    for scope in [Scope::User, Scope::Project].into_iter().filter(|scope| *scope == Scope::User || config.trust.granted) {
+    for scope in [Scope::User, Scope::Project].into_iter().filter(|scope| *scope == Scope::User || config.trust.granted)
+    {
         for path in config.paths.file(scope, "agents").iter().flat_map(|folder| files::children(folder)) {
             let is_named = |file: &Path, name: &str| file.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name));
             let folder = path.is_dir().then_some(&*path);
@@ -81,7 +89,11 @@ pub fn visible(roles: &[Role], scope: Option<Scope>) -> Vec<&Role> {
 pub fn find<'a>(roles: &[&'a Role], name: &str) -> Result<&'a Role> {
     roles.iter().copied().find(|role| role.name.eq_ignore_ascii_case(name.trim())).with_context(|| {
         let names: Vec<_> = roles.iter().map(|role| role.name.as_str()).collect();
-        let known = if names.is_empty() { "`qi docs roles` says how to write one".into() } else { format!("The roles are: {}", names.join(", ")) };
+        let known = if names.is_empty() {
+            "`qi docs roles` says how to write one".into()
+        } else {
+            format!("The roles are: {}", names.join(", "))
+        };
         format!("there is no role `{name}`. {known}")
     })
 }

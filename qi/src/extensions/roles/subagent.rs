@@ -54,7 +54,9 @@ pub fn scope(word: &str) -> Result<Option<Scope>> {
 
 impl Subagent {
     pub fn new(roles: Arc<Vec<Role>>, mcp: Arc<Mcp>) -> Self {
-        let listed = role::visible(&roles, None).into_iter().map(|role| format!("\n- {}: {}", role.name, text::one_line(&role.description, 400)));
+        let listed = role::visible(&roles, None)
+            .into_iter()
+            .map(|role| format!("\n- {}: {}", role.name, text::one_line(&role.description, 400)));
         let description = format!(
             "Give work to an agent with a fresh context, and get its answer. It sees only the task, so make that complete. \
              Pass agent and task; or tasks, to run up to {TASK_LIMIT} in parallel; or chain, to run them in order, with \
@@ -67,11 +69,19 @@ impl Subagent {
         if role::visible(&roles, None).len() < roles.len() {
             properties["agentScope"] = json!({"type": "string", "enum": ["user", "project", "both"]});
         }
-        Self { roles, mcp, spec: ToolSpec { source: Some(super::SOURCE.into()), ..tools::spec("subagent", &description, &[], properties) } }
+        Self {
+            roles,
+            mcp,
+            spec: ToolSpec {
+                source: Some(super::SOURCE.into()),
+                ..tools::spec("subagent", &description, &[], properties)
+            },
+        }
     }
 
     fn delegate(&self, parent: &Run, role: &Role, task: String, call_id: &str) -> Report {
-        let child = persona::build(role, &self.mcp, &parent.job, &parent.tools(), parent.job.abort.clone()).and_then(|persona| parent.child(persona, Some(call_id)));
+        let child = persona::build(role, &self.mcp, &parent.job, &parent.tools(), parent.job.abort.clone())
+            .and_then(|persona| parent.child(persona, Some(call_id)));
         let refused = |error| Report { stop: Stop::Error, error: Some(format!("{error:#}")), ..Report::default() };
         child.map_or_else(refused, |child| child.start(vec![User::new(task)]))
     }
@@ -115,12 +125,23 @@ impl Tool for Subagent {
         let Request { single, tasks, chain, agent_scope } = tools::args::parse(args)?;
         let is_parallel = !tasks.is_empty();
         let forms = [Vec::from_iter((!single.task.is_empty()).then_some(single)), tasks, chain];
-        ensure!(forms.iter().filter(|form| !form.is_empty()).count() == 1, "pass exactly one of: agent with task, tasks, or chain");
+        ensure!(
+            forms.iter().filter(|form| !form.is_empty()).count() == 1,
+            "pass exactly one of: agent with task, tasks, or chain"
+        );
         let roles = role::visible(&self.roles, scope(&agent_scope)?);
-        let work = forms.iter().flatten().map(|task| Ok((role::find(&roles, &task.agent)?, task.task.as_str()))).collect::<Result<Vec<_>>>()?;
+        let work = forms
+            .iter()
+            .flatten()
+            .map(|task| Ok((role::find(&roles, &task.agent)?, task.task.as_str())))
+            .collect::<Result<Vec<_>>>()?;
         ensure!(work.len() <= TASK_LIMIT, "one call takes at most {TASK_LIMIT} tasks");
         ensure!(work.iter().all(|(_, task)| !task.trim().is_empty()), "a task is empty");
-        let reports = if is_parallel { self.in_parallel(parent, &work, context.call_id) } else { self.in_order(parent, &work, context.call_id) };
+        let reports = if is_parallel {
+            self.in_parallel(parent, &work, context.call_id)
+        } else {
+            self.in_order(parent, &work, context.call_id)
+        };
         let section = |(at, (role, _)): (usize, &(&Role, &str))| {
             let (state, words) = match reports.get(at) {
                 None => (" (not started)", String::new()),
@@ -134,7 +155,9 @@ impl Tool for Subagent {
         let answered = reports.iter().filter(|report| report.stop == Stop::Done).count();
         let runs = work.iter().zip(&reports).map(|((role, _), report)| json!({"agent": role.name, "stop_reason": report.stop.as_str(), "turns": report.turns}));
         let outcome = match answered {
-            _ if context.abort.is_cancelled() => Outcome::error(failure::INTERRUPTED, format!("interrupted before it finished.\n{text}")),
+            _ if context.abort.is_cancelled() => {
+                Outcome::error(failure::INTERRUPTED, format!("interrupted before it finished.\n{text}"))
+            }
             _ if answered == work.len() || (is_parallel && answered > 0) => Outcome::ok(text),
             _ => Outcome::error(failure::TOOL, text),
         };
