@@ -7,6 +7,7 @@ mod prompts;
 mod protocol;
 #[cfg(feature = "python")]
 mod python;
+mod servers;
 mod sessions;
 mod stopping;
 mod tools;

@@ -65,8 +65,7 @@ pub fn open(server: &Arc<Server>, id: &Value, call: Call) -> Result<(), Error> {
     for extra in request.additional_directories.iter().flatten() {
         options.add_dirs.push(folder(extra)?);
     }
-    let _servers: Map<_, _> =
-        request.mcp_servers.into_iter().flatten().map(McpServer::entry).collect::<Result<_, _>>()?;
+    options.mcp_servers = request.mcp_servers.into_iter().flatten().map(McpServer::entry).collect::<Result<_, _>>()?;
     let config = configure(startup, folder(&request.cwd)?, options)?;
     let mut choice = startup.choice.clone();
     if call.method != "session/new" {
