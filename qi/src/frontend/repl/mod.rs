@@ -53,6 +53,7 @@ pub fn run(launch: Launch) -> Result<Option<Halt>> {
     let screen = Screen::new(&config);
     let (inbox, escape_timeout) = (Inbox::new(&closing), terminal::escape_timeout(&config));
     let engine = Engine::new(config, Mode::Repl, inbox.clone(), extensions, closing)?;
+    inbox.keep_transcripts(&engine);
     *engine.commands.keys.write() = KEYS.iter().map(|(keys, meaning)| ((*keys).into(), (*meaning).into())).collect();
     let terminal = if screen.is_dumb { tty::take("", "") } else { tty::take("\x1b[?2004h", "\x1b[?2004l") }?;
     let busy = Arc::new(AtomicBool::new(true));
@@ -65,7 +66,8 @@ pub fn run(launch: Launch) -> Result<Option<Halt>> {
     })?;
     engine.send(Command::Start(choice, first));
     let editor = LineEditor::new(&engine, inbox.clone(), &screen)?;
-    let mut repl = Repl { view: View::new(engine.clone(), screen), engine, inbox, editor, busy, ending: None };
+    let mut repl =
+        Repl { view: View::new(engine.clone(), inbox.clone(), screen), engine, inbox, editor, busy, ending: None };
     while repl.ending.is_none() {
         repl.step();
     }

@@ -1,12 +1,14 @@
 //! How the REPL shows each event.
 
+use std::sync::Arc;
+
 use super::markdown::Styler;
 use super::screen::{Screen, Tone};
 use crate::base::text;
 use crate::engine::Engine;
 use crate::event::{Agent, Event, Level, Stop, Ui};
 use crate::frontend::describe;
-use crate::frontend::terminal::{self, tty};
+use crate::frontend::terminal::{self, Inbox, tty};
 use crate::message::{ToolResult, User};
 use crate::session::export::Passage;
 
@@ -23,6 +25,7 @@ enum Stream {
 
 pub struct View {
     engine: Engine,
+    inbox: Arc<Inbox>,
     pub screen: Screen,
     /// The prompt that is on screen already, because it was just typed.
     pub echoed: Option<String>,
@@ -36,9 +39,19 @@ pub struct View {
 }
 
 impl View {
-    pub fn new(engine: Engine, screen: Screen) -> Self {
+    pub fn new(engine: Engine, inbox: Arc<Inbox>, screen: Screen) -> Self {
         let (styler, output) = Default::default();
-        Self { engine, screen, echoed: None, styler, stream: None, output, is_running: false, has_greeted: false }
+        Self {
+            engine,
+            inbox,
+            screen,
+            echoed: None,
+            styler,
+            stream: None,
+            output,
+            is_running: false,
+            has_greeted: false,
+        }
     }
 
     /// Whether something long is under way that typing could steer or follow.
@@ -138,6 +151,9 @@ impl View {
                 self.screen.draft.take();
                 self.screen.draft.insert(&text::printable(&text));
             }
+            Event::Check(ref check) if check.passed => {
+                self.say(Tone::Faint, &describe::remark(&event).unwrap_or_default())
+            }
             other => describe::remark(&other).into_iter().for_each(|remark| self.say(Tone::Warning, &remark)),
         }
     }
@@ -226,7 +242,7 @@ impl View {
                 &format!("qi {}{model} · /help for commands, ctrl+d to leave", env!("CARGO_PKG_VERSION")),
             );
         }
-        let passages = self.engine.conversation().session.transcript().unwrap_or_default();
+        let passages = self.inbox.take_transcript().unwrap_or_default();
         let skipped = passages.len().saturating_sub(REPLAYED);
         if skipped > 0 {
             self.say(Tone::Faint, &format!("… {skipped} earlier; /tree or /export shows all"));
