@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use super::{facts, print, shell, stream};
+use super::{facts, in_repository, print, shell, stream};
 use crate::support::{Reply, World, assert_contains};
 
 const RECORD: [&str; 2] = ["--record", "../run.jsonl"];
@@ -94,6 +94,25 @@ fn too_few_replies_always_fail_and_too_many_fail_a_strict_replay() {
     let world = elsewhere(&format!("{recording}{}\n", recording.lines().last().unwrap()));
     assert_contains(&print(&world, &REPLAY).ok().stderr, "1 recorded turn unused");
     assert_eq!(print(&world, &STRICT).exits(1).stdout, "");
+}
+
+#[test]
+fn an_overflow_and_its_summary_replay_and_count_as_turns() {
+    let world = World::new();
+    let too_long = Reply::fail(400, "This model's maximum context length is 8192 tokens.");
+    world.provider.answer_with(|request| request.tool_names().is_empty().then(|| Reply::say("Gist.")));
+    world.provider.play([Reply::bash("seq 2000"), Reply::bash("seq 3"), too_long, Reply::say("Done.")]);
+    print(&world, &RECORD).ok();
+    let other = elsewhere(&world.read(RECORD[1]));
+    assert_eq!(stream(&other, &STRICT).ok().events_of("compaction_end").len(), 1);
+    print(&other, &[REPLAY[0], REPLAY[1], "--max-turns", "4"]).exits(3);
+}
+
+#[test]
+fn the_example_in_the_spec_is_a_recording() {
+    let spec = std::fs::read_to_string(in_repository("spec/recording.md")).unwrap();
+    let world = elsewhere(spec.split_once("```json\n").unwrap().1.split_once("```").unwrap().0);
+    assert_eq!(world.run(&[REPLAY[0], REPLAY[1], "-p"]).ok().stdout, "Hello.\n");
 }
 
 #[test]

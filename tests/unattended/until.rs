@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{facts, print, stream};
+use crate::pty::{self, Terminal};
 use crate::support::{Reply, World, assert_contains};
 
 fn always_done() -> World {
@@ -16,7 +17,7 @@ fn a_false_claim_is_sent_back_five_times_and_never_printed() {
     let world = always_done();
     let run = print(&world, &["--until", "echo 1 test failed >&2; exit 7"]).exits(4);
     assert_eq!((run.stdout.as_str(), world.provider.requests().len()), ("", 5));
-    assert_contains(&run.stderr, "still fails after 5 rounds");
+    assert_contains(&run.stderr, "still fails after 5 rounds:\n1 test failed");
     assert_contains(world.provider.request(4).last_prompt(), "1 test failed\n[Exit code 7]");
 }
 
@@ -59,4 +60,14 @@ fn long_output_is_cut_and_keeps_its_end() {
     print(&world, &["--until", "seq 100000; false", "--until-tries", "2"]).exits(4);
     let request = world.provider.request(1);
     assert!(request.last_prompt().len() < 60_000 && request.last_prompt().contains("\n100000\n"));
+}
+
+#[test]
+fn the_repl_shows_a_first_message_once_and_each_round() {
+    let world = pty::world();
+    world.provider.play([Reply::say("Done."), Reply::bash("touch made"), Reply::say("Now done.")]);
+    let screen = Terminal::start(&world, env!("CARGO_BIN_EXE_qi"), &["--until", "test -f made", "Make it."], (80, 40))
+        .wait_for("passed (try 2 of 5)");
+    assert_contains(&screen, "failed (try 1 of 5)");
+    assert_eq!(screen.matches("Make it.").count(), 1, "{screen}");
 }

@@ -102,11 +102,9 @@ impl Run {
                 let feedback = format!(
                     "The work is not done: `{command}` must pass, and it failed. Fix the cause, not the check.\n{output}"
                 );
-                return self.send_back(
-                    attempt < tries,
-                    feedback,
-                    format!("`{command}` still fails after {}", text::count(attempt as usize, "round")),
-                );
+                let rounds = text::count(attempt as usize, "round");
+                let failure = format!("`{command}` still fails after {rounds}:\n{}", text::shorten(&output, 2000));
+                return self.send_back(attempt < tries, feedback, failure);
             }
         }
         let Some(schema) = self.schema() else { return Ok(Some(answer)) };
