@@ -22,6 +22,8 @@ pub struct Panel {
     /// A yes or no is a picker of two, with no filter.
     form: Form,
     picker: Picker,
+    /// A permission is given by its own word only: matched loosely, "never" would fit "Yes, and every…".
+    is_consent: bool,
     editor: Editor,
     /// The choices that fit the filter, and which of those is selected.
     shown: Vec<usize>,
@@ -32,7 +34,7 @@ pub struct Panel {
 }
 
 impl Panel {
-    pub fn new(id: u64, Question { title, detail, mut form, .. }: Question) -> Self {
+    pub fn new(id: u64, Question { title, detail, mut form, call }: Question) -> Self {
         let mut editor = Editor::default();
         let picker = match &mut form {
             Form::Pick(picker) => std::mem::take(picker),
@@ -47,6 +49,7 @@ impl Panel {
         editor.set(&picker.query);
         let mut panel = Self {
             id,
+            is_consent: call.is_some(),
             title,
             detail,
             form,
@@ -58,13 +61,24 @@ impl Panel {
             detail_page: 1,
         };
         panel.filter();
-        panel.selected = panel.shown.iter().position(|choice| Some(*choice) == panel.picker.current).unwrap_or(0);
+        panel.select_current();
         panel
     }
 
     fn filter(&mut self) {
         let labels = self.picker.choices.iter().map(|choice| format!("{} {}", choice.label, choice.detail));
-        (self.shown, self.selected) = (rank(self.editor.text(), labels), 0);
+        let typed = self.editor.text().to_lowercase();
+        if self.is_consent {
+            let choices = &self.picker.choices;
+            self.shown = (0..choices.len()).filter(|at| choices[*at].value.starts_with(&typed)).collect();
+            self.select_current();
+        } else {
+            (self.shown, self.selected) = (rank(self.editor.text(), labels), 0);
+        }
+    }
+
+    fn select_current(&mut self) {
+        self.selected = self.shown.iter().position(|choice| Some(*choice) == self.picker.current).unwrap_or(0);
     }
 
     fn answer(&self, action: Option<&'static str>) -> Option<Answer> {

@@ -221,3 +221,17 @@ fn a_change_is_shown_before_it_is_allowed_and_paging_skips_none_of_it() {
         vec![asked]
     }));
 }
+
+#[test]
+fn a_stray_word_allows_nothing() {
+    let world = world();
+    world.provider.play([Reply::bash("touch made"), Reply::say("Over.")]);
+    let terminal = open(&world, &["--confirm"], (80, 24));
+    terminal.enter("go");
+    lists(&terminal, &["→ No"], &[]);
+    terminal.enter("never");
+    lists(&terminal, &["› never", "Nothing fits"], &[]);
+    terminal.press("ctrl+u enter");
+    terminal.shows("Over.");
+    assert!(!world.work.join("made").exists());
+}
