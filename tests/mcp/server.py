@@ -11,7 +11,20 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-NAMES = ["echo", "env", "picture", "structured", "fail", "flood", "progress", "wait", "freeze", "crash", "grow", "spawn"]
+NAMES = [
+    "echo",
+    "env",
+    "picture",
+    "structured",
+    "fail",
+    "flood",
+    "progress",
+    "wait",
+    "freeze",
+    "crash",
+    "grow",
+    "spawn",
+]
 NAMES += os.environ.get("EXTRA", "").split()
 SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}}
 sessions = []
@@ -75,7 +88,9 @@ def answer(message, notify):
             }
         case "tools/list":
             at = int(params.get("cursor", 0))
-            tools = [{"name": name, "description": f"Does {name}", "inputSchema": SCHEMA} for name in NAMES[at : at + 5]]
+            tools = [
+                {"name": name, "description": f"Does {name}", "inputSchema": SCHEMA} for name in NAMES[at : at + 5]
+            ]
             # The last page points back at the second.
             return {"tools": tools, "nextCursor": str(at + 5) if at + 5 < len(NAMES) else "5"}
         case "tools/call":
@@ -85,7 +100,9 @@ def answer(message, notify):
         case "resources/read":
             return {"contents": [{"uri": params["uri"], "text": "buy milk"}]}
         case "prompts/list":
-            return {"prompts": [{"name": "review", "arguments": [{"name": "file", "required": True}, {"name": "focus"}]}]}
+            return {
+                "prompts": [{"name": "review", "arguments": [{"name": "file", "required": True}, {"name": "focus"}]}]
+            }
         case "prompts/get":
             text = "Review {file} for {focus}".format_map({"focus": "all", **params["arguments"]})
             return {"messages": [{"role": "user", "content": {"type": "text", "text": text}}]}
@@ -120,7 +137,9 @@ class Handler(BaseHTTPRequestHandler):
             self.head(307, location="/mcp/")
         elif self.headers["authorization"] != "Bearer a-token-for-the-stand-in":
             self.head(401, www_authenticate='Bearer resource_metadata="/oauth"')
-        elif not is_first and (self.headers["mcp-session-id"] != sessions[-1] or not self.headers["mcp-protocol-version"]):
+        elif not is_first and (
+            self.headers["mcp-session-id"] != sessions[-1] or not self.headers["mcp-protocol-version"]
+        ):
             self.head(404)
         elif "id" not in message:
             log(message)

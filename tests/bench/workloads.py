@@ -1,0 +1,178 @@
+"""What is timed. Each workload prepares a world for one size, and returns a function that gives the seconds of one run."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from provider import APIS, calls, say
+from world import INTERFACES, READY, World
+
+Run = Callable[[], float]
+LINE = '    let name = "value"; // a line of code\n'
+
+
+@dataclass
+class Workload:
+    name: str
+    prepare: Callable[[World, int], Run]
+    sizes: tuple[int, ...] = (1,)
+    api: str = APIS[0]
+
+
+def reply(interface: str, api: str, world: World, deltas: int) -> Run:
+    return partial(world.task, [say(deltas, api)], interface)
+
+
+def tool_loop(interface: str, world: World, count: int) -> Run:
+    (world.work / "text").write_text(LINE * 95)
+    return partial(world.task, calls("bash", {"command": "cat text"}, count), interface)
+
+
+def file_tool(tool: str, world: World, lines: int) -> Run:
+    text = LINE * lines + "the end\n"
+    args: dict[str, dict[str, object]] = {
+        "read": {"path": "text", "start_line": lines},
+        "write": {"path": "text", "content": text.upper()},
+        "edit": {"path": "text", "old_text": "the end", "new_text": "no end"},
+        "bash": {"command": "cat text"},
+    }
+    replies = calls(tool, args[tool])
+
+    def run() -> float:
+        (world.work / "text").write_text(text)
+        return world.task(replies)
+
+    return run
+
+
+def listing(world: World, count: int) -> Run:
+    for n in range(count):
+        (world.work / f"file{n}").touch()
+    return partial(world.task, calls("ls", {}))
+
+
+def extension(world: World, count: int) -> Run:
+    world.write(
+        "extensions/gate/extension.py", "def register(api):\n    api.on('tool_call', lambda event, ctx: None)\n"
+    )
+    return partial(world.task, calls("ls", {}, count))
+
+
+def mcp(servers: int, world: World, count: int) -> Run:
+    stand_in = str(Path(__file__).resolve().parents[1] / "mcp/server.py")
+    env = {"LOG": os.devnull, "EXTRA": " ".join(f"tool{n}" for n in range(38))}
+    entry = {"command": sys.executable, "args": ["-S", stand_in], "env": env}
+    world.write("mcp.json", json.dumps({"mcpServers": {f"s{n}": entry for n in range(servers)}}))
+    return partial(world.task, calls("mcp", {"tool": "mcp__s0__echo", "args": {"text": "a"}}, count))
+
+
+def with_session(args: list[str], world: World, turns: int) -> Run:
+    tool_loop("-p", world, turns)()
+    return partial(world.task, [say()], "-p", "-c") if args == ["-c"] else partial(world.command, *args)
+
+
+def many_sessions(world: World, count: int) -> Run:
+    world.task([say()])
+    (first,) = (world.agent / "sessions").rglob("*.jsonl")
+    text = first.read_text()
+    own = json.loads(text.splitlines()[0])["id"]
+    for n in range(1, count):
+        first.with_name(first.name.replace(own, f"{n:012x}")).write_text(text.replace(own, f"{n:012x}"))
+    return partial(world.command, "sessions", "list")
+
+
+def subcommand(args: list[str], world: World, _: int) -> Run:
+    return partial(world.command, *args)
+
+
+def ready(interface: str, world: World, _: int) -> Run:
+    def run() -> float:
+        began = time.perf_counter()
+        with world.terminal(interface) as terminal:
+            terminal.until(READY[interface])
+            return time.perf_counter() - began
+
+    return run
+
+
+def interrupt(world: World, _: int) -> Run:
+    def run() -> float:
+        world.provider.replies.append(b"")
+        world.provider.asked.clear()
+        with world.terminal("repl") as terminal:
+            terminal.until(READY["repl"])
+            os.write(terminal.master, b"go\r")
+            world.provider.asked.wait()
+            began = time.perf_counter()
+            os.write(terminal.master, b"\x03")
+            terminal.until(b"nterrupted")
+            return time.perf_counter() - began
+
+    return run
+
+
+def at_once(world: World, count: int) -> Run:
+    def run() -> float:
+        world.provider.replies.extend([say()] * count)
+        began = time.perf_counter()
+        processes = [world.start("-p", "go", stdout=subprocess.DEVNULL) for _ in range(count)]
+        assert not any([process.wait() for process in processes])
+        return time.perf_counter() - began
+
+    return run
+
+
+def search(tree: Path, tool: str, pattern: str, world: World, _: int) -> Run:
+    world.work = tree
+    return partial(world.task, calls(tool, {"pattern": pattern}))
+
+
+def ripgrep(tree: Path, args: list[str], _world: World, _: int) -> Run:
+    def run() -> float:
+        began = time.perf_counter()
+        subprocess.run(["rg", "--hidden", "--glob=!.git", *args, "."], cwd=tree, capture_output=True, check=False)
+        return time.perf_counter() - began
+
+    return run
+
+
+def on_tree(tree: Path) -> list[Workload]:
+    pattern, glob = r"fn \w+_no_such_name", "*.no-such-suffix"
+    return [
+        Workload("tree: grep", partial(search, tree, "grep", pattern)),
+        Workload("tree: rg", partial(ripgrep, tree, ["-n", pattern])),
+        Workload("tree: find", partial(search, tree, "find", glob)),
+        Workload("tree: rg --files", partial(ripgrep, tree, ["--files", "--glob", glob])),
+    ]
+
+
+DELTAS, TURNS, LINES = (1, 20_000, 200_000), (1, 100, 1000), (100, 20_000, 200_000)
+SUBCOMMANDS = [["--version"], ["doctor"], ["config"], ["list"], ["--list-models"], ["auth", "list"], ["docs"]]
+
+WORKLOADS = [
+    *(Workload(f"reply, {way}", partial(reply, way, APIS[0]), DELTAS) for way in INTERFACES),
+    *(Workload(f"reply, {api}", partial(reply, "-p", api), DELTAS, api) for api in APIS[1:]),
+    Workload("reply, https", partial(reply, "-p", APIS[0]), DELTAS),
+    *(Workload(f"shell calls, {way}", partial(tool_loop, way), TURNS) for way in INTERFACES),
+    *(Workload(f"{tool}, lines", partial(file_tool, tool), LINES) for tool in ["read", "write", "edit", "bash"]),
+    Workload("ls, entries", listing, (10, 2000, 20_000)),
+    Workload("calls past a Python hook", extension, (0, 100, 1000)),
+    Workload("MCP calls", partial(mcp, 1), TURNS),
+    Workload("reply, ten MCP servers unused", partial(mcp, 10), (0,)),
+    Workload("resume, turns", partial(with_session, ["-c"]), TURNS),
+    *(
+        Workload(f"export .{kind}, turns", partial(with_session, ["--export", f"out.{kind}"]), TURNS)
+        for kind in ["html", "md"]
+    ),
+    Workload("sessions list, sessions", many_sessions, (10, 1000, 10_000)),
+    *(Workload(f"qi {' '.join(args)}", partial(subcommand, args)) for args in SUBCOMMANDS),
+    *(Workload(f"ready for input, {way}", partial(ready, way)) for way in READY),
+    Workload("Ctrl-C, repl", interrupt),
+    Workload("runs at once", at_once, (2, 20, 200)),
+]
