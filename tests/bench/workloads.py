@@ -1,4 +1,4 @@
-"""What is timed. Each workload prepares a world for one size, and returns a function that gives the seconds of one run."""
+"""What is timed. A workload prepares a world for one size, and returns a function that times one run."""
 
 import json
 import os

@@ -5,7 +5,7 @@ usage: tests/live/mcp.py FOLDER [QI]
 
 FOLDER is where `npm install @modelcontextprotocol/server-everything @modelcontextprotocol/conformance` was run, and QI
 is target/debug/qi by default. The reference server listens on every interface, so all of this runs in a network
-namespace that has only loopback. That needs Linux and `unshare`.
+namespace that has only loopback. That needs Linux and `unshare`, and the suite needs Node 22 or later.
 """
 
 import fcntl
@@ -36,10 +36,11 @@ CALLS = [
     ({"resource": "*"}, "architecture.md"),
     ({"resource": "demo://resource/static/document/architecture.md"}, "Architecture"),
 ]
-# The call that each scenario expects. qi has neither OAuth nor elicitation, so their scenarios are left out.
+# The call that each scenario expects. qi has no OAuth, so those scenarios are left out.
 SCENARIOS = {
     "initialize": {},
     "tools_call": {"tool": "add_numbers", "args": {"a": 2, "b": 3}},
+    "elicitation-sep1034-client-defaults": {"tool": "test_client_elicitation_defaults"},
     "sse-retry": {"tool": "test_reconnection"},
 }
 
@@ -66,7 +67,7 @@ def check_reference(name, entry):
 
 def main():
     if scenario := os.environ.get("MCP_CONFORMANCE_SCENARIO"):
-        play({"url": sys.argv[-1]}, [SCENARIOS[scenario]])
+        play({"url": sys.argv[-1], "acceptDefaults": True}, [SCENARIOS[scenario]])
         return
     if len(sys.argv) < 2:
         sys.exit(__doc__)

@@ -152,6 +152,33 @@ fn progress_is_streamed_while_the_call_runs() {
 }
 
 #[test]
+fn with_nobody_there_a_servers_question_is_declined_unless_defaults_are_accepted() {
+    let world = world_with(json!({"env": {"EXTRA": "ask"}}));
+    assert_eq!(results(&world, &[], [through_proxy("ask", "")]), [r#"{"action": "decline"}"#]);
+    declare(&world, "s", json!({"acceptDefaults": true}));
+    assert_eq!(
+        results(&world, &[], [through_proxy("ask", "")]),
+        [r#"{"action": "accept", "content": {"name": "Ann"}}"#]
+    );
+}
+
+#[test]
+fn a_person_answers_a_servers_question_field_by_field() {
+    let world = crate::pty::world();
+    declare(&world, "s", json!({"env": {"EXTRA": "ask"}}));
+    world.provider.play([through_proxy("ask", ""), Reply::say("all done")]);
+    let terminal = crate::pty::Terminal::repl(&world, &[]);
+    terminal.enter("go");
+    for (question, answer) in [("Who is there?", "yes"), ("default \"Ann\"", ""), ("age (", "41")] {
+        terminal.wait_for(question);
+        terminal.wait_until("the editor", |_| !terminal.is_cooked());
+        terminal.enter(answer);
+    }
+    terminal.wait_for("all done");
+    assert_contains(world.provider.request(1).last_tool_result(), r#"{"age": 41, "name": "Ann"}"#);
+}
+
+#[test]
 fn older_protocol_versions_are_accepted() {
     for version in ["2025-06-18", "2025-03-26", "2024-11-05"] {
         let world = world_with(json!({"env": {"VERSION": version}}));

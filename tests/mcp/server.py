@@ -70,6 +70,11 @@ def call(name, params, notify):
             notify("notifications/tools/list_changed", {})
         case "spawn":
             log({"pid": subprocess.Popen(["sleep", "600"], stdout=subprocess.DEVNULL).pid})
+        case "ask":
+            fields = {"name": {"type": "string", "default": "Ann"}, "age": {"type": "integer"}}
+            form = {"message": "Who is there?", "requestedSchema": {"type": "object", "properties": fields}}
+            print(json.dumps({"jsonrpc": "2.0", "id": "q", "method": "elicitation/create", "params": form}), flush=True)
+            return said(json.dumps(json.loads(sys.stdin.readline())["result"], sort_keys=True))
         case "forget":
             sessions.append(str(len(sessions)))
     return said(f"{name}:{text}")

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
+use super::connection::Caller;
 use super::server::{Server, together};
 use super::{SOURCE, content};
 use crate::base::{Abort, text};
@@ -134,7 +135,8 @@ fn prompt(server: &Server, line: &str, abort: &Abort) -> Result<String> {
             if at + 1 == open.len() { loose[at..].join(" ") } else { loose[at].clone() }.into(),
         );
     }
-    let result = server.request("prompts/get", json!({"name": name, "arguments": arguments}), abort, &|_| {})?;
+    let result =
+        server.request("prompts/get", json!({"name": name, "arguments": arguments}), abort, &Caller::NOBODY)?;
     let messages = result["messages"].as_array().into_iter().flatten();
     Ok(messages.map(|message| content::render(&message["content"], &mut Vec::new())).collect::<Vec<_>>().join("\n\n"))
 }

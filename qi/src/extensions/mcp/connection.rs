@@ -9,16 +9,17 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail};
 use parking_lot::Mutex;
 use rmcp::model::{
-    ClientConfig, ClientRequest, CustomRequest, Implementation, ProgressNotificationParam, ProtocolVersion,
+    ClientConfig, ClientRequest, CustomRequest, ElicitRequestParams, ElicitResult, ErrorData, Implementation,
+    ProgressNotificationParam, ProtocolVersion,
 };
-use rmcp::service::{ClientInitializeError, NotificationContext, PeerRequestOptions, RunningService};
+use rmcp::service::{ClientInitializeError, NotificationContext, PeerRequestOptions, RequestContext, RunningService};
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError};
 use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport};
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
-use tokio::sync::broadcast;
+use tokio::sync::{broadcast, oneshot};
 use tokio::time::timeout;
 
 use super::declaration::Address;
@@ -39,21 +40,51 @@ const PAGE_LIMIT: usize = 1000;
 /// What a program needs to run at all, and so gets even without `inheritEnv`.
 const BASIC_VARIABLES: &[&str] = &["PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT", "USERPROFILE", "APPDATA", "TEMP"];
 
+/// Whoever waits for a request.
+pub struct Caller<'a> {
+    pub progress: &'a (dyn Fn(&str) + Sync),
+    /// Answers an `elicitation/create`.
+    pub elicit: &'a (dyn Fn(&Value) -> Value + Sync),
+}
+
+impl Caller<'_> {
+    pub const NOBODY: Caller<'static> = Caller { progress: &|_| {}, elicit: &|_| json!({"action": "decline"}) };
+}
+
+/// What a server sends while requests are open. Each of them hears it, and the first to take a question answers it.
+#[derive(Clone)]
+enum News {
+    Progress(ProgressNotificationParam),
+    Question(Value, Arc<Mutex<Option<oneshot::Sender<Value>>>>),
+}
+
 #[derive(Clone)]
 struct Listener {
-    progress: broadcast::Sender<ProgressNotificationParam>,
+    news: broadcast::Sender<News>,
     tools_changed: Arc<AtomicBool>,
 }
 
 impl ClientHandler for Listener {
     fn get_info(&self) -> ClientConfig {
         let mut info = ClientConfig::new(Default::default(), Implementation::new("qi", env!("CARGO_PKG_VERSION")));
+        info.capabilities.elicitation = Some(Default::default());
         info.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
         info
     }
 
     async fn on_progress(&self, progress: ProgressNotificationParam, _: NotificationContext<RoleClient>) {
-        let _ = self.progress.send(progress);
+        let _ = self.news.send(News::Progress(progress));
+    }
+
+    async fn create_elicitation(
+        &self,
+        request: ElicitRequestParams,
+        _: RequestContext<RoleClient>,
+    ) -> Result<ElicitResult, ErrorData> {
+        let (sender, answer) = oneshot::channel();
+        drop(self.news.send(News::Question(json!(request), Arc::new(Mutex::new(Some(sender))))));
+        let answer = answer.await.unwrap_or_else(|_| json!({"action": "decline"}));
+        serde_json::from_value(answer).map_err(|error| ErrorData::internal_error(error.to_string(), None))
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
@@ -134,7 +165,7 @@ fn explain(error: &DynamicTransportError) -> anyhow::Error {
 
 impl Connection {
     pub fn open(address: Address, shell: &Shell, network: &Network, abort: &Abort) -> Result<Self> {
-        let listener = Listener { progress: broadcast::channel(256).0, tools_changed: Arc::new(true.into()) };
+        let listener = Listener { news: broadcast::channel(256).0, tools_changed: Arc::new(true.into()) };
         let (program, outcome) = match address {
             Address::Program { words, env, cwd, inherits } => {
                 anyhow::ensure!(cwd.is_dir(), "its `cwd`, {}, is no folder", cwd.display());
@@ -215,9 +246,9 @@ impl Connection {
         params: Value,
         patience: Duration,
         abort: &Abort,
-        report: &dyn Fn(&str),
+        caller: &Caller<'_>,
     ) -> Result<Value> {
-        let (mut progress, started) = (self.listener.progress.subscribe(), Instant::now());
+        let (mut news, started) = (self.listener.news.subscribe(), Instant::now());
         let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
         let sending = async {
             timeout(patience, self.peer.send_cancellable_request(request, PeerRequestOptions::no_options())).await
@@ -231,18 +262,23 @@ impl Connection {
             let next = async {
                 tokio::select! {
                     biased;
-                    Ok(step) = progress.recv() => Err(step),
+                    Ok(news) = news.recv() => Err(news),
                     answer = &mut handle.rx => Ok(answer.unwrap_or(Err(ServiceError::TransportClosed))),
                 }
             };
             match runtime::wait(abort, async { tokio::time::timeout_at(deadline.into(), next).await }) {
                 None => break "interrupted".to_owned(),
                 Some(Ok(Ok(answer))) => return Ok(serde_json::to_value(answer.map_err(|error| self.blame(error))?)?),
-                Some(Ok(Err(step))) if Instant::now() < deadline => {
+                Some(Ok(Err(News::Question(question, asker)))) if started.elapsed() < LONGEST_REQUEST => {
+                    let asker = asker.lock().take();
+                    asker.map(|asker| asker.send((caller.elicit)(&question)));
+                    deadline = Instant::now() + patience;
+                }
+                Some(Ok(Err(News::Progress(step)))) if Instant::now() < deadline => {
                     if step.progress_token == handle.progress_token {
                         deadline = (Instant::now() + patience).min(started + LONGEST_REQUEST.max(patience));
                         let total = step.total.map(|total| format!("/{total}")).unwrap_or_default();
-                        report(&format!(
+                        (caller.progress)(&format!(
                             "{}\n",
                             format!("{}{total} {}", step.progress, step.message.unwrap_or_default()).trim_end()
                         ));
@@ -258,7 +294,7 @@ impl Connection {
         if method == "ping" {
             self.is_broken.store(!abort.is_cancelled(), Ordering::Relaxed);
         } else if !abort.is_cancelled() {
-            let _ = self.request("ping", json!({}), 4 * GRACE, abort, &|_| {});
+            let _ = self.request("ping", json!({}), 4 * GRACE, abort, &Caller::NOBODY);
         }
         bail!(why)
     }
@@ -279,7 +315,7 @@ impl Connection {
         let is_declared = self.peer.peer_info().is_some_and(|info| !json!(info.capabilities)[kind].is_null());
         let (mut items, mut cursors, mut params) = (Vec::new(), HashSet::new(), json!({}));
         loop {
-            let mut page = match self.request(&format!("{kind}/list"), params, patience, abort, &|_| {}) {
+            let mut page = match self.request(&format!("{kind}/list"), params, patience, abort, &Caller::NOBODY) {
                 Err(_) if !is_declared && self.is_alive() && !abort.is_cancelled() => return Ok(items),
                 page => page?,
             };

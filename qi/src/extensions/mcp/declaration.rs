@@ -45,6 +45,7 @@ pub struct Entry {
     exclude_tools: Vec<String>,
     direct_tools: Value,
     tool_prefix: Option<String>,
+    pub accept_defaults: bool,
     #[serde(flatten)]
     pub unknown: Map<String, Value>,
 }
@@ -118,7 +119,7 @@ impl Declaration {
         let shape = json!({
             "type": "", "command": [], "args": [], "env": {}, "cwd": "", "inheritEnv": true, "url": "", "headers": {},
             "auth": "", "bearerToken": "", "bearerTokenEnv": "", "disabled": null, "enabled": null, "requestTimeoutMs": 0,
-            "includeTools": [], "excludeTools": [], "directTools": true, "toolPrefix": "",
+            "includeTools": [], "excludeTools": [], "directTools": true, "toolPrefix": "", "acceptDefaults": false,
         });
         document::normalize(&mut entry, &shape, &mut Vec::new());
         let entry: Entry = document::typed(&entry).with_context(|| format!("the server `{name}`"))?;

@@ -4,6 +4,7 @@ pub mod commands;
 mod connection;
 mod content;
 pub mod declaration;
+mod elicitation;
 mod http;
 pub mod proxy;
 pub mod remote;

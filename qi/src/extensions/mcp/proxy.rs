@@ -135,8 +135,7 @@ fn read_resource(servers: &[Arc<Server>], uri: &str, context: &Context<'_>) -> R
     let at =
         if servers.len() == 1 { Some(0) } else { together(servers, lists_it).iter().position(|is_listed| *is_listed) };
     let server = &servers[at.with_context(|| format!("no server lists {uri}; pass `server` to ask one for it"))?];
-    let result = server.request("resources/read", json!({"uri": uri}), context.abort, context.progress)?;
-    Ok(content::outcome(&result, &server.config, context.limit))
+    server.call("resources/read", json!({"uri": uri}), context)
 }
 
 impl Tool for Proxy {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::content;
 use super::server::Server;
 use crate::base::{stable_hash, text};
 use crate::engine::covers;
@@ -93,8 +92,7 @@ impl Tool for Remote {
 
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {
         let params = json!({"name": self.bare, "arguments": args});
-        let result = self.server.request("tools/call", params, context.abort, context.progress)?;
-        let mut outcome = content::outcome(&result, &self.server.config, context.limit);
+        let mut outcome = self.server.call("tools/call", params, context)?;
         outcome.details = json!({"server": self.server.name(), "tool": self.bare});
         Ok(outcome)
     }

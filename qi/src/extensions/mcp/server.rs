@@ -6,13 +6,15 @@ use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::connection::Connection;
+use super::connection::{Caller, Connection};
 use super::declaration::Declaration;
 use super::remote::{Remote, legal};
+use super::{content, elicitation};
 use crate::base::Abort;
 use crate::config::{Config, Secrets};
+use crate::message::Outcome;
 use crate::provider::Network;
-use crate::tools::shell::Shell;
+use crate::tools::{self, shell::Shell};
 
 pub struct Server {
     pub declaration: Declaration,
@@ -93,8 +95,17 @@ impl Server {
             .with_context(|| format!("MCP server `{}`", self.name()))
     }
 
-    pub fn request(&self, method: &str, params: Value, abort: &Abort, report: &dyn Fn(&str)) -> Result<Value> {
-        self.with(abort, |connection| connection.request(method, params, self.declaration.timeout(), abort, report))
+    pub fn request(&self, method: &str, params: Value, abort: &Abort, caller: &Caller<'_>) -> Result<Value> {
+        self.with(abort, |connection| connection.request(method, params, self.declaration.timeout(), abort, caller))
+    }
+
+    /// A request on behalf of a tool call, which shows its progress and passes on its questions.
+    pub fn call(&self, method: &str, params: Value, context: &tools::Context<'_>) -> Result<Outcome> {
+        let takes_defaults = self.declaration.entry.accept_defaults;
+        let elicit = |request: &Value| elicitation::answer(self.name(), request, takes_defaults, context.ask);
+        let result =
+            self.request(method, params, context.abort, &Caller { progress: context.progress, elicit: &elicit })?;
+        Ok(content::outcome(&result, &self.config, context.limit))
     }
 
     pub fn list(&self, kind: &str, abort: &Abort) -> Result<Vec<Value>> {
