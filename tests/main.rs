@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod acp;
+mod bridge;
 #[cfg(feature = "python")]
 mod extensions;
 mod headless;

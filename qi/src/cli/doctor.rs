@@ -112,13 +112,14 @@ fn examine(config: &Config, checks: &mut Checks) {
         Ok((model, reason)) => checks.ok("model", format!("{}: {reason}", model.name())),
         Err(error) => checks.problem("model", error, "qi init"),
     }
-    for provider in config.catalog.providers() {
+    for provider in config.catalog.providers().filter(|provider| provider.agent.is_none()) {
         let in_use = default.as_ref().is_ok_and(|(model, _)| model.provider == provider.name);
         let has_key = provider.key_variable.is_some() && config.credentials.source(provider).is_usable();
         if in_use || has_key || provider.file.is_some() {
             examine_provider(config, provider, checks);
         }
     }
+    super::bridge::examine(config, default.as_ref().ok().map(|(model, _)| model.provider.as_str()), checks);
     #[cfg(unix)]
     if let Ok(metadata) = config.paths.auth_file().metadata()
         && std::os::unix::fs::MetadataExt::mode(&metadata) & 0o077 != 0

@@ -3,6 +3,7 @@
 mod acp;
 pub mod args;
 mod auth;
+mod bridge;
 mod config;
 mod doctor;
 mod guards;
@@ -89,6 +90,7 @@ fn dispatch(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
     match &cli.command {
         Some(Subcommand::Init(args)) => init::run(config()?, args)?,
         Some(Subcommand::Auth { command }) => return auth::run(&config()?, command),
+        Some(Subcommand::Bridge { command }) => bridge::run(&config()?, command)?,
         Some(Subcommand::Config(args)) => return config::run(env.clone(), cli.options(), args),
         Some(Subcommand::Doctor { json }) => return doctor::run(parts, config(), *json),
         Some(Subcommand::Install { source, local }) => packages::install(&config()?, source, scope(local))?,

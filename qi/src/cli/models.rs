@@ -8,6 +8,9 @@ use crate::config::Config;
 use crate::frontend::output::print;
 
 pub fn list(config: &Config, search: &str) -> Result<()> {
+    let refreshed = super::bridge::read_unread(config, search)?;
+    let config = refreshed.as_ref().unwrap_or(config);
+    config.catalog.agents();
     let mut providers: Vec<_> =
         config.catalog.providers().map(|provider| (provider, config.credentials.source(provider))).collect();
     providers.sort_by_key(|(_, source)| !source.is_usable());
@@ -27,7 +30,7 @@ pub fn list(config: &Config, search: &str) -> Result<()> {
                 yes(model.reasoning),
                 yes(model.sees_images()),
                 price,
-                source.to_string(),
+                if model.bridged { "the agent's own".into() } else { source.to_string() },
             ]);
         }
     }

@@ -13,6 +13,11 @@ pub enum Subcommand {
         #[command(subcommand)]
         command: AuthCommand,
     },
+    /// Use another vendor's agent as a model: install it, sign in, list its models
+    Bridge {
+        #[command(subcommand)]
+        command: super::bridge::Command,
+    },
     /// Show or change settings
     Config(ConfigArgs),
     /// Check the set-up, and say how to fix each problem

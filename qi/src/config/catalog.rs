@@ -1,13 +1,19 @@
 //! The providers and their models: the presets, under the layers of models.json.
 
+pub mod agents;
+mod offer;
+
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+pub use self::agents::Agent;
+use self::agents::BRANDS;
+pub use self::offer::{DEFAULT_MODEL, Offer, Offered, Standing};
 use super::{Api, Environment, Model, Paths, Scope, Thinking, document};
 use crate::base::text::did_you_mean;
 
@@ -35,6 +41,8 @@ pub struct Provider {
     pub template: Model,
     /// The last file that mentions it; `None` for a preset or an extension's provider.
     pub file: Option<PathBuf>,
+    /// The program that serves it, if no HTTP host does.
+    pub agent: Option<Arc<Agent>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -47,6 +55,9 @@ struct Definition {
 impl Provider {
     /// Builds a provider from its JSON. What it leaves out comes from the preset of that name.
     pub fn new(name: &str, own: Value, slips: &mut Vec<String>) -> Result<Self> {
+        if Agent::is_meant(name, &own) {
+            return Agent::new(name, own, slips).map(Self::bridged);
+        }
         let preset = PRESETS.get(if name == "gemini" { "google" } else { name }).unwrap_or(&Value::Null);
         let host = |value: &Value| value["baseUrl"].as_str().map(|url| url.split('/').nth(2).map(str::to_owned));
         // The quirks and protocol of a vendor's own host say nothing about a gateway that borrows its name.
@@ -107,7 +118,21 @@ impl Provider {
             entries: listed,
             template,
             file: None,
+            agent: None,
         })
+    }
+
+    fn bridged(agent: Agent) -> Self {
+        Self {
+            name: agent.name.clone(),
+            api_key: None,
+            key_variable: None,
+            models: Vec::new(),
+            entries: Vec::new(),
+            template: Offer::default().model(&agent, &Offered::default()),
+            file: None,
+            agent: Some(Arc::new(agent)),
+        }
     }
 
     /// The listed model of this id, or one with the provider's defaults.
@@ -118,7 +143,8 @@ impl Provider {
 
     pub fn default_model(&self) -> Result<Arc<Model>> {
         let name = &self.name;
-        self.models.first().cloned().with_context(|| format!("`{name}` lists no models; name one: --model {name}/ID"))
+        let first = self.models.first().cloned().or_else(|| self.agent.is_some().then(|| self.model(DEFAULT_MODEL)));
+        first.with_context(|| format!("`{name}` lists no models; name one: --model {name}/ID"))
     }
 }
 
@@ -148,6 +174,11 @@ pub fn normalize(provider: &mut Value, slips: &mut Vec<String>) {
 #[derive(Clone, Debug)]
 pub struct Catalog {
     providers: IndexMap<String, Provider>,
+    /// The agents that a file or an extension defines, without their models.
+    defined_agents: IndexMap<String, Provider>,
+    /// Those and the brands, with their saved models. Nothing is read until one of them is asked for.
+    agents: OnceLock<Vec<Provider>>,
+    agent_folder: PathBuf,
 }
 
 impl Catalog {
@@ -184,38 +215,74 @@ impl Catalog {
             }
             warnings.extend(slips.iter().map(|slip| format!("{}: {slip}", path.display())));
         }
-        let mut providers = IndexMap::new();
+        let mut catalog = Self {
+            providers: IndexMap::new(),
+            defined_agents: IndexMap::new(),
+            agents: OnceLock::new(),
+            agent_folder: paths.agent.clone(),
+        };
         for (name, (json, file)) in defined {
             let mut slips = Vec::new();
             let provider = Provider::new(&name, json, &mut slips);
             let provider = provider.with_context(|| format!("{}: provider `{name}`", file.display()))?;
             warnings.extend(slips.iter().map(|slip| format!("{}: {slip}", file.display())));
-            providers.insert(name, Provider { file: Some(file), ..provider });
+            catalog.insert(Provider { file: Some(file), ..provider });
         }
         for name in PRESETS.keys() {
-            if !providers.contains_key(name) {
-                providers.insert(name.clone(), Provider::new(name, json!({}), &mut Vec::new())?);
+            if !catalog.providers.contains_key(name) && !catalog.defined_agents.contains_key(name) {
+                catalog.insert(Provider::new(name, json!({}), &mut Vec::new())?);
             }
         }
-        Ok(Self { providers })
+        Ok(catalog)
     }
 
+    /// The HTTP hosts, and the agents once [`Self::agents`] has read them.
     pub fn providers(&self) -> impl Iterator<Item = &Provider> {
-        self.providers.values()
+        self.providers.values().chain(self.agents.get().into_iter().flatten())
+    }
+
+    /// The providers that are programs and are not switched off.
+    pub fn agents(&self) -> &[Provider] {
+        self.agents.get_or_init(|| {
+            let is_taken = |name: &String| self.providers.contains_key(name) || self.defined_agents.contains_key(name);
+            let brands = BRANDS.keys().filter(|name| !is_taken(name));
+            let brands = brands.filter_map(|name| Provider::new(name, json!({}), &mut Vec::new()).ok());
+            let with_models = |provider: Provider| {
+                let agent = provider.agent.as_ref().filter(|agent| agent.enabled)?;
+                Some(Provider { models: Offer::load(agent, &self.agent_folder).listed(agent), ..provider })
+            };
+            self.defined_agents.values().cloned().chain(brands).filter_map(with_models).collect()
+        })
     }
 
     pub fn insert(&mut self, provider: Provider) {
-        self.providers.insert(provider.name.clone(), provider);
+        let (own, other) = match provider.agent {
+            Some(_) => (&mut self.defined_agents, &mut self.providers),
+            None => (&mut self.providers, &mut self.defined_agents),
+        };
+        other.shift_remove(&provider.name);
+        own.insert(provider.name.clone(), provider);
+        self.agents.take();
     }
 
     fn get(&self, name: &str) -> Option<&Provider> {
-        let loosely = || self.providers().find(|provider| provider.name.eq_ignore_ascii_case(name.trim()));
-        self.providers.get(name).or_else(loosely).or_else(|| self.providers.get("google").filter(|_| name == "gemini"))
+        let fits = |known: &String| known.eq_ignore_ascii_case(name.trim());
+        let loosely = || self.providers().find(|provider| fits(&provider.name));
+        let agent = || {
+            let mut names = self.defined_agents.keys().chain(BRANDS.keys());
+            names.any(fits).then(|| self.agents().iter().find(|provider| fits(&provider.name)))?
+        };
+        let alias = || self.providers.get("google").filter(|_| name == "gemini");
+        self.providers.get(name).or_else(loosely).or_else(agent).or_else(alias)
     }
 
     pub fn provider(&self, name: &str) -> Result<&Provider> {
         self.get(name).ok_or_else(|| {
-            anyhow!("there is no provider `{name}`.{}", did_you_mean(name, self.providers.keys().map(String::as_str)))
+            if self.defined_agents.contains_key(name) {
+                return anyhow!("the provider `{name}` is switched off: its `enabled` is false in models.json");
+            }
+            let names = self.providers.values().chain(self.agents()).map(|provider| provider.name.as_str());
+            anyhow!("there is no provider `{name}`.{}", did_you_mean(name, names))
         })
     }
 
@@ -239,6 +306,11 @@ impl Catalog {
         let pool: Vec<&Provider> = provider.map_or_else(|| self.providers().collect(), |provider| vec![provider]);
         let wanted = id.to_lowercase();
         for (exact, needs_key) in [(true, true), (false, true), (true, false), (false, false)] {
+            // The agents' models are read only once no host with a key has the model.
+            if !needs_key && provider.is_none() && self.agents.get().is_none() {
+                self.agents();
+                return self.find(pattern, None, usable);
+            }
             let providers = pool.iter().filter(|provider| !needs_key || usable(provider));
             let matches = |model: &&Arc<Model>| {
                 let mut names = [Some(&model.id), model.label.as_ref()].into_iter().flatten().map(|n| n.to_lowercase());

@@ -71,6 +71,9 @@ pub struct Model {
     #[serde(skip)]
     pub provider: String,
     pub api: Api,
+    /// Served by an agent over ACP, in which case `api` says nothing.
+    #[serde(skip)]
+    pub bridged: bool,
     pub base_url: String,
     pub headers: IndexMap<String, String>,
     pub context_window: u64,
@@ -91,6 +94,7 @@ impl Default for Model {
             label: None,
             provider: String::new(),
             api: Api::default(),
+            bridged: false,
             base_url: String::new(),
             headers: IndexMap::new(),
             context_window: 128_000,
@@ -166,7 +170,8 @@ impl Model {
     }
 
     pub fn origin(&self) -> Origin {
-        Origin { provider: self.provider.clone(), api: self.api.to_string(), model: self.id.clone() }
+        let api = if self.bridged { super::catalog::agents::API } else { self.api.as_str() };
+        Origin { provider: self.provider.clone(), api: api.into(), model: self.id.clone() }
     }
 
     pub fn sees_images(&self) -> bool {
@@ -175,6 +180,10 @@ impl Model {
 
     /// The accepted level nearest to `wanted`, the higher of two equally near. `None` if the model does not think.
     pub fn level(&self, wanted: Thinking) -> Option<Thinking> {
+        if self.bridged && wanted != Thinking::Off && !self.thinking_levels.contains(&wanted) {
+            // Each vendor has levels of its own, so none is near another's. The strongest is the default.
+            return self.thinking_levels.last().copied();
+        }
         // Asking for a little thinking should not turn it off.
         let levels = self.thinking_levels.iter().filter(|level| wanted == Thinking::Off || **level != Thinking::Off);
         let nearest = levels.rev().min_by_key(|level| (**level as u8).abs_diff(wanted as u8));

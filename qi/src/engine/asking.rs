@@ -11,7 +11,7 @@ use crate::event::{Event, Halt, Retry, Stop};
 use crate::message::{
     Assistant, Block, Finish, Message, Outcome, ToolCall, ToolResult, ToolSpec, User, estimate_tokens,
 };
-use crate::provider::{Access, Delta, Fault, Headers, ModelError, Observer, Request};
+use crate::provider::{Access, Delta, Fault, Headers, ModelError, Observer, Request, bridge};
 
 /// How many times one request may be answered with "too long" and compacted harder.
 const OVERFLOW_LIMIT: u32 = 3;
@@ -44,6 +44,7 @@ impl Run {
         let model = model.ok_or_else(|| Halt::new(Stop::Usage, "no model is set up; use /login"))?;
         let connected = self.limits.check_price(&model).and_then(|()| match self.engine().replay.get() {
             Some(replay) => Ok((replay.model.clone(), Access::default())),
+            None if model.bridged => Ok((self.connect_agent(&model)?, Access::default())),
             None => self.engine().connect(&model, self.abort()),
         });
         let (model, access) = connected.map_err(|error| {
@@ -51,6 +52,35 @@ impl Run {
         })?;
         self.state.lock().window = model.context_window;
         Ok((model, access))
+    }
+
+    /// Settles which of an agent's models is meant, and takes up what has been learnt of it since the last request.
+    fn connect_agent(&self, wanted: &Arc<Model>) -> anyhow::Result<Arc<Model>> {
+        let config = self.engine().config();
+        let model = bridge::prepare(&config, wanted, self.abort())?;
+        self.conversation
+            .lock()
+            .model
+            .iter_mut()
+            .filter(|now| Arc::ptr_eq(now, wanted))
+            .for_each(|now| *now = model.clone());
+        if self.engine().mode.is_interactive() && bridge::has_other_models(&config, &model.provider) {
+            self.engine().reload_models().unwrap_or_else(|error| self.engine().warn(error));
+        }
+        Ok(model)
+    }
+
+    /// An agent's model thinks as hard as it can unless the user has named a level.
+    fn level(&self, model: &Model, wanted: Thinking) -> Option<Thinking> {
+        let is_open = || {
+            let config = self.engine().config();
+            let levels = &config.settings.model_thinking_levels;
+            let is_set = config.merged.get("defaultThinkingLevel").is_some()
+                || levels.contains_key(&model.name())
+                || levels.contains_key(&model.id);
+            wanted == Thinking::default() && !is_set && !self.engine().conversation().thinking_is_chosen
+        };
+        model.level(if model.bridged && is_open() { Thinking::Max } else { wanted })
     }
 
     /// The model's next reply to the conversation, compacting first if that is needed.
@@ -138,7 +168,7 @@ impl Run {
             system: ask.system,
             messages: ask.messages,
             tools: ask.tools,
-            thinking: model.level(ask.thinking),
+            thinking: self.level(model, ask.thinking),
             thinking_budgets: &setup.config.settings.thinking_budgets,
             max_tokens: model.max_tokens.min(room.max((model.context_window / 16).clamp(256, 4096))),
             cache_key: ask.cache_key,
@@ -153,6 +183,7 @@ impl Run {
         let watcher = &mut Watcher { run: self, shown, so_far: String::new() };
         let mut reply = match engine.replay.get() {
             Some(replay) => replay.reply(agent, &request, watcher, &|line, how| self.departs(line, how)),
+            None if model.bridged => bridge::complete(&setup.config, &request, &engine.secrets, self.abort(), watcher),
             None => self.client.complete(request, self.abort(), watcher),
         };
         if let Some(Err(error)) = engine.recorder.get().map(|recorder| recorder.add(agent, &request, &reply)) {

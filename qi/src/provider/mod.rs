@@ -4,6 +4,7 @@
 
 mod anthropic;
 mod body;
+pub mod bridge;
 mod client;
 mod completions;
 mod draft;

@@ -8,17 +8,29 @@ use crate::base::files::Access as FileAccess;
 use crate::config::catalog::LLAMA;
 use crate::config::credentials::{self, Source};
 use crate::config::{Scope, document};
-use crate::engine::Job;
+use crate::engine::{Engine, Job};
 use crate::event::Choice;
+use crate::provider::bridge::account::{self, Console};
 use crate::provider::http::Http;
 use crate::provider::{Access, listing};
 
 const OTHER: &str = "(other)";
 
+impl Engine {
+    /// Reads the configuration again, and the agents' saved models with it, for the pickers.
+    pub(in crate::engine) fn reload_models(&self) -> Result<()> {
+        self.reload_config()?;
+        self.config().catalog.agents();
+        Ok(())
+    }
+}
+
 impl Job {
     /// Leads a person who has no working model to one.
     pub fn ensure_model(&self) {
         let config = self.engine.config();
+        // A person may open a picker at any moment.
+        config.catalog.agents();
         let provider = self.engine.conversation().model.as_ref().map(|model| model.provider.clone());
         let known = provider.as_ref().and_then(|name| config.catalog.provider(name).ok());
         if self.engine.replay.get().is_some()
@@ -40,7 +52,11 @@ pub fn login(job: &Job, argument: &str) -> Result<()> {
     let (engine, config) = (&job.engine, job.engine.config());
     ensure!(engine.mode.is_interactive(), "there is nobody to ask for a key; use `qi auth login`");
     let name = if argument.is_empty() {
-        let providers = config.catalog.providers().filter(|provider| provider.name != LLAMA).map(|provider| {
+        let hosts = config.catalog.providers().filter(|provider| provider.name != LLAMA && provider.agent.is_none());
+        let agents = config.catalog.agents().iter().filter_map(|provider| provider.agent.as_ref());
+        let agents =
+            agents.map(|agent| Choice::new(&agent.name, &agent.name, account::status(&config, agent).summary()));
+        let providers = hosts.map(|provider| {
             let source = config.credentials.source(provider);
             Choice::new(
                 &provider.name,
@@ -48,7 +64,8 @@ pub fn login(job: &Job, argument: &str) -> Result<()> {
                 if source.is_usable() { source.to_string() } else { String::new() },
             )
         });
-        let choices = providers.chain([Choice::new(OTHER, "another server", "any OpenAI-compatible URL")]).collect();
+        let other = Choice::new(OTHER, "another server", "any OpenAI-compatible URL");
+        let choices = providers.chain([other]).chain(agents).collect();
         job.choose("Provider", "", choices, None)
     } else {
         Some(config.catalog.provider(argument)?.name.clone())
@@ -59,7 +76,14 @@ pub fn login(job: &Job, argument: &str) -> Result<()> {
         return Ok(());
     };
     let config = engine.config();
-    let source = config.credentials.source(config.catalog.provider(&name)?);
+    let provider = config.catalog.provider(&name)?;
+    if let Some(agent) = &provider.agent {
+        let outcome = account::login(&config, agent, &Console::Relayed(&|line| engine.inform(line)), &job.abort);
+        engine.reload_models()?;
+        engine.inform(outcome?);
+        return adopt_model(job, &name);
+    }
+    let source = config.credentials.source(provider);
     if source != Source::NotNeeded {
         let keep = if source.is_usable() { " (Enter keeps the present one)" } else { "" };
         match job.input(&format!("API key for {name}{keep}"), "", true) {
@@ -131,12 +155,21 @@ fn adopt_model(job: &Job, name: &str) -> Result<()> {
 
 pub fn logout(job: &Job, argument: &str) -> Result<()> {
     let config = job.engine.config();
-    let stored: Vec<_> =
-        config.credentials.stored_names().into_iter().map(|name| Choice::new(name, name, "")).collect();
-    ensure!(!stored.is_empty(), "no key is stored");
+    let agents = config.catalog.agents();
+    let agent = |name: &str| agents.iter().find(|provider| provider.name == name)?.agent.as_ref();
+    let signed_in = agents.iter().filter(|provider| !provider.models.is_empty()).map(|provider| provider.name.as_str());
+    let stored = config.credentials.stored_names().into_iter().chain(signed_in);
+    let stored: Vec<_> = stored.map(|name| Choice::new(name, name, "")).collect();
+    ensure!(!stored.is_empty() || agent(argument).is_some(), "no key is stored");
     let name =
         if argument.is_empty() { job.choose("Remove the key of", "", stored, None) } else { Some(argument.to_owned()) };
     let Some(name) = name else { return Ok(()) };
+    if let Some(agent) = agent(&name) {
+        let outcome = account::logout(&config, agent, &Console::Relayed(&|line| job.engine.inform(line)), &job.abort);
+        job.engine.reload_models()?;
+        job.engine.inform(outcome?);
+        return Ok(());
+    }
     ensure!(credentials::save(&config.paths, &name, None)?, "no key is stored for `{name}`");
     job.engine.reload_config()?;
     let config = job.engine.config();
