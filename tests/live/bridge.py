@@ -35,9 +35,9 @@ LIMITS = {"context": 100_000, "output": 4096}
 
 
 class Model(BaseHTTPRequestHandler):
-    """Runs `command` for the first question, then quotes its output; and answers the second question."""
+    """Runs `line` for the first question, then quotes its output; and answers the second question."""
 
-    command = ""
+    line = ""
     requests: list[Json] = []
 
     def do_POST(self) -> None:
@@ -56,7 +56,7 @@ class Model(BaseHTTPRequestHandler):
             elif "output-42" in said:
                 delta = {"content": "It printed output-42."}
             else:
-                call = {"name": bash, "arguments": json.dumps({"command": self.command, "timeout": PATIENCE})}
+                call = {"name": bash, "arguments": json.dumps({"command": self.line, "timeout": PATIENCE})}
                 delta = {"tool_calls": [{"index": 0, "id": "call_1", "type": "function", "function": call}]}
         end = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if "tool_calls" in delta else "stop"}
         usage = {"prompt_tokens": 1200, "completion_tokens": 34, "total_tokens": 1234}
@@ -116,7 +116,7 @@ def expect(terminal: int, text: str) -> None:
 
 def round_trip(qi: str, name: str, home: Path, env: dict[str, str]) -> str:
     pause = ROUND_TRIP[name] + 5 if os.environ.get("SLOW") else 0
-    Model.command, Model.requests = f"echo x >> runs; sleep {pause}; echo output-$((6*7))", []
+    Model.line, Model.requests = f"echo x >> runs; sleep {pause}; echo output-$((6*7))", []
     terminal, side = pty.openpty()
     fcntl.ioctl(side, termios.TIOCSWINSZ, struct.pack("4H", 40, 120, 0, 0))
     command = [qi, "--provider", name, "first question"]
