@@ -55,7 +55,7 @@ class Agent:
     def connect(self, method: str, body: Json | None = None) -> http.client.HTTPConnection:
         connection = http.client.HTTPConnection(urlparse(self.server["url"]).netloc)
         headers = {header["name"]: header["value"] for header in self.server["headers"]}
-        connection.request(method, "/mcp", body and json.dumps({"jsonrpc": "2.0", **body}), headers)
+        connection.request(method, "/mcp", json.dumps({"jsonrpc": "2.0", **body}) if body else None, headers)
         return connection
 
     def mcp(self, method: str, **params: Any) -> Any:
@@ -155,7 +155,7 @@ class Agent:
         call = self.connect(
             "POST", {"id": 7, "method": "tools/call", "params": {"name": "bash", "arguments": arguments}}
         )
-        while not Path("started").exists():
+        while not (FOLDER / "work/started").exists():
             time.sleep(0.01)
         if how == "leaves":
             call.close()
@@ -164,7 +164,7 @@ class Agent:
         else:
             note("result", **json.load(call.getresponse())["result"])
         self.cancelled.wait()
-        Path("go").touch()
+        (FOLDER / "work/go").touch()
 
     def step_withdraw(self, request: int) -> None:
         self.connect("POST", {"method": "notifications/cancelled", "params": {"requestId": request}}).getresponse()
@@ -226,7 +226,7 @@ class Agent:
         time.sleep(60)
 
 
-note("start", args=sys.argv[1:], env=dict(os.environ))
+note("start", args=sys.argv[1:], env=dict(os.environ), cwd=os.getcwd(), files=os.listdir())
 if "login" in sys.argv:
     print("Open https://vendor.test/device", flush=True)
     time.sleep(600 if SCRIPT.get("slowLogin") else 0)

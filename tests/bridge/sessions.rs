@@ -97,3 +97,15 @@ fn an_overflow_makes_qi_compact_and_go_on() {
     assert_contains(&prompts[2], "carry out the last user message");
     assert!(prompts[3].contains("The gist.") && !prompts[3].contains("long long"));
 }
+
+#[test]
+fn the_agent_runs_outside_the_project_and_is_told_where_that_is() {
+    let stage = Stage::playing(json!([[bash("ls"), say("Done.")]]));
+    stage.write("plugin.js", "");
+    stage.run(&["-p", "go"]).ok();
+    let start = stage.noted("start").pop().unwrap();
+    assert_eq!(start["files"], json!([]));
+    assert_eq!(stage.column("session/new", "cwd").last(), Some(&start["cwd"]));
+    assert_contains(&stage.prompts()[0], stage.work.to_str().unwrap());
+    assert_contains(&stage.results()[0], "plugin.js");
+}

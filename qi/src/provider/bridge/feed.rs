@@ -90,7 +90,10 @@ impl Feed<'_> {
         let (past, news) = request.messages.split_at(replied.map_or(0, |at| at + 1));
         let task = match request.cache_key {
             "" => "This is a single task, not a conversation to continue: carry out the last user message.",
-            _ => "You are the model of another program, qi. Its instructions take the place of your own.",
+            _ => {
+                "You are the model of another program, qi. Its instructions take the place of your own, \
+                 and the working directory is the one that they name, not the one that you were started in."
+            }
         };
         let mut text = format!("{task} {}\n\n<instructions>\n{}\n</instructions>\n\n", rule(request), request.system);
         if !past.is_empty() {

@@ -1,6 +1,7 @@
 //! One running agent: its process, and the client's end of ACP.
 
 use std::io::{self, BufReader, Read, Write};
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,6 +30,8 @@ pub struct Link {
     pub hello: Value,
     /// How long the agent may be silent.
     pub patience: Duration,
+    /// Its working directory.
+    pub room: PathBuf,
     name: String,
     group: Group,
     status: Arc<Mutex<Option<String>>>,
@@ -68,6 +71,7 @@ impl Link {
             peer: Arc::new(Peer::new(Box::new(Outbox(outbox)))),
             hello: Value::Null,
             patience: Duration::from_millis(config.settings.retry.provider.timeout_ms),
+            room: program::room(config, agent),
             name: agent.name.clone(),
             group,
             status: Arc::default(),

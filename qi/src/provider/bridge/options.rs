@@ -6,7 +6,7 @@ use super::fatal;
 use super::link::Link;
 use crate::base::{Abort, rpc};
 use crate::config::catalog::{DEFAULT_MODEL, Offered};
-use crate::config::{Config, Model, Thinking};
+use crate::config::{Model, Thinking};
 use crate::provider::{ModelError, items, text};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,8 +41,8 @@ fn tokens(value: &str) -> Option<u64> {
 
 impl Options {
     /// Opens a session.
-    pub fn open(link: &Link, config: &Config, servers: &[Value], abort: &Abort) -> Result<Self, ModelError> {
-        let params = json!({"cwd": config.paths.cwd.to_string_lossy(), "mcpServers": servers});
+    pub fn open(link: &Link, servers: &[Value], abort: &Abort) -> Result<Self, ModelError> {
+        let params = json!({"cwd": link.room.to_string_lossy(), "mcpServers": servers});
         let opened = link.call("session/new", params, abort)?;
         let session = opened["sessionId"].as_str().ok_or_else(|| fatal("the agent gave its session no id"))?.to_owned();
         let mut this = Self { session, options: items(&opened["configOptions"]).to_vec(), is_older: false };

@@ -92,7 +92,9 @@ pub fn command(config: &Config, agent: &Agent, abort: &Abort) -> Result<Command>
         command = Command::new(node);
         command.arg(program);
     }
-    command.current_dir(&config.paths.cwd).env("PWD", &config.paths.cwd);
+    let room = room(config, agent);
+    files::create_private_dir(&room).with_context(|| format!("cannot create {}", room.display()))?;
+    command.current_dir(&room).env("PWD", &room);
 
     // One vendor's program has no business with another's keys.
     let secrets = Secrets::default();
@@ -116,6 +118,12 @@ pub fn command(config: &Config, agent: &Agent, abort: &Abort) -> Result<Command>
         };
     }
     Ok(command)
+}
+
+/// The empty folder that an agent runs in. In the project it would load the plugins, hooks and servers that it finds
+/// there, whether or not the user trusts the project.
+pub fn room(config: &Config, agent: &Agent) -> PathBuf {
+    agent.folder(&config.paths.agent).join("room")
 }
 
 /// The state folder of an agent that has a `home_variable`.

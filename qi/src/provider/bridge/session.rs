@@ -81,7 +81,7 @@ impl Session {
                 agent.name
             )));
         }
-        let mut options = Options::open(&link, config, &servers, abort)?;
+        let mut options = Options::open(&link, &servers, abort)?;
         desk.session.get_or_init(|| (link.peer.clone(), options.session.clone()));
         survey::survey(config, agent, &link, &mut options, &Offer::load(agent, &config.paths.agent), abort)?;
         let (basis, setting, seen) = (basis(agent, request), setting(request), Vec::new());
@@ -153,7 +153,8 @@ impl Session {
         abort: &Abort,
     ) -> Result<(), ModelError> {
         if self.turn.is_none() {
-            self.options.apply(&self.link, request.model, request.thinking, abort)?;
+            // After an abort here nobody knows which model the agent has, so the session must not be used again.
+            self.options.apply(&self.link, request.model, request.thinking, abort).inspect_err(|_| self.basis = 0)?;
             let image_folder = &config.paths.agent.join("bridge-images");
             let feed = Feed { image_folder, takes_images: self.link.can("promptCapabilities", "image") };
             let news = request.messages.get(self.seen.len()..).unwrap_or_default();

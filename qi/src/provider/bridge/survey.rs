@@ -14,7 +14,7 @@ pub fn refresh(config: &Config, agent: &Agent, abort: &Abort) -> Result<Offer, M
     let read = || {
         region::check(config, agent, abort)?;
         let link = Link::open(config, agent, abort, |_| None)?;
-        let mut options = Options::open(&link, config, &[], abort)?;
+        let mut options = Options::open(&link, &[], abort)?;
         survey(config, agent, &link, &mut options, &Offer::default(), abort)
     };
     read().map_err(|error| {
