@@ -9,8 +9,6 @@ use super::{Context, Intent, Tool, Workspace, args, matching, spec};
 use crate::base::{files, text};
 use crate::message::{Args, Outcome, ToolSpec};
 
-const FILE_LIMIT: u64 = 64 << 20;
-
 pub struct Edit(ToolSpec);
 
 #[derive(Deserialize)]
@@ -54,7 +52,7 @@ fn plan(args: &Args, workspace: &Workspace) -> Result<(Change, usize)> {
     }
     let real = workspace.resolve(&path, Intent::Write)?;
     let name = workspace.name(&real);
-    let old = files::read_bytes(&real, FILE_LIMIT).map_err(|error| workspace.explain(&real, &error))?;
+    let old = files::read_bytes(&real, matching::FILE_LIMIT).map_err(|error| workspace.explain(&real, &error))?;
     let wide = encoding_rs::Encoding::for_bom(&old).map(|(encoding, _)| encoding).filter(|e| *e != encoding_rs::UTF_8);
     let mut content = match wide.map(|encoding| encoding.decode_without_bom_handling(&old)) {
         Some((_, true)) => bail!("{name} is damaged UTF-16, and editing it would lose bytes"),

@@ -8,6 +8,9 @@ use memchr::memmem;
 
 use crate::base::text;
 
+/// The largest file that is edited, or that an edit makes.
+pub const FILE_LIMIT: u64 = 64 << 20;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Fold {
     LineEndings,
@@ -91,7 +94,9 @@ pub fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u
             false => Err("old_text is empty. Quote the text to replace, or use write for a whole file.".into()),
         };
     }
-    let mut attempts = [Fold::LineEndings, Fold::Typography].into_iter().map(|fold| locate(content, old, fold));
+    // With no word to hold on to, a loose `—` would be every hyphen in the file, and a line of blanks every line end.
+    let loose = old.contains(char::is_alphanumeric).then_some(Fold::Typography);
+    let mut attempts = [Fold::LineEndings].into_iter().chain(loose).map(|fold| locate(content, old, fold));
     let Some((places, overlaps)) = attempts.find(|(places, _)| !places.is_empty()) else {
         return Err(format!("old_text was not found.{}", nearest(&text::decode(content), old)));
     };
@@ -103,6 +108,11 @@ pub fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u
             "old_text matches {count} places (lines {}). Quote more around the one you mean, or set replace_all.",
             lines.join(", ")
         ));
+    }
+    let removed: usize = places.iter().map(Range::len).sum();
+    let size = (content.len() - removed).saturating_add(places.len().saturating_mul(new.len()));
+    if size > content.len().max(FILE_LIMIT as usize) {
+        return Err(format!("the result would be over the limit of {} MiB.", FILE_LIMIT >> 20));
     }
     let with_lf = new.replace("\r\n", "\n");
     let with_crlf = with_lf.replace('\n', "\r\n");
@@ -162,6 +172,12 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_replacement_that_would_fill_the_memory_is_refused() {
+        let refusal = replace(&[b'a'; 100_000], "a", &"b".repeat(1_000_000), true).unwrap_err();
+        assert!(refusal.contains("64 MiB"), "{refusal}");
+    }
+
     proptest! {
         #![proptest_config(seeded())]
 
@@ -178,6 +194,20 @@ mod tests {
             let expected = replace(content.as_bytes(), &old, &new, true).ok().map(|(bytes, _)| crlf(bytes));
             let actual = replace(&crlf(content.into_bytes()), &old, &new, true).ok().map(|(bytes, _)| bytes);
             prop_assert_eq!(actual, expected);
+        }
+
+        #[test]
+        fn text_with_no_word_matches_only_as_it_stands(content in "[a '’—\u{a0}\t\n-]{0,30}", old in "[ '’—\u{a0}\t\n-]{1,3}") {
+            let expected = content.contains(&old).then(|| content.replace(&old, "Z").into_bytes());
+            prop_assert_eq!(replace(content.as_bytes(), &old, "Z", true).ok().map(|(bytes, _)| bytes), expected);
+        }
+
+        #[test]
+        fn a_quotation_with_its_typography_flattened_finds_its_place(middle in "[a “”—\u{a0}é\t\n]{0,20}", crlf: bool) {
+            let content = format!("“before” \nX{middle}Y — after").replace('\n', if crlf { "\r\n" } else { "\n" });
+            let old = format!("X{middle}Y").replace(['“', '”'], "\"").replace('—', "-").replace(" \n", "\n");
+            let (changed, _) = replace(content.as_bytes(), &old, "Z", false).unwrap();
+            prop_assert_eq!(String::from_utf8(changed).unwrap().replace('\r', ""), "“before” \nZ — after");
         }
 
         #[test]
