@@ -7,6 +7,7 @@ use crate::config::document::same_key;
 
 pub struct Document<'a> {
     fields: Map<String, Value>,
+    yaml: &'a str,
     pub body: &'a str,
 }
 
@@ -15,7 +16,7 @@ impl<'a> Document<'a> {
     pub fn parse(source: &'a str) -> Result<Self> {
         let source = source.trim_start();
         let Some((_, rest)) = source.split_once('\n').filter(|(first, _)| first.trim_end() == "---") else {
-            return Ok(Self { fields: Map::new(), body: source.trim_end() });
+            return Ok(Self { fields: Map::new(), yaml: "", body: source.trim_end() });
         };
         let mut length = 0;
         let mut lines = rest.split_inclusive('\n').inspect(|line| length += line.len());
@@ -31,11 +32,21 @@ impl<'a> Document<'a> {
                 fields.insert(key.to_owned(), words.into());
             }
         }
-        Ok(Self { fields, body: rest[length..].trim() })
+        Ok(Self { fields, yaml, body: rest[length..].trim() })
     }
 
     pub fn get(&self, key: &str) -> Option<&Value> {
         self.fields.iter().find(|(name, value)| same_key(name, key) && !value.is_null()).map(|(_, value)| value)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.fields.keys().map(String::as_str)
+    }
+
+    /// Whether `key` begins an indented line, which makes it a part of the field above.
+    pub fn is_indented(&self, key: &str) -> bool {
+        let indented = self.yaml.lines().filter(|line| line.starts_with(char::is_whitespace));
+        indented.filter_map(|line| line.split_once(':')).any(|(name, _)| same_key(name.trim(), key))
     }
 
     pub fn text(&self, key: &str) -> Option<String> {
@@ -52,10 +63,12 @@ impl<'a> Document<'a> {
         }
     }
 
-    /// A YAML list, or one string with commas.
+    /// A YAML list of strings, or one string with commas.
     pub fn list(&self, key: &str) -> Option<Vec<String>> {
         let items: Vec<_> = match self.get(key)? {
-            Value::Array(items) => items.iter().filter_map(Value::as_str).collect(),
+            Value::Array(items) => {
+                items.iter().filter(|item| !item.is_null()).map(Value::as_str).collect::<Option<_>>()?
+            }
             other => other.as_str()?.split(',').collect(),
         };
         Some(items.iter().map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect())

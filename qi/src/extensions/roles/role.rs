@@ -6,9 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::base::{files, text};
+use crate::config::document::same_key;
 use crate::config::{Config, Scope};
 use crate::context::front_matter::Document;
 use crate::context::skills;
+
+/// The keys that take something away from a role. `allowed_tools` is how skills spell `tools`.
+const GUARDS: &[&str] = &["tools", "allowed_tools", "disallowed_tools", "delegate"];
 
 #[derive(Clone)]
 pub struct Role {
@@ -29,13 +33,15 @@ impl Role {
     fn read(file: &Path, folder: Option<&Path>, scope: Scope) -> Result<Self> {
         let source = files::read_text(file)?;
         let document = Document::parse(&source)?;
+        check_guards(&document)?;
         // A list that cannot be read must not pass for one that was left out, which allows more.
         let names = |key: &str| {
             let list = document
                 .get(key)
                 .map(|_| document.list(key).with_context(|| format!("`{key}` must be a list of names")));
             let words = |list: Vec<String>| {
-                list.iter().flat_map(|item| item.split_whitespace()).map(str::to_owned).collect::<Vec<_>>()
+                let words = list.iter().flat_map(|item| item.split_whitespace());
+                words.filter(|word| *word != "-").map(str::to_owned).collect::<Vec<_>>()
             };
             list.transpose().map(|list| list.map(words))
         };
@@ -43,19 +49,39 @@ impl Role {
             document.get("delegate").is_none() || document.flag("delegate").is_some(),
             "`delegate` must be true or false"
         );
+        let disallowed_tools = names("disallowed_tools")?.unwrap_or_default();
+        for name in &disallowed_tools {
+            let is_glob = name.contains('*') && glob::Pattern::new(name).is_ok();
+            let fits = |c: char| c.is_alphanumeric() || "_-.".contains(c) || (is_glob && "*?[]!".contains(c));
+            ensure!(name.chars().all(fits), "`disallowed_tools` holds `{name}`, which is neither a name nor a glob");
+        }
         let usual_name = folder.map_or(file.file_stem(), Path::file_name).unwrap_or_default().to_string_lossy();
         Ok(Self {
             name: text::one_line(&document.text("name").unwrap_or(usual_name.into()), 64),
             description: document.text("description").context("its front matter has no `description`")?,
             instructions: document.body.into(),
-            tools: names("tools")?,
-            disallowed_tools: names("disallowed_tools")?.unwrap_or_default(),
+            tools: names("tools")?.or(names("allowed_tools")?),
+            disallowed_tools,
             model: document.text("model").filter(|model| !model.eq_ignore_ascii_case("inherit")),
             delegates: document.flag("delegate").unwrap_or(true),
             folder: folder.map(Path::to_owned),
             scope,
         })
     }
+}
+
+/// Other unknown keys are passed over, but a guard that went unread would leave the role every tool.
+fn check_guards(document: &Document<'_>) -> Result<()> {
+    for key in document.keys().filter(|key| !GUARDS.iter().any(|guard| same_key(guard, key))) {
+        let spelling = key.to_lowercase().replace('-', "_");
+        let is_slip = spelling.trim_end_matches('s').ends_with("tool")
+            || GUARDS.iter().any(|guard| strsim::damerau_levenshtein(guard, &spelling) == 1);
+        ensure!(!is_slip, "`{key}` is not a known key. Did you mean `tools`, `disallowed_tools` or `delegate`?");
+    }
+    for guard in GUARDS.iter().filter(|guard| document.get(guard).is_none()) {
+        ensure!(!document.is_indented(guard), "`{guard}` is indented, so it would not count. Start it at the margin");
+    }
+    Ok(())
 }
 
 /// The user's roles, then a trusted project's. One that cannot be read is described in `warnings`.
