@@ -24,7 +24,13 @@ fn source(path: &Path) -> Result<String> {
 /// Parses JSON with comments. `path` is for the error, which names the line.
 pub fn parse(source: &str, path: &Path) -> Result<Value> {
     jsonc_parser::parse_to_serde_value(source, &syntax()).map_err(|error| {
-        anyhow!("{}, line {}: {}", path.display(), error.line_display(), error.kind().to_string().to_lowercase())
+        // The line itself may hold a key, so it is not quoted.
+        let hint = match source.get(error.range().start..).and_then(|rest| rest.chars().next()) {
+            Some('`') => "; remove the Markdown fence",
+            Some('\u{2018}'..='\u{201f}') => "; use straight quotes in place of curly ones",
+            _ => "",
+        };
+        anyhow!("{}, line {}: {}{hint}", path.display(), error.line_display(), error.kind().to_string().to_lowercase())
     })
 }
 

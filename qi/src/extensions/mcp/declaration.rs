@@ -38,8 +38,8 @@ pub struct Entry {
     auth: Value,
     bearer_token: Option<String>,
     bearer_token_env: Option<String>,
-    disabled: Value,
-    enabled: Value,
+    disabled: bool,
+    enabled: Option<bool>,
     request_timeout_ms: Option<u64>,
     include_tools: Option<Vec<String>>,
     exclude_tools: Vec<String>,
@@ -71,11 +71,20 @@ pub fn table_name(file: &Value) -> String {
     found.map_or_else(|| TABLES[0].to_owned(), String::clone)
 }
 
+/// Whether `value` is a server's entry, or a table with one.
+fn holds_server(value: &Value) -> bool {
+    let mut places = std::iter::once(value).chain(value.as_object().into_iter().flat_map(Map::values));
+    places.any(|place| place.get("command").or(place.get("url")).is_some())
+}
+
 pub fn read(path: &Path) -> Result<Vec<Declaration>> {
     let file = document::read(path)?;
     let table = table_name(&file);
     let declarations = match &file[&table] {
-        Value::Null => Ok(Vec::new()),
+        Value::Null => match file.as_object().into_iter().flatten().find(|(_, value)| holds_server(value)) {
+            Some((key, _)) => Err(anyhow!("servers belong in an object called `{table}`, but one is under `{key}`")),
+            None => Ok(Vec::new()),
+        },
         Value::Object(servers) => {
             servers.iter().map(|(name, entry)| Declaration::new(name, entry, Some(path))).collect()
         }
@@ -118,7 +127,7 @@ impl Declaration {
         let mut entry: Value = fields.iter().map(|(key, value)| (own(key), value.clone())).collect();
         let shape = json!({
             "type": "", "command": [], "args": [], "env": {}, "cwd": "", "inheritEnv": true, "url": "", "headers": {},
-            "auth": "", "bearerToken": "", "bearerTokenEnv": "", "disabled": null, "enabled": null, "requestTimeoutMs": 0,
+            "auth": "", "bearerToken": "", "bearerTokenEnv": "", "disabled": true, "enabled": true, "requestTimeoutMs": 0,
             "includeTools": [], "excludeTools": [], "directTools": true, "toolPrefix": "", "acceptDefaults": false,
         });
         document::normalize(&mut entry, &shape, &mut Vec::new());
@@ -136,7 +145,7 @@ impl Declaration {
     }
 
     pub fn is_disabled(&self) -> bool {
-        self.entry.disabled == true || self.entry.enabled == false
+        self.entry.disabled || self.entry.enabled == Some(false)
     }
 
     pub fn timeout(&self) -> Duration {
