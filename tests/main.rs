@@ -10,6 +10,7 @@ mod headless;
 mod mcp;
 mod providers;
 mod pty;
+mod reliability;
 mod repl;
 mod roles;
 mod scenarios;
