@@ -98,3 +98,25 @@ fn the_context_is_the_last_requests_and_not_the_turns_sum() {
         assert_eq!(output.events_of("assistant_message").last().unwrap()["data"]["usage"]["total_tokens"], total);
     }
 }
+
+#[test]
+fn saved_models_serve_as_a_default_and_stay_in_the_picker_after_a_reload() {
+    let stage = Stage::playing(json!([[say("Done.")]]));
+    stage.run(&["bridge", "models", "acme"]).ok();
+    let terminal = crate::pty::Terminal::repl(&stage, &["--model", "mock/m"]);
+    terminal.ask("/reload", "eloaded");
+    terminal.ask("/model next", "acme/m");
+    stage.mock(json!({"models": []}));
+    stage.settings(json!({"defaultProvider": ""}));
+    assert_eq!(stage.run(&["-p", "go"]).ok().stdout, "Done.\n");
+}
+
+#[test]
+fn the_schema_and_the_manual_have_every_key_of_an_agent() {
+    let schema: Value = include_str!("../../spec/models.schema.json").parse().unwrap();
+    jsonschema::validate(&schema, &json!({"providers": *qi::config::catalog::agents::BRANDS})).unwrap();
+    for key in json!(qi::config::catalog::Agent::default()).as_object().unwrap().keys() {
+        assert!(schema["$defs"]["agent"]["properties"].get(key).is_some(), "{key}");
+        assert_contains(include_str!("../../docs/bridge.md"), &format!("`{key}`"));
+    }
+}

@@ -95,6 +95,42 @@ fn what_is_withheld_cannot_be_reached_through_the_proxy() {
 }
 
 #[test]
+fn every_way_of_writing_a_denial_holds() {
+    let world = world_with(json!({}));
+    for pattern in ["mcp__s__**", "mcp__S__*", "mcp__s__ech?", "mcp__s", "echo"] {
+        let [result] = results(&world, &["-xt", pattern], [through_proxy("echo", "a")]);
+        assert!(result.starts_with("Error"), "{pattern}: {result}");
+    }
+    declare(&world, "s", json!({"excludeTool": ["echo"]}));
+    assert_contains(&world.run(&["-p", "go"]).exits(2).stderr, "Did you mean `excludeTools`?");
+}
+
+#[test]
+fn a_servers_keys_are_hidden_and_its_other_values_are_not() {
+    let entry =
+        json!({"args": [SERVER, "--token", "${T}"], "env": {"SORT_KEY": "created_at_utc", "DSN": "db?key=${K}"}});
+    let world = world_with(entry).with_env("T", "first-0123456789").with_env("K", "second-0123456789");
+    let [printed] = results(&world, &[], [Reply::bash("echo $T $K created_at_utc")]);
+    assert!(!printed.contains("0123456789") && printed.contains("created_at_utc"), "{printed}");
+}
+
+#[test]
+fn the_time_budget_covers_a_servers_start() {
+    let world = world_with(json!({"command": "sleep", "args": ["600"], "directTools": true}));
+    assert_contains(&world.run(&["-p", "go", "--max-time", "1s"]).exits(3).stderr, "`s`: interrupted");
+}
+
+#[test]
+#[cfg(feature = "python")]
+fn an_extensions_choice_of_tools_holds() {
+    let world = world_with(json!({}));
+    let source = "def register(api):\n    api.on('session_start', lambda event, ctx: api.set_active_tools(['read']))\n";
+    world.write(world.agent.join("extensions/mcp/extension.py"), source);
+    results(&world, &[], []);
+    assert_eq!(world.provider.request(0).tool_names(), ["read"]);
+}
+
+#[test]
 fn the_tools_flag_can_name_a_servers_tool() {
     let world = world_with(json!({}));
     results(&world, &["--tools", "read,mcp__s__echo"], []);

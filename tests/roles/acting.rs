@@ -39,6 +39,17 @@ fn an_unknown_or_broken_role_is_explained() {
 }
 
 #[test]
+fn a_slip_never_leaves_a_role_more_tools() {
+    let world = world_with("");
+    for keys in ["description: d\ntools:", "description: d\ndisallow_tools: bash", "tools: read"] {
+        world.write(".qi/agents/scout/agent.md", format!("---\n{keys}\n---\n"));
+        assert_contains(&world.run(&["-a", "-p", "go", "--agent", "scout"]).exits(2).stderr, "skipped the role");
+    }
+    write_role(&world, "scout", "model: nowhere-to-be-found");
+    assert_contains(&world.run(&["doctor"]).exits(1).stdout, "the role scout");
+}
+
+#[test]
 fn a_projects_role_needs_trust_and_then_comes_first() {
     let world = world_with("");
     world.write(
@@ -61,7 +72,7 @@ fn the_tools_key_decides_which_servers_a_role_reaches() {
         tools_as_scout(&world, flags).into_iter().filter(|name| name.starts_with("mcp")).collect::<Vec<_>>()
     };
     assert!(tools("tools: read", &[]).is_empty() && tools("", &["--tools", "read"]).is_empty());
-    assert!(logged(&world, "own", "pid").is_empty());
+    assert!(tools("", &["-ne"]).is_empty() && logged(&world, "own", "pid").is_empty());
     assert_eq!(tools("", &[]), ["mcp", "mcp__own__echo"]);
     assert_eq!(tools("tools: mcp", &[]), ["mcp", "mcp__own__echo"]);
     assert_eq!(tools("tools: mcp__outer__e*", &[]), ["mcp__outer__echo", "mcp__outer__env"]);

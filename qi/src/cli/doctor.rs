@@ -70,6 +70,7 @@ pub fn run(parts: &super::Parts, config: Result<Config>, as_json: bool) -> Resul
     match config {
         Ok(config) => {
             examine(&config, &mut checks);
+            examine_roles(&config, &mut checks);
             super::mcp::examine(&Arc::new(Config::load(config.env.clone(), config.options.clone())?), &mut checks);
             examine_extensions(parts, config, &mut checks);
         }
@@ -92,6 +93,18 @@ pub fn run(parts: &super::Parts, config: Result<Config>, as_json: bool) -> Resul
         })?;
     }
     Ok((problems > 0).into())
+}
+
+fn examine_roles(config: &Config, checks: &mut Checks) {
+    let mut warnings = Vec::new();
+    let roles = crate::extensions::roles::role::discover(config, &mut warnings);
+    warnings.iter().for_each(|warning| checks.in_file("role", warning));
+    for role in &roles {
+        match role.model(config).and_then(|_| role.servers(config)) {
+            Ok(_) => checks.ok("role", &role.name),
+            Err(error) => checks.in_file("role", error),
+        }
+    }
 }
 
 fn examine(config: &Config, checks: &mut Checks) {

@@ -92,7 +92,7 @@ pub fn python(
 pub fn extensions(parts: &Parts, config: &Config, may_ask_for_trust: bool) -> Result<Vec<Arc<dyn Extension>>> {
     let host = python(parts, config, may_ask_for_trust)?.map(|host| host as Arc<dyn Extension>);
     let mcp = Arc::new(Mcp::default());
-    Ok(host.into_iter().chain([mcp.clone() as _, Arc::new(Roles { mcp }) as _]).collect())
+    Ok(host.into_iter().chain([mcp.clone() as _, Arc::new(Roles::new(mcp)) as _]).collect())
 }
 
 /// Runs `qi <word> …` if an extension has registered that word. Only loading them can tell, so if none has, qi starts

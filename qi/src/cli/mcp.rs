@@ -1,4 +1,4 @@
-//! `qi mcp`, and the doctor's look at servers and roles.
+//! `qi mcp`, and the doctor's look at the servers.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::config::{Config, Scope, Secrets, document};
 use crate::extensions::mcp::commands::describe;
 use crate::extensions::mcp::declaration::{self, Declaration};
 use crate::extensions::mcp::server::{Server, together};
-use crate::extensions::roles::role;
+
 use crate::frontend::output::{complain, print};
 
 #[derive(Debug, clap::Subcommand)]
@@ -131,15 +131,6 @@ pub fn run(config: Config, command: &Command) -> Result<()> {
 }
 
 pub(super) fn examine(config: &Arc<Config>, checks: &mut Checks) {
-    let mut warnings = Vec::new();
-    let roles = role::discover(config, &mut warnings);
-    warnings.iter().for_each(|warning| checks.in_file("roles", warning));
-    if !roles.is_empty() {
-        checks.ok(
-            "roles",
-            role::visible(&roles, None).iter().map(|role| role.name.as_str()).collect::<Vec<_>>().join(", "),
-        );
-    }
     let mut servers = match servers(config) {
         Ok(servers) => servers,
         Err(error) => return checks.in_file("mcp", error),

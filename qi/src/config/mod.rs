@@ -5,7 +5,7 @@
 pub mod catalog;
 pub mod credentials;
 pub mod document;
-mod environment;
+pub mod environment;
 mod model;
 mod options;
 mod paths;
@@ -60,6 +60,10 @@ pub struct Config {
 }
 
 impl Config {
+    /// The scopes whose code may run: the user's, then the project's if it is trusted.
+    pub fn trusted_scopes(&self) -> &'static [Scope] {
+        if self.trust.granted { &[Scope::User, Scope::Project] } else { &[Scope::User] }
+    }
     pub fn load(env: Arc<Environment>, options: Options) -> Result<Self> {
         let paths = Paths::resolve(&env)?;
         let mut warnings = Vec::new();
@@ -105,8 +109,14 @@ impl Config {
 
     /// The models that can be called right now, without running a key command to find out.
     pub fn usable_models(&self) -> Vec<Arc<Model>> {
+        self.catalog.agents();
+        self.usable_so_far().collect()
+    }
+
+    /// The same, without reading the agents' saved models.
+    fn usable_so_far(&self) -> impl Iterator<Item = Arc<Model>> {
         let usable = self.catalog.providers().filter(|provider| self.credentials.source(provider).is_usable());
-        usable.flat_map(|provider| provider.models.iter().cloned()).collect()
+        usable.flat_map(|provider| provider.models.iter().cloned())
     }
 
     /// Finds a model by what a person would type, with the level if the name ends in `:level`.
@@ -131,7 +141,8 @@ impl Config {
             (None, Some(pattern)) => self.find_model(&pattern, None).map(|(model, _)| model),
             (Some(provider), None) => self.catalog.provider(&provider).and_then(Provider::default_model),
             (None, None) => {
-                let Some(model) = self.usable_models().into_iter().next() else {
+                let Some(model) = self.usable_so_far().next().or_else(|| self.usable_models().into_iter().next())
+                else {
                     bail!(
                         "no model is set up. Export a provider's key, such as ANTHROPIC_API_KEY or OPENAI_API_KEY, \
                          or run `qi init`"
@@ -148,7 +159,8 @@ impl Config {
     pub fn default_thinking(&self, model: &Model) -> Thinking {
         let levels = &self.settings.model_thinking_levels;
         let own = levels.get(&model.name()).or_else(|| levels.get(&model.id));
-        own.copied().unwrap_or(self.settings.default_thinking_level)
+        let wants_strongest = model.bridged && self.merged.get("defaultThinkingLevel").is_none();
+        own.copied().unwrap_or(if wants_strongest { Thinking::Max } else { self.settings.default_thinking_level })
     }
 
     /// Changes one settings file, keeping its comments and all other keys. `None` removes a key.

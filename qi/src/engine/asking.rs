@@ -65,22 +65,9 @@ impl Run {
             .filter(|now| Arc::ptr_eq(now, wanted))
             .for_each(|now| *now = model.clone());
         if self.engine().mode.is_interactive() && bridge::has_other_models(&config, &model.provider) {
-            self.engine().reload_models().unwrap_or_else(|error| self.engine().warn(error));
+            self.engine().reload_config().unwrap_or_else(|error| self.engine().warn(error));
         }
         Ok(model)
-    }
-
-    /// An agent's model thinks as hard as it can unless the user has named a level.
-    fn level(&self, model: &Model, wanted: Thinking) -> Option<Thinking> {
-        let is_open = || {
-            let config = self.engine().config();
-            let levels = &config.settings.model_thinking_levels;
-            let is_set = config.merged.get("defaultThinkingLevel").is_some()
-                || levels.contains_key(&model.name())
-                || levels.contains_key(&model.id);
-            wanted == Thinking::default() && !is_set && !self.engine().conversation().thinking_is_chosen
-        };
-        model.level(if model.bridged && is_open() { Thinking::Max } else { wanted })
     }
 
     /// The model's next reply to the conversation, compacting first if that is needed.
@@ -168,7 +155,7 @@ impl Run {
             system: ask.system,
             messages: ask.messages,
             tools: ask.tools,
-            thinking: self.level(model, ask.thinking),
+            thinking: model.level(ask.thinking),
             thinking_budgets: &setup.config.settings.thinking_budgets,
             max_tokens: model.max_tokens.min(room.max((model.context_window / 16).clamp(256, 4096))),
             cache_key: ask.cache_key,

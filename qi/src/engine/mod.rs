@@ -223,9 +223,14 @@ impl Engine {
         let (session, reason) = job.choose_session(choice)?;
         self.adopt(session)?;
         self.set_up_guards()?;
+        // Waiting for a server to start is time spent too.
+        let timed = self.limits.lock().timed(&job.abort);
+        let starting = Job { engine: self.clone(), abort: timed.unwrap_or_else(|| job.abort.child_token()) };
+        let timer = starting.abort.clone().drop_guard();
+        self.extensions.iter().try_for_each(|extension| extension.start(&starting))?;
+        drop(timer);
         job.announce_session(reason);
         job.discover_resources("startup")?;
-        self.extensions.iter().try_for_each(|extension| extension.start(job))?;
         self.tools.check(&self.config(), &|warning| self.warn(warning))?;
         self.emit(Event::SessionChanged);
         Ok(())
@@ -240,6 +245,7 @@ impl Engine {
         self.notify(Hook::SessionShutdown, &self.closing, || serde_json::json!({"reason": "quit"}));
         self.closing.cancel();
         self.extensions.iter().for_each(|extension| extension.stop());
+        self.tools.refresh.write().take();
         self.llama.lock().take();
         if self.mode == Mode::Acp {
             // The process goes on with other sessions, and may open this one's file again.

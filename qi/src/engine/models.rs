@@ -79,7 +79,8 @@ impl Engine {
             let mut conversation = self.conversation();
             let has_own_level =
                 [&model.name(), &model.id].iter().any(|name| config.settings.model_thinking_levels.contains_key(*name));
-            let adopts = !conversation.thinking_is_chosen && (has_own_level || conversation.model.is_none());
+            let is_other_kind = conversation.model.as_ref().is_none_or(|old| old.bridged != model.bridged);
+            let adopts = !conversation.thinking_is_chosen && (has_own_level || is_other_kind);
             let level = if adopts { config.default_thinking(&model) } else { conversation.thinking };
             let previous = conversation.model.replace(model.clone());
             conversation.note_model()?;

@@ -37,6 +37,7 @@ pub struct Persona {
     pub skills: Vec<Skill>,
     pub tools: Option<ToolFilter>,
     pub model: Option<Arc<Model>>,
+    pub thinking: Option<crate::config::Thinking>,
 }
 
 /// How deep child runs may nest, and how many may be started below one of them.
@@ -163,7 +164,7 @@ impl Run {
         {
             let parent = self.conversation.lock();
             (conversation.model, conversation.thinking) =
-                (persona.model.clone().or(parent.model.clone()), parent.thinking);
+                (persona.model.clone().or(parent.model.clone()), persona.thinking.unwrap_or(parent.thinking));
         }
         let mut child =
             Self::new(self.job.clone(), agent, Arc::new(Mutex::new(conversation)), new_client(self.engine()), persona);

@@ -17,17 +17,32 @@ pub struct Toolbox {
     all: RwLock<Vec<Arc<dyn Tool>>>,
     /// An extension's choice, which replaces the default set.
     chosen: RwLock<Option<Vec<String>>>,
+    /// The tools that this choice has left out, which stay out when they are registered again.
+    passed_over: RwLock<Vec<String>>,
 }
 
-/// Whether a name, or a glob such as `mcp__*`, covers a tool.
+/// Whether a name, or a glob such as `mcp__*`, covers a tool. `mcp__db` covers all the tools of that server.
 pub fn covers(patterns: &[String], name: &str) -> bool {
-    let matches = |pattern: &String| glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(name));
-    patterns.iter().any(|pattern| pattern.eq_ignore_ascii_case(name) || (pattern.contains('*') && matches(pattern)))
+    let name = name.to_ascii_lowercase();
+    patterns.iter().any(|pattern| {
+        let mut letters: Vec<_> = pattern.to_ascii_lowercase().chars().collect();
+        // `**` is no valid glob here, and one that matched nothing would withhold nothing.
+        letters.dedup_by(|one, other| *one == '*' && *other == '*');
+        let pattern = String::from_iter(letters);
+        let is_server =
+            pattern.starts_with("mcp__") && name.strip_prefix(&pattern).is_some_and(|rest| rest.starts_with("__"));
+        pattern == name || is_server || glob::Pattern::new(&pattern).is_ok_and(|glob| glob.matches(&name))
+    })
 }
 
 impl Toolbox {
     pub(super) fn new() -> Self {
-        Self { all: RwLock::new(tools::built_in()), chosen: RwLock::default(), refresh: RwLock::default() }
+        Self {
+            all: RwLock::new(tools::built_in()),
+            chosen: RwLock::default(),
+            passed_over: RwLock::default(),
+            refresh: RwLock::default(),
+        }
     }
 
     /// Adds a tool, or replaces the one of that name. The model sees it from its next request on.
@@ -36,9 +51,18 @@ impl Toolbox {
         match all.iter_mut().find(|known| known.spec().name == tool.spec().name) {
             Some(known) => *known = tool,
             None => {
-                self.chosen.write().iter_mut().for_each(|chosen| chosen.push(tool.spec().name.clone()));
+                if !self.passed_over.read().contains(&tool.spec().name) {
+                    self.chosen.write().iter_mut().for_each(|chosen| chosen.push(tool.spec().name.clone()));
+                }
                 all.push(tool);
             }
+        }
+    }
+
+    /// Adds one of qi's own optional tools, unless an extension has taken its name.
+    pub fn offer(&self, tool: Arc<dyn Tool>) {
+        if self.all().iter().all(|known| known.spec().name != tool.spec().name) {
+            self.register(tool);
         }
     }
 
@@ -51,6 +75,8 @@ impl Toolbox {
     }
 
     pub fn choose(&self, names: Vec<String>) {
+        *self.passed_over.write() =
+            self.all().iter().map(|tool| tool.spec().name.clone()).filter(|name| !covers(&names, name)).collect();
         *self.chosen.write() = Some(names);
     }
 

@@ -79,7 +79,11 @@ pub(super) fn arguments_of(command: &str) -> Option<Completer> {
         "export" | "import" => return Some(Arc::new(|engine, typed| engine.complete_path(typed))),
         "model" => |engine| engine.config().usable_models().iter().map(|model| model_choice(model)).collect(),
         "thinking" => |_| words(Thinking::ALL.iter().map(|level| level.as_str())),
-        "login" => |engine| words(engine.config().catalog.providers().map(|provider| provider.name.as_str())),
+        "login" => |engine| {
+            let catalog = &engine.config().catalog;
+            catalog.agents();
+            words(catalog.providers().map(|provider| provider.name.as_str()))
+        },
         "logout" => |engine| words(engine.config().credentials.stored_names()),
         "trust" => |_| words(["yes", "no", "forget"]),
         "resume" => |engine| {

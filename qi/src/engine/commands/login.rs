@@ -8,7 +8,7 @@ use crate::base::files::Access as FileAccess;
 use crate::config::catalog::LLAMA;
 use crate::config::credentials::{self, Source};
 use crate::config::{Scope, document};
-use crate::engine::{Engine, Job};
+use crate::engine::Job;
 use crate::event::Choice;
 use crate::provider::bridge::account::{self, Console};
 use crate::provider::http::Http;
@@ -16,21 +16,10 @@ use crate::provider::{Access, listing};
 
 const OTHER: &str = "(other)";
 
-impl Engine {
-    /// Reads the configuration again, and the agents' saved models with it, for the pickers.
-    pub(in crate::engine) fn reload_models(&self) -> Result<()> {
-        self.reload_config()?;
-        self.config().catalog.agents();
-        Ok(())
-    }
-}
-
 impl Job {
     /// Leads a person who has no working model to one.
     pub fn ensure_model(&self) {
         let config = self.engine.config();
-        // A person may open a picker at any moment.
-        config.catalog.agents();
         let provider = self.engine.conversation().model.as_ref().map(|model| model.provider.clone());
         let known = provider.as_ref().and_then(|name| config.catalog.provider(name).ok());
         if self.engine.replay.get().is_some()
@@ -79,7 +68,7 @@ pub fn login(job: &Job, argument: &str) -> Result<()> {
     let provider = config.catalog.provider(&name)?;
     if let Some(agent) = &provider.agent {
         let outcome = account::login(&config, agent, &Console::Relayed(&|line| engine.inform(line)), &job.abort);
-        engine.reload_models()?;
+        engine.reload_config()?;
         engine.inform(outcome?);
         return adopt_model(job, &name);
     }
@@ -166,7 +155,7 @@ pub fn logout(job: &Job, argument: &str) -> Result<()> {
     let Some(name) = name else { return Ok(()) };
     if let Some(agent) = agent(&name) {
         let outcome = account::logout(&config, agent, &Console::Relayed(&|line| job.engine.inform(line)), &job.abort);
-        job.engine.reload_models()?;
+        job.engine.reload_config()?;
         job.engine.inform(outcome?);
         return Ok(());
     }

@@ -112,6 +112,13 @@ impl Registry {
         self.added.write().push(command);
     }
 
+    /// Adds one of qi's own optional commands, unless an extension has taken its name.
+    pub fn offer(&self, command: Slash) {
+        if self.added.read().iter().all(|known| known.name != command.name) {
+            self.register(command);
+        }
+    }
+
     pub fn remove_from(&self, source: &str) {
         self.added.write().retain(|command| command.source != source);
     }

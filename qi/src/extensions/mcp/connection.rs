@@ -37,9 +37,6 @@ const LONGEST_REQUEST: Duration = Duration::from_secs(3600);
 const GRACE: Duration = Duration::from_millis(500);
 const PAGE_LIMIT: usize = 1000;
 
-/// What a program needs to run at all, and so gets even without `inheritEnv`.
-const BASIC_VARIABLES: &[&str] = &["PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT", "USERPROFILE", "APPDATA", "TEMP"];
-
 /// Whoever waits for a request.
 pub struct Caller<'a> {
     pub progress: &'a (dyn Fn(&str) + Sync),
@@ -173,9 +170,7 @@ impl Connection {
                 let found = cfg!(windows).then(|| which::which(&words[0]).ok()).flatten();
                 let mut command = shell.command(found.unwrap_or(words[0].clone().into()));
                 if !inherits {
-                    command
-                        .env_clear()
-                        .envs(BASIC_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+                    command.env_clear();
                 }
                 command.args(&words[1..]).envs(env).current_dir(cwd);
                 let (program, output, input) = Program::start(command)?;

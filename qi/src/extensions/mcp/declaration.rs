@@ -8,11 +8,14 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::config::{Config, Scope, document};
+use crate::config::{Config, document, environment};
 use crate::engine::covers;
 
 /// The names under which agents keep their table of servers. The first that is present counts.
 const TABLES: &[&str] = &["mcpServers", "servers", "context_servers", "mcp"];
+
+/// What a program needs to run at all, and so gets even without `inheritEnv`.
+const BASIC_VARIABLES: &[&str] = &["PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT", "USERPROFILE", "APPDATA", "TEMP"];
 
 /// Other agents' names for qi's keys.
 const ALIASES: &[(&str, &str)] = &[
@@ -96,11 +99,8 @@ pub fn read(path: &Path) -> Result<Vec<Declaration>> {
 /// The user's servers, a trusted project's and an editor's. A later one replaces an earlier one of its name.
 pub fn all(config: &Config) -> Result<Vec<Declaration>> {
     let mut found = Vec::new();
-    let scopes =
-        [Scope::User, Scope::Project].into_iter().filter(|scope| *scope == Scope::User || config.trust.granted);
-    for path in
-        scopes.filter_map(|scope| config.paths.file(scope, "mcp.json")).filter(|_| !config.options.no_extensions)
-    {
+    let files = config.trusted_scopes().iter().filter_map(|scope| config.paths.file(*scope, "mcp.json"));
+    for path in files.filter(|_| !config.options.no_extensions) {
         found.extend(read(&path)?);
     }
     for (name, entry) in &config.options.mcp_servers {
@@ -130,7 +130,15 @@ impl Declaration {
             "auth": "", "bearerToken": "", "bearerTokenEnv": "", "disabled": true, "enabled": true, "requestTimeoutMs": 0,
             "includeTools": [], "excludeTools": [], "directTools": true, "toolPrefix": "", "acceptDefaults": false,
         });
-        document::normalize(&mut entry, &shape, &mut Vec::new());
+        let mut slips = Vec::new();
+        document::normalize(&mut entry, &shape, &mut slips);
+        // A slip in one of these would offer what was meant to be withheld.
+        if let Some(slip) = slips
+            .iter()
+            .find(|slip| ["`includeTools`", "`excludeTools`", "`disabled`"].iter().any(|key| slip.contains(key)))
+        {
+            bail!("the server `{name}`: {slip}");
+        }
         let entry: Entry = document::typed(&entry).with_context(|| format!("the server `{name}`"))?;
         let prefix = entry.tool_prefix.as_deref().unwrap_or("mcp").to_lowercase();
         ensure!(
@@ -199,6 +207,46 @@ impl Declaration {
         config.env.interpolate(&template).map_err(|name| anyhow!("the variable {name} is not set"))
     }
 
+    /// The credentials among its values, and among the variables that they refer to.
+    pub fn secrets(&self, config: &Config) -> Vec<String> {
+        let entry = &self.entry;
+        let named = entry.env.iter().chain(&entry.headers).map(|(name, value)| (name.clone(), word(value)));
+        let tokens = entry
+            .bearer_token
+            .clone()
+            .into_iter()
+            .chain(entry.bearer_token_env.iter().map(|name| format!("${{{name}}}")));
+        let words: Vec<_> =
+            entry.command.iter().chain(&entry.url).cloned().chain(entry.args.iter().map(word)).collect();
+        let flagged =
+            words.windows(2).filter(|pair| pair[0].starts_with('-')).map(|pair| (pair[0].clone(), pair[1].clone()));
+        let labelled = named
+            .chain(tokens.map(|token| ("token".into(), token)))
+            .chain(flagged)
+            .chain(words.iter().map(|word| (String::new(), word.clone())));
+        let is_secret = |label: &str| {
+            ["key", "token", "secret", "password", "auth", "credential"]
+                .iter()
+                .any(|word| label.to_lowercase().contains(word))
+        };
+        let values = labelled.flat_map(|(label, template)| match environment::referenced(&template) {
+            names if names.is_empty() => {
+                Vec::from_iter(template.rsplit(' ').next().filter(|_| is_secret(&label)).map(str::to_owned))
+            }
+            names if is_secret(&label) || is_secret(&template) => {
+                names.iter().filter_map(|name| config.env.get(name)).map(str::to_owned).collect()
+            }
+            _ => Vec::new(),
+        });
+        // `SORT_KEY=created_at` and `KEY_FILE=/etc/key` hold no key, and hiding such words would garble files.
+        let is_key = |value: &String| {
+            !value.starts_with(['/', '.', '~'])
+                && !value.starts_with("http")
+                && (value.len() >= 24 || value.contains(char::is_numeric))
+        };
+        values.filter(is_key).collect()
+    }
+
     pub fn address(&self, config: &Config) -> Result<Address> {
         let entry = &self.entry;
         let pairs = |map: &Map<String, Value>| -> Result<Vec<_>> {
@@ -219,7 +267,12 @@ impl Declaration {
                 ensure!(!entry.command.is_empty() && !words.is_empty(), "it has neither a `command` nor a `url`");
                 let cwd =
                     config.paths.expand(&self.expand(entry.cwd.as_deref().unwrap_or("."), config)?, &config.paths.cwd);
-                Ok(Address::Program { words, env: pairs(&entry.env)?, cwd, inherits: entry.inherit_env != Some(false) })
+                let inherits = entry.inherit_env != Some(false);
+                let basics = BASIC_VARIABLES
+                    .iter()
+                    .filter(|_| !inherits)
+                    .filter_map(|name| Some(((*name).into(), config.env.get(name)?.into())));
+                Ok(Address::Program { words, env: basics.chain(pairs(&entry.env)?).collect(), cwd, inherits })
             }
             "http" | "streamablehttp" | "remote" => {
                 let mut headers = pairs(&entry.headers)?;
@@ -237,16 +290,5 @@ impl Declaration {
             }
             other => bail!("the type `{other}` is not implemented; qi speaks stdio and http"),
         }
-    }
-}
-
-impl Address {
-    /// The values that look like credentials.
-    pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        let (Self::Program { env: pairs, .. } | Self::Url { headers: pairs, .. }) = self;
-        let is_secret = |name: &str| {
-            ["key", "token", "secret", "password", "authorization"].iter().any(|word| name.ends_with(word))
-        };
-        pairs.iter().filter(move |(name, _)| is_secret(&name.to_lowercase())).map(|(_, value)| value.as_str())
     }
 }

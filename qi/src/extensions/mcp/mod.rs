@@ -22,7 +22,8 @@ use self::server::{Server, together};
 use crate::base::Abort;
 use crate::engine::{Engine, Extension, Job, covers};
 
-const SOURCE: &str = "mcp";
+/// With a slash, so that no extension's folder can have this name.
+const SOURCE: &str = "qi/mcp";
 
 #[derive(Default)]
 pub struct Mcp {
@@ -56,7 +57,8 @@ fn offer_direct(engine: &Engine, servers: &[Arc<Server>], abort: &Abort) {
     let choice = &engine.config().options.tools;
     let is_direct = |tool: &Arc<Remote>| {
         let is_declared = tool.names().iter().any(|name| covers(&tool.server.declaration.direct(), name));
-        (is_declared || choice.only.as_ref().is_some_and(|only| tool.is_among(only))) && !tool.is_among(&choice.exclude)
+        (is_declared || choice.only.as_ref().is_some_and(|only| tool.is_among(only)))
+            && !tool.is_withheld(&choice.exclude)
     };
     let wanted: Vec<_> = servers.iter().flat_map(|server| server.known_tools(abort)).filter(is_direct).collect();
     let mut tools = engine.tools.all();
@@ -76,12 +78,15 @@ impl Extension for Mcp {
         together(&outdated, |server| server.close());
         let mut servers = self.servers(engine, declarations);
         engine.commands.remove_from(SOURCE);
-        commands::all(&servers).into_iter().for_each(|command| engine.commands.register(command));
+        commands::all(&servers).into_iter().for_each(|command| engine.commands.offer(command));
         engine.tools.retain(|tool| tool.spec().source.as_deref() != Some(SOURCE));
         servers.retain(|server| !server.declaration.is_disabled());
         let choice = &config.options.tools;
-        if servers.iter().any(|server| server.declaration.direct() != ["*"]) {
-            engine.tools.register(Arc::new(Proxy::new(servers.clone(), choice.exclude.clone())));
+        let proxy = (!servers.is_empty()).then(|| Proxy::new(servers.clone(), choice.exclude.clone()));
+        if let Some(proxy) =
+            proxy.filter(|proxy| proxy.servers.iter().any(|server| server.declaration.direct() != ["*"]))
+        {
+            engine.tools.offer(Arc::new(proxy));
         }
         servers.retain(|server| match &choice.only {
             Some(only) if server.declaration.prefix().is_empty() => {

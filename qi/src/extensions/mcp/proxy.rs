@@ -36,7 +36,9 @@ struct Request {
 }
 
 impl Proxy {
-    pub fn new(servers: Vec<Arc<Server>>, withheld: Vec<String>) -> Self {
+    pub fn new(mut servers: Vec<Arc<Server>>, withheld: Vec<String>) -> Self {
+        // A server whose every tool is withheld is left out whole, with its resources.
+        servers.retain(|server| !crate::engine::covers(&withheld, &format!("mcp__{}__", server.name())));
         let names: Vec<_> = servers.iter().map(|server| server.name()).collect();
         let description = format!(
             "Use the MCP servers {}. {{search}} finds tools and their parameters, {{tool, args}} calls one, \
@@ -58,7 +60,7 @@ impl Proxy {
         for listed in together(servers, |server| server.tools(abort)) {
             listed.map_or_else(|error| failures.push(format!("{error:#}")), |listed| tools.extend(listed));
         }
-        tools.retain(|tool| !tool.is_among(&self.withheld));
+        tools.retain(|tool| !tool.is_withheld(&self.withheld));
         (tools, failures)
     }
 

@@ -70,6 +70,11 @@ impl Remote {
         covers(patterns, &self.spec.name) || covers(patterns, &self.full)
     }
 
+    /// The same for a list of what is withheld, where the server's own name for it counts too.
+    pub fn is_withheld(&self, patterns: &[String]) -> bool {
+        self.is_among(patterns) || (covers(patterns, &self.bare) && !BUILT_IN.contains(&&*self.bare))
+    }
+
     /// The tool under a name that none of `taken` has.
     pub fn beside(&self, taken: &[Arc<dyn Tool>]) -> Arc<dyn Tool> {
         let mut tool = self.clone();

@@ -44,10 +44,7 @@ pub fn together<T: Send>(servers: &[Arc<Server>], work: impl Fn(&Arc<Server>) ->
 
 impl Server {
     pub fn new(declaration: Declaration, config: &Arc<Config>, secrets: &Arc<Secrets>) -> Arc<Self> {
-        declaration
-            .address(config)
-            .iter()
-            .for_each(|address| address.secrets().for_each(|secret| secrets.learn(secret)));
+        declaration.secrets(config).iter().for_each(|secret| secrets.learn(secret));
         let (connecting, connection, listing) = Default::default();
         Arc::new(Self {
             declaration,
@@ -67,7 +64,7 @@ impl Server {
     pub fn may_have(&self, pattern: &str) -> bool {
         let (prefix, pattern) = (legal(&self.declaration.prefix()).to_lowercase(), pattern.to_lowercase());
         let is_wider = pattern.split_once('*').is_some_and(|(start, _)| !start.is_empty() && prefix.starts_with(start));
-        !prefix.is_empty() && (pattern.starts_with(&prefix) || is_wider)
+        !prefix.is_empty() && (format!("{pattern}__").starts_with(&prefix) || is_wider)
     }
 
     pub fn is_connected(&self) -> bool {

@@ -55,10 +55,7 @@ impl Inventory {
     pub fn take(config: &Config) -> Self {
         let mut inventory = Self::default();
         let discovers = !config.options.no_extensions;
-        let scopes = [Scope::Project, Scope::User]
-            .into_iter()
-            .filter(|scope| discovers && (*scope == Scope::User || config.trust.granted));
-        let scopes: Vec<_> = scopes.collect();
+        let scopes: Vec<_> = config.trusted_scopes().iter().rev().copied().filter(|_| discovers).collect();
         let lists: Vec<_> =
             scopes.iter().map(|scope| PathList::resolve(config, *scope, &config.layer(*scope).extensions)).collect();
         for (group, scope) in scopes.iter().map(|scope| (usize::from(*scope == Scope::User), *scope)) {

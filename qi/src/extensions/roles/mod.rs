@@ -5,6 +5,7 @@ pub mod role;
 mod subagent;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 
@@ -16,14 +17,21 @@ use crate::config::Scope;
 use crate::engine::commands::{Effect, Slash};
 use crate::engine::{Extension, Job};
 
-const SOURCE: &str = "agents";
+const SOURCE: &str = "qi/roles";
 
 /// The name under `--ext` that `--agent` stands for.
 pub const FLAG: &str = "agent";
 
 /// It must start after the other extensions, whose tools a role chooses from.
 pub struct Roles {
-    pub mcp: Arc<Mcp>,
+    mcp: Arc<Mcp>,
+    has_started: AtomicBool,
+}
+
+impl Roles {
+    pub fn new(mcp: Arc<Mcp>) -> Self {
+        Self { mcp, has_started: AtomicBool::new(false) }
+    }
 }
 
 fn list(roles: &[Role], job: &Job, words: &str) -> Result<()> {
@@ -58,8 +66,10 @@ impl Extension for Roles {
         });
         warnings.iter().for_each(|warning| engine.warn(warning));
         engine.tools.retain(|tool| tool.spec().source.as_deref() != Some(SOURCE));
+        // This starts none of their servers, but has their keys hidden from now on.
+        roles.iter().for_each(|role| drop(self.mcp.servers(engine, role.servers(&config).unwrap_or_default())));
         if !roles.is_empty() {
-            engine.tools.register(Arc::new(Subagent::new(roles.clone(), self.mcp.clone())));
+            engine.tools.offer(Arc::new(Subagent::new(roles.clone(), self.mcp.clone())));
         }
         if let Some((_, name)) = wanted {
             let role = role::find(
@@ -67,17 +77,23 @@ impl Extension for Roles {
                 name.as_ref().context("--ext agent needs a name, as in agent=reviewer")?,
             )?;
             let persona = persona::build(role, &self.mcp, job, &engine.tools.active(&config), Default::default())?;
-            // A model that the user names, or that is being replayed, comes before the role's.
-            if let Some(model) =
-                persona.model.clone().filter(|_| config.options.model.is_none() && config.settings.replay.is_none())
-            {
+            // A model that the user has chosen, or that is being replayed, comes before the role's.
+            let options = &config.options;
+            let is_chosen =
+                self.has_started.swap(true, Ordering::Relaxed) || options.model.is_some() || options.provider.is_some();
+            if let Some(model) = persona.model.clone().filter(|_| !is_chosen && config.settings.replay.is_none()) {
                 engine.set_model(model, "role")?;
+                persona
+                    .thinking
+                    .filter(|_| options.thinking.is_none())
+                    .map(|level| engine.set_thinking(level, "role"))
+                    .transpose()?;
             }
             engine.set_persona(persona);
         }
         let effect = Effect::Command(Arc::new(move |job, words| list(&roles, job, words)));
         engine.commands.remove_from(SOURCE);
-        engine.commands.register(Slash {
+        engine.commands.offer(Slash {
             usage: "[user|project|both]".into(),
             ..Slash::new("agents", "List the roles", SOURCE, effect)
         });

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::role::Role;
 use crate::base::{Abort, text};
@@ -12,7 +12,7 @@ use crate::engine::{Job, Persona, covers};
 use crate::extensions::mcp::proxy::Proxy;
 use crate::extensions::mcp::remote::Remote;
 use crate::extensions::mcp::server::Server;
-use crate::extensions::mcp::{self, Mcp, declaration};
+use crate::extensions::mcp::{self, Mcp};
 use crate::tools::Tool;
 
 fn downcast<T: 'static>(tool: &Arc<dyn Tool>) -> Option<&T> {
@@ -55,13 +55,13 @@ impl Chooser {
         let is_granted = |tool: &Remote| {
             let is_own = self.own.iter().any(|own| Arc::ptr_eq(own, &tool.server));
             (self.allowed.as_ref().is_none_or(|allowed| tool.is_among(allowed)) || (is_own && self.allows("mcp")))
-                && !tool.is_among(&withheld)
+                && !tool.is_withheld(&withheld)
         };
         let mut tools = callers;
         tools.retain(|tool| match downcast::<Remote>(tool) {
             Some(remote) => {
                 (is_granted(remote) || self.allows("mcp"))
-                    && !remote.is_among(&withheld)
+                    && !remote.is_withheld(&withheld)
                     && direct.iter().all(|server| server.name() != remote.server.name())
             }
             None => downcast::<Proxy>(tool).is_none() && self.allows(&tool.spec().name),
@@ -81,24 +81,18 @@ impl Chooser {
 pub fn build(role: &Role, mcp: &Mcp, job: &Job, callers: &[Arc<dyn Tool>], abort: Abort) -> Result<Persona> {
     let (engine, config) = (&job.engine, job.engine.config());
     let known = engine.tools.all();
-    for name in role
-        .disallowed_tools
-        .iter()
-        .filter(|name| !name.contains('*') && !known.iter().any(|tool| tool.spec().name.eq_ignore_ascii_case(name)))
-    {
+    for name in role.disallowed_tools.iter().filter(|name| {
+        !name.contains('*')
+            && !name.contains("__")
+            && !known.iter().any(|tool| tool.spec().name.eq_ignore_ascii_case(name))
+    }) {
         // A slip here would leave the role a tool that it was meant to lose.
         if let Some(meant) = text::closest(name, known.iter().map(|tool| tool.spec().name.as_str())) {
             bail!("the role {} disallows `{name}`, which is no tool. Did you mean `{meant}`?", role.name);
         }
     }
-    let model = role
-        .model
-        .as_ref()
-        .map(|name| config.find_model(name, None))
-        .transpose()
-        .with_context(|| format!("the role {}", role.name))?;
-    let declared = role.folder.as_ref().map(|folder| declaration::read(&folder.join("mcp.json"))).transpose()?;
-    let own = mcp.servers(engine, declared.into_iter().flatten().filter(|server| !server.is_disabled()).collect());
+    let model = role.model(&config)?;
+    let own = mcp.servers(engine, role.servers(&config)?);
     let stops = (!role.delegates).then(|| "subagent".to_owned());
     let denied = role.disallowed_tools.iter().chain(&config.options.tools.exclude).cloned().chain(stops).collect();
     let chooser = Chooser { allowed: role.tools.clone(), denied, own };
@@ -119,6 +113,7 @@ pub fn build(role: &Role, mcp: &Mcp, job: &Job, callers: &[Arc<dyn Tool>], abort
         instructions: (!role.instructions.is_empty()).then(|| role.instructions.clone()),
         skills,
         tools: Some(Arc::new(move |callers| chooser.choose(callers, &abort))),
+        thinking: model.as_ref().and_then(|(_, level)| *level),
         model: model.map(|(model, _)| model),
     })
 }

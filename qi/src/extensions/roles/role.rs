@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::base::{files, text};
 use crate::config::document::same_key;
-use crate::config::{Config, Scope};
+use crate::config::{Config, Model, Scope, Thinking};
 use crate::context::front_matter::Document;
 use crate::context::skills;
+use crate::extensions::mcp::declaration::{self, Declaration};
 
 /// The keys that take something away from a role. `allowed_tools` is how skills spell `tools`.
 const GUARDS: &[&str] = &["tools", "allowed_tools", "disallowed_tools", "delegate"];
@@ -30,6 +33,19 @@ pub struct Role {
 }
 
 impl Role {
+    pub fn model(&self, config: &Config) -> Result<Option<(Arc<Model>, Option<Thinking>)>> {
+        self.model
+            .as_ref()
+            .map(|name| config.find_model(name, None))
+            .transpose()
+            .with_context(|| format!("the role {}", self.name))
+    }
+
+    pub fn servers(&self, config: &Config) -> Result<Vec<Declaration>> {
+        let file = self.folder.as_ref().filter(|_| !config.options.no_extensions).map(|folder| folder.join("mcp.json"));
+        let declared = file.map(|file| declaration::read(&file)).transpose()?;
+        Ok(declared.into_iter().flatten().filter(|server| !server.is_disabled()).collect())
+    }
     fn read(file: &Path, folder: Option<&Path>, scope: Scope) -> Result<Self> {
         let source = files::read_text(file)?;
         let document = Document::parse(&source)?;
@@ -80,15 +96,15 @@ fn check_guards(document: &Document<'_>) -> Result<()> {
     }
     for guard in GUARDS.iter().filter(|guard| document.get(guard).is_none()) {
         ensure!(!document.is_indented(guard), "`{guard}` is indented, so it would not count. Start it at the margin");
+        ensure!(!document.keys().any(|key| same_key(key, guard)), "`{guard}` has no value; for an empty list, write []");
     }
     Ok(())
 }
 
 /// The user's roles, then a trusted project's. One that cannot be read is described in `warnings`.
 pub fn discover(config: &Config, warnings: &mut Vec<String>) -> Vec<Role> {
-    let mut roles = Vec::new();
-    for scope in [Scope::User, Scope::Project].into_iter().filter(|scope| *scope == Scope::User || config.trust.granted)
-    {
+    let mut roles: Vec<Role> = Vec::new();
+    for &scope in config.trusted_scopes() {
         for path in config.paths.file(scope, "agents").iter().flat_map(|folder| files::children(folder)) {
             let is_named = |file: &Path, name: &str| file.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name));
             let folder = path.is_dir().then_some(&*path);
@@ -99,7 +115,14 @@ pub fn discover(config: &Config, warnings: &mut Vec<String>) -> Vec<Role> {
             let Some(file) = file else { continue };
             match Role::read(&file, folder, scope) {
                 Ok(role) => roles.push(role),
-                Err(error) => warnings.push(format!("skipped the role {}: {error:#}", file.display())),
+                Err(error) => {
+                    warnings.push(format!("skipped the role {}: {error:#}", file.display()));
+                    // The role that it was to replace may allow more.
+                    roles.retain(|role| {
+                        role.scope == scope
+                            || path.file_stem().is_none_or(|name| !name.eq_ignore_ascii_case(&role.name))
+                    });
+                }
             }
         }
     }
