@@ -7,6 +7,7 @@ mod bridge;
 #[cfg(feature = "python")]
 mod extensions;
 mod headless;
+mod manual;
 mod mcp;
 mod providers;
 mod pty;

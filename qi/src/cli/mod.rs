@@ -52,6 +52,12 @@ pub struct Parts {
 pub type Interactive = fn(Launch) -> Result<Option<Halt>>;
 
 pub fn main(parts: Parts) -> ExitCode {
+    // A panic ends the process at once, and must not leave its commands running.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        process::kill_all();
+    }));
     let run = |env| match handover::extension_subcommand(&parts, &env)? {
         Some(code) => Ok(code),
         None => dispatch(&parts, &Cli::from_env(), env),
