@@ -15,8 +15,13 @@ fn missing_from(text: &str, names: impl IntoIterator<Item = String>) -> Vec<Stri
 }
 
 fn flags_and_subcommands(command: &clap::Command, path: &str) -> Vec<String> {
-    let flags = command.get_arguments().filter(|flag| !flag.is_hide_set()).filter_map(|flag| Some(format!("--{}", flag.get_long()?)));
-    let below = command.get_subcommands().flat_map(|inner| flags_and_subcommands(inner, &format!("{path} {}", inner.get_name())));
+    let flags = command
+        .get_arguments()
+        .filter(|flag| !flag.is_hide_set())
+        .filter_map(|flag| Some(format!("--{}", flag.get_long()?)));
+    let below = command
+        .get_subcommands()
+        .flat_map(|inner| flags_and_subcommands(inner, &format!("{path} {}", inner.get_name())));
     flags.chain([path.to_owned()]).chain(below).collect()
 }
 
@@ -60,7 +65,11 @@ fn every_setting_is_in_the_manual_and_the_schema_with_its_default() {
 #[test]
 fn every_slash_command_is_described() {
     let help = World::new().run(&["-p", "/help"]).ok().stdout;
-    let commands: Vec<_> = Regex::new(r"(?m)^\s*(/[a-z-]+)").unwrap().captures_iter(&help).map(|found| format!("`{}", &found[1])).collect();
+    let commands: Vec<_> = Regex::new(r"(?m)^\s*(/[a-z-]+)")
+        .unwrap()
+        .captures_iter(&help)
+        .map(|found| format!("`{}", &found[1]))
+        .collect();
     assert!(commands.len() > 25, "{help}");
     assert_eq!(missing_from(page("repl").unwrap(), commands), [""; 0]);
 }
@@ -69,13 +78,23 @@ fn every_slash_command_is_described() {
 fn every_page_is_in_the_index_and_every_link_leads_somewhere() {
     let names = PAGES.iter().filter(|(name, _)| *name != "index").map(|(name, _)| format!("({name}.md"));
     assert_eq!(missing_from(page("index").unwrap(), names), [""; 0]);
-    let (root, link) = (Path::new(env!("CARGO_MANIFEST_DIR")).join(".."), Regex::new(r"\]\(([\w./-]*)(?:#([\w-]+))?\)").unwrap());
-    let anchor = |heading: &str| heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-").replace(['.', '`', ','], "");
-    for file in PAGES.iter().map(|(name, _)| format!("docs/{name}.md")).chain(["README.md".into(), "spec/README.md".into()]) {
+    let (root, link) =
+        (Path::new(env!("CARGO_MANIFEST_DIR")).join(".."), Regex::new(r"\]\(([\w./-]*)(?:#([\w-]+))?\)").unwrap());
+    let anchor = |heading: &str| {
+        heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-").replace(['.', '`', ','], "")
+    };
+    for file in
+        PAGES.iter().map(|(name, _)| format!("docs/{name}.md")).chain(["README.md".into(), "spec/README.md".into()])
+    {
         let file = root.join(file);
         for found in link.captures_iter(&std::fs::read_to_string(&file).unwrap()) {
             let target = if found[1].is_empty() { file.clone() } else { file.parent().unwrap().join(&found[1]) };
-            let has = |wanted: regex::Match<'_>| std::fs::read_to_string(&target).unwrap().lines().any(|line| line.starts_with('#') && anchor(line) == wanted.as_str());
+            let has = |wanted: regex::Match<'_>| {
+                std::fs::read_to_string(&target)
+                    .unwrap()
+                    .lines()
+                    .any(|line| line.starts_with('#') && anchor(line) == wanted.as_str())
+            };
             assert!(target.exists() && found.get(2).is_none_or(has), "{}: {}", file.display(), &found[0]);
         }
     }

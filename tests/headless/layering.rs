@@ -27,6 +27,17 @@ fn a_flag_beats_the_project_which_beats_the_user_key_by_key() {
 }
 
 #[test]
+fn only_a_trusted_project_moves_the_conversation_to_another_provider() {
+    let world = World::new();
+    let other =
+        json!({"baseUrl": format!("{}/v1", world.provider.origin), "apiKey": "none", "models": [{"id": "far"}]});
+    world.merge(world.agent.join("models.json"), json!({"providers": {"other": other}}));
+    world.merge(".qi/settings.json", json!({"defaultProvider": "other", "defaultModel": "far"}));
+    assert_eq!(sent(&world, &[]).json["model"], "m");
+    assert_eq!(sent(&world, &["-a"]).json["model"], "far");
+}
+
+#[test]
 fn the_project_is_the_nearest_qi_folder_within_the_repository() {
     let world = World::new();
     world.merge(".qi/settings.json", json!({"defaultModel": "top"}));

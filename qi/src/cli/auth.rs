@@ -12,6 +12,11 @@ use crate::frontend::output::{complain, print};
 
 pub fn run(config: &Config, command: &AuthCommand) -> Result<u8> {
     match command {
+        AuthCommand::Login { provider }
+            if config.catalog.provider(provider).is_ok_and(|known| known.agent.is_some()) =>
+        {
+            anyhow::bail!("{provider} takes no key from qi; run `qi bridge login {provider}`")
+        }
         AuthCommand::Login { provider } => login(config, provider)?,
         AuthCommand::Logout { provider } => {
             let known =

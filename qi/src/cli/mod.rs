@@ -57,6 +57,7 @@ pub fn main(parts: Parts) -> ExitCode {
     std::panic::set_hook(Box::new(move |panic| {
         report(panic);
         process::kill_all();
+        std::process::exit(101);
     }));
     let run = |env| match handover::extension_subcommand(&parts, &env)? {
         Some(code) => Ok(code),

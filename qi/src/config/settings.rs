@@ -272,6 +272,19 @@ impl Layer {
             warnings.push(format!("`{USER_ONLY}` in the project's settings is ignored: only your own settings set it"));
         }
         map.retain(|key, _| !gated.contains(key));
+        // It may choose among the models of the user's provider, but not send the conversation to another.
+        let provider = |settings: &Settings| {
+            let from_model = settings.default_model.as_ref().and_then(|name| Some(name.split_once('/')?.0.to_owned()));
+            settings.default_provider.clone().or(from_model).map(|name| name.to_lowercase())
+        };
+        let (own, wanted) = (&user.typed, &self.typed);
+        let is_at_own = own.default_provider.is_some() && wanted.default_provider.is_none();
+        let stays = is_at_own || provider(own).is_some_and(|name| Some(name) == provider(wanted));
+        let chooses = |settings: &Settings| settings.default_provider.is_some() || settings.default_model.is_some();
+        if !trusted && chooses(own) && chooses(wanted) && !stays {
+            map.retain(|key, _| key != "defaultProvider" && key != "defaultModel");
+            warnings.push("this project is not trusted, so it cannot change your provider. Pass -a to trust it".into());
+        }
         // An untrusted project may narrow the user's choice of tools, but not widen it.
         if let (false, Some(allowed), Some(wanted)) = (trusted, &user.typed.default_tools, &self.typed.default_tools)
             && !allowed.iter().any(|name| name == "*")

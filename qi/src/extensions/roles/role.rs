@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::base::{files, text};
 use crate::config::document::same_key;
@@ -96,7 +96,10 @@ fn check_guards(document: &Document<'_>) -> Result<()> {
     }
     for guard in GUARDS.iter().filter(|guard| document.get(guard).is_none()) {
         ensure!(!document.is_indented(guard), "`{guard}` is indented, so it would not count. Start it at the margin");
-        ensure!(!document.keys().any(|key| same_key(key, guard)), "`{guard}` has no value; for an empty list, write []");
+        ensure!(
+            !document.keys().any(|key| same_key(key, guard)),
+            "`{guard}` has no value; for an empty list, write []"
+        );
     }
     Ok(())
 }

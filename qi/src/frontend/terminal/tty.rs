@@ -48,8 +48,6 @@ pub fn take(enter: &str, leave: &str) -> io::Result<Guard> {
     std::panic::set_hook(Box::new(move |panic| {
         restore();
         report(panic);
-        crate::base::process::kill_all();
-        std::process::exit(101);
     }));
     Ok(Guard(()))
 }
