@@ -53,7 +53,7 @@ has cc || fail "building qi needs a C compiler (on Debian: apt install build-ess
 step "Building qi"
 cd "$examples/../.."
 # The same profile as `cargo test`, so that the two share their work.
-qi=$(cargo build --locked --quiet --package qi --bin qi --message-format json-render-diagnostics |
+qi=$(cargo build --locked --quiet --workspace --bin qi --message-format json-render-diagnostics |
     sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
 
 scratch=$(mktemp -d)
