@@ -1,11 +1,13 @@
-//! Builds the manual into the library, and notes which Python qi-python links.
+//! Builds the manual into the library, notes which Python qi-python links, and chooses how `qi` is linked.
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     #[cfg(feature = "python")]
     describe_python()?;
+    link_tightly()?;
     let root = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
     // `manual` links to docs/ so that a packaged crate holds the pages. A checkout without links has only docs/.
     let folder = [root.join("manual"), root.join("../docs")].into_iter().find(|path| path.is_dir()).unwrap_or_default();
@@ -22,6 +24,30 @@ fn main() -> io::Result<()> {
     fs::write(out.join("manual.rs"), format!("&[{}]", pages.concat()))
 }
 
+/// Takes about 2 MB off a release build of `qi`, if a trial shows that this machine's linker and libc allow it.
+fn link_tightly() -> io::Result<()> {
+    let variable = |name| env::var(name).unwrap_or_default();
+    let is_native = variable("CARGO_CFG_TARGET_OS") == "linux" && variable("HOST") == variable("TARGET");
+    if !is_native || variable("PROFILE") != "release" || variable("DEBUG") != "false" {
+        return Ok(());
+    }
+    let [script, source, trial] =
+        ["tight.ld", "trial.rs", "trial"].map(|name| PathBuf::from(variable("OUT_DIR")).join(name));
+    // qi never unwinds: its panic hook exits.
+    fs::write(&script, "SECTIONS { /DISCARD/ : { *(.eh_frame) } } INSERT AFTER .text;")?;
+    fs::write(&source, "fn main() {}")?;
+    let flags = format!("-Wl,--icf=all,-O2,-z,pack-relative-relocs,--no-eh-frame-hdr,-T,{}", script.display());
+    let mut rustc = Command::new(variable("RUSTC"));
+    rustc.arg(&source).arg("-o").arg(&trial).arg(format!("-Clink-arg={flags}"));
+    rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split_terminator('\x1f'));
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    let passes = |command: &mut Command| command.output().is_ok_and(|output| output.status.success());
+    if passes(&mut rustc) && passes(&mut Command::new(&trial)) {
+        println!("cargo::rustc-link-arg-bin=qi={flags}");
+    }
+    Ok(())
+}
+
 #[cfg(feature = "python")]
 fn describe_python() -> io::Result<()> {
     pyo3_build_config::add_libpython_rpath_link_args();
@@ -33,7 +59,7 @@ fn describe_python() -> io::Result<()> {
         ));
     }
     // qi may be built inside a virtual environment that will be gone tomorrow.
-    let mut python = std::process::Command::new(config.executable().unwrap_or("python3"));
+    let mut python = Command::new(config.executable().unwrap_or("python3"));
     let real = python.args(["-c", "import os, sys; print(os.path.realpath(sys._base_executable))"]).output()?;
     println!("cargo::rustc-env=QI_PYTHON_EXECUTABLE={}", String::from_utf8_lossy(&real.stdout).trim());
     println!("cargo::rustc-env=QI_PYTHON_VERSION={version}");

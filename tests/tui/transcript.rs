@@ -102,3 +102,14 @@ fn the_footer_names_the_branch_session_cost_and_level() {
         assert_contains(screen.lines().last().unwrap(), part);
     }
 }
+
+#[test]
+fn a_subagent_is_shown_while_it_works() {
+    let world = world();
+    world.write(world.agent.join("agents/scout.md"), "---\ndescription: Looks around\n---\n");
+    let delegate = Reply::call("subagent", serde_json::json!({"agent": "scout", "task": "look"}));
+    world.provider.play([delegate, Reply::bash("echo marker"), Reply::say("thinking").stall()]);
+    let terminal = tui(&world);
+    terminal.enter("go");
+    terminal.wait_until("the child's call", |screen| screen.contains("scout") && screen.contains("echo marker"));
+}

@@ -1,6 +1,7 @@
 //! The providers and their models: the presets, under the layers of models.json.
 
 pub mod agents;
+mod models;
 mod offer;
 
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use serde_json::{Map, Value, json};
 
 pub use self::agents::Agent;
 use self::agents::BRANDS;
+use self::models::Models;
 pub use self::offer::{DEFAULT_MODEL, Offer, Offered, Standing};
 use super::{Api, Environment, Model, Paths, Scope, Thinking, document};
 use crate::base::text::did_you_mean;
@@ -34,7 +36,7 @@ pub struct Provider {
     pub api_key: Option<String>,
     /// The variable that holds this provider's key by convention.
     pub key_variable: Option<String>,
-    pub models: Vec<Arc<Model>>,
+    pub models: Models,
     /// The list of models as a file wrote it, or the preset's ids.
     pub entries: Vec<Value>,
     /// What a model that is not listed looks like.
@@ -70,7 +72,8 @@ impl Provider {
                 }
             }
         }
-        let build = |json: &Value| -> Result<Model> {
+        let provider = name.to_owned();
+        let build = move |json: &Value| -> Result<Model> {
             let mut model: Model = document::typed(json)?;
             model.base_url = model.base_url.trim().trim_end_matches('/').to_owned();
             model.thinking_levels.sort();
@@ -78,7 +81,7 @@ impl Provider {
                 model.context_window > 0 && model.max_tokens > 0,
                 "`contextWindow` and `maxTokens` must be above 0"
             );
-            Ok(Model { provider: name.to_owned(), ..model })
+            Ok(Model { provider: provider.clone(), ..model })
         };
         let mut template = build(&shared)?;
         if template.base_url.is_empty() {
@@ -93,22 +96,31 @@ impl Provider {
         } else {
             known.iter().map(|m| m["id"].clone()).collect()
         };
-        let mut models = Vec::new();
-        for mut entry in listed.iter().cloned() {
-            if entry.is_string() {
-                entry = json!({"id": entry});
-            } else {
-                document::normalize(&mut entry, &MODEL_SHAPE, slips);
+        let entries = listed.clone();
+        let build_all = move |slips: &mut Vec<String>| -> Result<Vec<Arc<Model>>> {
+            let mut models = Vec::new();
+            for mut entry in entries {
+                if entry.is_string() {
+                    entry = json!({"id": entry});
+                } else {
+                    document::normalize(&mut entry, &MODEL_SHAPE, slips);
+                }
+                let id = entry["id"].as_str().filter(|id| !id.is_empty()).context("a model has no `id`")?.to_owned();
+                let mut json = shared.clone();
+                if let Some(Value::Object(facts)) = known.iter().find(|model| model["id"] == *id) {
+                    let facts = facts.iter().filter(|(key, _)| same_host || *key != "compat");
+                    document::merge(&mut json, facts.map(|(key, value)| (key.clone(), value.clone())).collect());
+                }
+                document::merge(&mut json, entry);
+                models.push(Arc::new(build(&json).with_context(|| format!("model `{id}`"))?));
             }
-            let id = entry["id"].as_str().filter(|id| !id.is_empty()).context("a model has no `id`")?.to_owned();
-            let mut json = shared.clone();
-            if let Some(Value::Object(facts)) = known.iter().find(|model| model["id"] == *id) {
-                let facts = facts.iter().filter(|(key, _)| same_host || *key != "compat");
-                document::merge(&mut json, facts.map(|(key, value)| (key.clone(), value.clone())).collect());
-            }
-            document::merge(&mut json, entry);
-            models.push(Arc::new(build(&json).with_context(|| format!("model `{id}`"))?));
-        }
+            Ok(models)
+        };
+        // What the user wrote is checked at once.
+        let models = match own == json!({}) {
+            true => Models::later(|| build_all(&mut Vec::new()).expect("the presets' models are valid")),
+            false => build_all(slips)?.into(),
+        };
         let key_variable = preset["env"].as_str().map(str::to_owned);
         Ok(Self {
             name: name.to_owned(),
@@ -127,7 +139,7 @@ impl Provider {
             name: agent.name.clone(),
             api_key: None,
             key_variable: None,
-            models: Vec::new(),
+            models: Vec::new().into(),
             entries: Vec::new(),
             template: Offer::default().model(&agent, &Offered::default()),
             file: None,
@@ -249,7 +261,7 @@ impl Catalog {
             let brands = brands.filter_map(|name| Provider::new(name, json!({}), &mut Vec::new()).ok());
             let with_models = |provider: Provider| {
                 let agent = provider.agent.as_ref().filter(|agent| agent.enabled)?;
-                Some(Provider { models: Offer::load(agent, &self.agent_folder).listed(agent), ..provider })
+                Some(Provider { models: Offer::load(agent, &self.agent_folder).listed(agent).into(), ..provider })
             };
             self.defined_agents.values().cloned().chain(brands).filter_map(with_models).collect()
         })

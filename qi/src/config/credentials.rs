@@ -203,7 +203,8 @@ impl Secrets {
         let mut names = Vec::new();
         for provider in config.catalog.providers() {
             names.extend(provider.key_variable.clone());
-            let headers = provider.models.iter().flat_map(|model| &model.headers).chain(&provider.template.headers);
+            let headers =
+                provider.models.if_built().iter().flat_map(|model| &model.headers).chain(&provider.template.headers);
             let secret_headers = headers.filter(|(name, _)| is_secret_header(name)).map(|(_, value)| value);
             for reference in provider.api_key.iter().chain(secret_headers).filter(|text| !text.starts_with('!')) {
                 names.extend(environment::referenced(reference));
