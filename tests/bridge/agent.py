@@ -51,6 +51,7 @@ class Agent:
         self.cancelled = threading.Event()
         self.answers: queue.Queue[Json] = queue.Queue()
         self.result: Json = {}
+        self.listing = threading.Lock()
 
     def connect(self, method: str, body: Json | None = None) -> http.client.HTTPConnection:
         connection = http.client.HTTPConnection(urlparse(self.server["url"]).netloc)
@@ -67,7 +68,8 @@ class Agent:
     def follow(self, stream: http.client.HTTPResponse) -> None:
         for line in stream:
             if b"tools/list_changed" in line:
-                self.list_tools()
+                with self.listing:
+                    self.list_tools()
 
     def options(self) -> Json:
         if SCRIPT.get("older"):
@@ -141,6 +143,9 @@ class Agent:
     def step_call(self, call: list[Any]) -> None:
         update("tool_call", toolCallId="host", title=f"mcp__qi_host__{call[0]}")
         note("result", **self.mcp("tools/call", name=call[0], arguments=call[1]))
+        # qi answers as soon as it has served a new list, which may not have been noted yet.
+        with self.listing:
+            pass
 
     def step_together(self, calls: list[list[Any]]) -> None:
         threads = [threading.Thread(target=self.step_call, args=[call]) for call in calls]
