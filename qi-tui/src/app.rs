@@ -96,7 +96,7 @@ pub fn run(Launch { config, extensions, closing, choice, first }: Launch) -> Res
     inbox.keep_transcripts(&engine);
     let config = engine.config();
     let (painter, terminal) = Painter::take_terminal(config.settings.tui_mode.eq_ignore_ascii_case("regular"))?;
-    tty::listen(inbox.clone(), terminal::escape_timeout(&config), |_| {})?;
+    tty::listen(inbox.clone(), terminal::escape_timeout(&config), |_| false)?;
     #[cfg(not(unix))]
     crate::painter::listen_to_console(inbox.clone())?;
     // The first frame does not wait for the answer; the colours follow when it comes.

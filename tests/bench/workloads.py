@@ -111,7 +111,7 @@ def interrupt(world: World, _: int) -> Run:
             world.provider.asked.wait()
             began = time.perf_counter()
             os.write(terminal.master, b"\x03")
-            terminal.until(b"nterrupted")
+            terminal.until(b"Stopped")
             return time.perf_counter() - began
 
     return run

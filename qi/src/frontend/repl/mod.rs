@@ -57,12 +57,15 @@ pub fn run(launch: Launch) -> Result<Option<Halt>> {
     *engine.commands.keys.write() = KEYS.iter().map(|(keys, meaning)| ((*keys).into(), (*meaning).into())).collect();
     let terminal = if screen.is_dumb { tty::take("", "") } else { tty::take("\x1b[?2004h", "\x1b[?2004l") }?;
     let busy = Arc::new(AtomicBool::new(true));
-    // The reading thread stops the run itself, since this one may be stuck writing to a slow link.
+    // The reading thread stops the run itself, since this one may be stuck writing to a slow link. The key
+    // goes no further: at the prompt that follows, it would clear the messages that were handed back.
     let (stopper, armed) = (engine.clone(), busy.clone());
     tty::listen(inbox.clone(), escape_timeout, move |typed| {
-        if matches!(typed, Typed::Key(key) if is_stop(*key)) && armed.load(Ordering::Acquire) {
+        let stops = matches!(typed, Typed::Key(key) if is_stop(*key)) && armed.load(Ordering::Acquire);
+        if stops {
             stopper.send(Command::Abort);
         }
+        stops
     })?;
     engine.send(Command::Start(choice, first));
     let editor = LineEditor::new(&engine, inbox.clone(), &screen)?;

@@ -124,11 +124,12 @@ mod system {
         size.map_or((80, 24), |size| (size.ws_col.into(), size.ws_row.into()))
     }
 
-    /// Posts what the user types, for as long as the process lives. `preview` sees each input first.
+    /// Posts what the user types, for as long as the process lives. `intercept` sees each input first, and
+    /// returns whether it has dealt with it.
     pub fn listen(
         inbox: Arc<Inbox>,
         escape_timeout: Duration,
-        preview: impl Fn(&Input) + Send + 'static,
+        intercept: impl Fn(&Input) -> bool + Send + 'static,
     ) -> io::Result<()> {
         let mut file =
             super::HELD.lock().as_ref().and_then(|held| held.device.input()).ok_or(io::ErrorKind::NotConnected)?;
@@ -142,8 +143,9 @@ mod system {
         std::thread::Builder::new().spawn(move || {
             let (mut decoder, mut buffer) = (Decoder::default(), [0; 4096]);
             let mut deliver = |input| {
-                preview(&input);
-                inbox.post(Mail::Input(input));
+                if !intercept(&input) {
+                    inbox.post(Mail::Input(input));
+                }
             };
             let is_ready = |file: &File, wait: Option<Duration>| {
                 let wait = wait.and_then(|wait| wait.try_into().ok());
@@ -198,7 +200,7 @@ mod system {
     pub fn listen(
         _: std::sync::Arc<super::super::Inbox>,
         _: std::time::Duration,
-        _: impl Fn(&super::super::keys::Input),
+        _: impl Fn(&super::super::keys::Input) -> bool,
     ) -> io::Result<()> {
         Ok(())
     }
