@@ -122,7 +122,7 @@ fn descriptions_are_read_as_people_write_them() {
         ("description:\n  Steps: tag and push", "Steps: tag and push"),
         ("description: [beta] Ship it", "[beta] Ship it"),
         ("description: `cargo` helper", "`cargo` helper"),
-        ("description: Fix issue #12 fast", "Fix issue #12 fast"),
+        ("description: Post to #ops fast", "Post to #ops fast"),
         ("description: \"Quoted\" # a note", "Quoted"),
         ("Description: a <b> & c", "a &lt;b&gt; &amp; c"),
         ("description: Use: often\nmetadata:\n  by: me\nallowed-tools:\n- read", "Use: often"),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::json;
 
@@ -71,8 +71,9 @@ pub fn run(parts: &super::Parts, config: Result<Config>, as_json: bool) -> Resul
         Ok(config) => {
             examine(&config, &mut checks);
             examine_roles(&config, &mut checks);
-            super::mcp::examine(&Arc::new(Config::load(config.env.clone(), config.options.clone())?), &mut checks);
-            examine_extensions(parts, config, &mut checks);
+            let config = Arc::new(config);
+            super::mcp::examine(&config, &mut checks);
+            examine_extensions(parts, Arc::into_inner(config).context("an MCP server is still in use")?, &mut checks);
         }
         Err(error) => checks.in_file("configuration", error),
     }

@@ -24,7 +24,7 @@ impl<'a> Document<'a> {
         let yaml = &rest[..length - closing.len()];
         let fields = yaml_map(yaml).or_else(|error| field_by_field(yaml).ok_or(error));
         let mut fields = fields.context("its front matter is not valid YAML")?;
-        // A description is prose even where YAML sees a map in `Steps: tag`, or a comment in `issue #12`.
+        // A description is prose even where YAML sees a map in `Steps: tag`, or a comment in `Post to #ops`.
         for (key, words) in split_fields(yaml).filter_map(as_words).filter(|(key, _)| same_key(key, "description")) {
             let has_hash = words.split(' ').skip(1).any(|word| word.len() > 1 && word.starts_with('#'));
             let is_plain = !words.starts_with(['"', '\'']);

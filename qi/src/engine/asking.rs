@@ -292,9 +292,7 @@ impl Observer for Watcher<'_> {
             engine.hook(Hook::BeforeProviderHeaders, abort, payload).map(|mut patched| patched["headers"].take())
         {
             let set = patched.into_iter().filter(|(_, value)| !value.is_null());
-            *headers = set
-                .map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
-                .collect();
+            *headers = set.map(|(name, value)| (name, crate::base::text::plain(&value))).collect();
         }
     }
 

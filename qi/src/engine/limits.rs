@@ -24,8 +24,7 @@ pub struct Limits {
 
 impl Limits {
     pub fn new(settings: &Settings) -> Result<Self> {
-        let written =
-            settings.max_time.as_ref().map(|time| time.as_str().map_or_else(|| time.to_string(), str::to_owned));
+        let written = settings.max_time.as_ref().map(text::plain);
         let time =
             written.map(|time| text::parse_duration(&time)).transpose().map_err(|why| anyhow!("maxTime: {why}"))?;
         ensure!(settings.max_cost.is_none_or(|dollars| dollars >= 0.0), "maxCost cannot be negative");

@@ -53,6 +53,12 @@ pub trait Tool: std::any::Any + Send + Sync {
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome>;
 }
 
+impl dyn Tool {
+    pub fn downcast<T: Tool>(&self) -> Option<&T> {
+        (self as &dyn std::any::Any).downcast_ref()
+    }
+}
+
 pub struct Context<'a> {
     pub workspace: &'a Workspace,
     pub shell: &'a shell::Shell,

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use crate::base::text::plain;
 use crate::config::{Config, document, environment};
 use crate::engine::covers;
 
@@ -114,10 +115,6 @@ pub fn all(config: &Config) -> Result<Vec<Declaration>> {
         .collect())
 }
 
-fn word(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
 impl Declaration {
     pub fn new(name: &str, entry: &Value, file: Option<&Path>) -> Result<Self> {
         let fields = entry.as_object().with_context(|| format!("the server `{name}` must be an object"))?;
@@ -181,7 +178,7 @@ impl Declaration {
     pub fn direct(&self) -> Vec<String> {
         match &self.entry.direct_tools {
             Value::Bool(true) => vec!["*".into()],
-            Value::Array(patterns) => patterns.iter().map(word).collect(),
+            Value::Array(patterns) => patterns.iter().map(plain).collect(),
             Value::String(pattern) => vec![pattern.clone()],
             _ => Vec::new(),
         }
@@ -210,14 +207,14 @@ impl Declaration {
     /// The credentials among its values, and among the variables that they refer to.
     pub fn secrets(&self, config: &Config) -> Vec<String> {
         let entry = &self.entry;
-        let named = entry.env.iter().chain(&entry.headers).map(|(name, value)| (name.clone(), word(value)));
+        let named = entry.env.iter().chain(&entry.headers).map(|(name, value)| (name.clone(), plain(value)));
         let tokens = entry
             .bearer_token
             .clone()
             .into_iter()
             .chain(entry.bearer_token_env.iter().map(|name| format!("${{{name}}}")));
         let words: Vec<_> =
-            entry.command.iter().chain(&entry.url).cloned().chain(entry.args.iter().map(word)).collect();
+            entry.command.iter().chain(&entry.url).cloned().chain(entry.args.iter().map(plain)).collect();
         let flagged =
             words.windows(2).filter(|pair| pair[0].starts_with('-')).map(|pair| (pair[0].clone(), pair[1].clone()));
         let labelled = named
@@ -250,13 +247,13 @@ impl Declaration {
     pub fn address(&self, config: &Config) -> Result<Address> {
         let entry = &self.entry;
         let pairs = |map: &Map<String, Value>| -> Result<Vec<_>> {
-            map.iter().map(|(name, value)| Ok((name.clone(), self.expand(&word(value), config)?))).collect()
+            map.iter().map(|(name, value)| Ok((name.clone(), self.expand(&plain(value), config)?))).collect()
         };
         let kind = entry.kind.as_ref().map(|kind| kind.to_lowercase().replace(['-', '_'], ""));
         match kind.as_deref().unwrap_or(if entry.command.is_empty() && entry.url.is_some() { "http" } else { "stdio" })
         {
             "stdio" | "local" => {
-                let words = entry.command.iter().cloned().chain(entry.args.iter().map(word));
+                let words = entry.command.iter().cloned().chain(entry.args.iter().map(plain));
                 let mut words = words.map(|word| self.expand(&word, config)).collect::<Result<Vec<_>>>()?;
                 if let [line] = &words[..]
                     && !Path::new(line).exists()

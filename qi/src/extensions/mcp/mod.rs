@@ -62,7 +62,7 @@ fn offer_direct(engine: &Engine, servers: &[Arc<Server>], abort: &Abort) {
     };
     let wanted: Vec<_> = servers.iter().flat_map(|server| server.known_tools(abort)).filter(is_direct).collect();
     let mut tools = engine.tools.all();
-    tools.retain(|tool| (&**tool as &dyn std::any::Any).downcast_ref::<Remote>().is_none());
+    tools.retain(|tool| tool.downcast::<Remote>().is_none());
     let others = tools.len();
     wanted.iter().for_each(|tool| tools.push(tool.beside(&tools)));
     engine.tools.retain(|known| tools.iter().any(|tool| tool.spec().name == known.spec().name));

@@ -1,6 +1,5 @@
 //! What a run gets when it acts as a role: its tools, servers, skills and model.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -14,10 +13,6 @@ use crate::extensions::mcp::remote::Remote;
 use crate::extensions::mcp::server::Server;
 use crate::extensions::mcp::{self, Mcp};
 use crate::tools::Tool;
-
-fn downcast<T: 'static>(tool: &Arc<dyn Tool>) -> Option<&T> {
-    (&**tool as &dyn Any).downcast_ref()
-}
 
 /// Chooses from the caller's tools. Only the role's own servers add to them.
 struct Chooser {
@@ -33,7 +28,7 @@ impl Chooser {
 
     /// The servers behind the caller's proxy, and the tools that it withholds.
     fn inherited(&self, callers: &[Arc<dyn Tool>]) -> (Vec<Arc<Server>>, Vec<String>) {
-        let proxy = callers.iter().find_map(downcast::<Proxy>);
+        let proxy = callers.iter().find_map(|tool| tool.downcast::<Proxy>());
         let (mut servers, withheld) =
             proxy.map(|proxy| (proxy.servers.clone(), proxy.withheld.clone())).unwrap_or_default();
         servers.retain(|server| self.own.iter().all(|own| own.name() != server.name()));
@@ -58,13 +53,13 @@ impl Chooser {
                 && !tool.is_withheld(&withheld)
         };
         let mut tools = callers;
-        tools.retain(|tool| match downcast::<Remote>(tool) {
+        tools.retain(|tool| match tool.downcast::<Remote>() {
             Some(remote) => {
                 (is_granted(remote) || self.allows("mcp"))
                     && !remote.is_withheld(&withheld)
                     && direct.iter().all(|server| server.name() != remote.server.name())
             }
-            None => downcast::<Proxy>(tool).is_none() && self.allows(&tool.spec().name),
+            None => tool.downcast::<Proxy>().is_none() && self.allows(&tool.spec().name),
         });
         if self.allows("mcp") && (!inherited.is_empty() || (self.allowed.is_some() && !self.own.is_empty())) {
             tools.push(Arc::new(Proxy::new([inherited, self.own.clone()].concat(), withheld.clone())));
