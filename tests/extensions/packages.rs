@@ -111,9 +111,20 @@ fn a_git_url_and_a_source_tree_are_declared_under_their_names() {
     world.run(&["update", "--extensions"]).ok();
     assert_runs(&world, "gamma", "1.1");
 
+    world.run(&["update", &url]).ok();
+    assert_contains(&world.run(&["remove", &url]).ok().stderr, "pip uninstall");
+    shell(&world, "cd gamma; git tag v1");
+    let named = format!("gamma @ {url}@v1");
+    assert!(!world.run(&["install", &named]).ok().stderr.contains("warning"));
+    assert_eq!(declared(&world), json!([format!("pip:{named}")]));
+    assert_runs(&world, "gamma", "1.1");
+
     project(&world, "delta", "3.0");
-    world.run(&["install", "./delta"]).ok();
+    std::fs::rename(world.work.join("delta"), world.work.join("tree")).unwrap();
+    world.run(&["install", "./tree"]).ok();
     assert_runs(&world, "delta", "3.0");
+    world.run(&["update", "./tree"]).ok();
+    assert_contains(&world.run(&["remove", "./tree"]).ok().stderr, "pip uninstall");
 }
 
 #[test]
@@ -165,4 +176,49 @@ fn a_package_that_is_built_in_or_a_folder_without_code_is_refused() {
         "neither an extension.py nor a Python package",
     );
     assert_eq!(declared(&world), Value::Null);
+}
+
+#[test]
+fn folders_of_one_name_are_different_packages() {
+    let world = offline();
+    for folder in ["a/ext", "b/ext"] {
+        place(&world, folder, "quick_start");
+        world.run(&["install", folder]).ok();
+    }
+    assert_eq!(world.run(&["list"]).ok().stdout.matches("/ext").count(), 2);
+    assert_contains(&world.run(&["remove", "ext"]).exits(2).stderr, "say which");
+    world.run(&["remove", "a/ext"]).ok();
+    world.run(&["remove", "a/ext"]).exits(2);
+    assert_eq!(declared(&world), json!([format!("local:{}/b/ext", world.work.display())]));
+}
+
+#[test]
+fn a_project_names_its_own_wheel_relatively() {
+    let world = offline();
+    wheel(&world, json!({"name": "beta", "version": "1.0"}));
+    world.run(&["install", "-l", "wheels/beta-1.0-py3-none-any.whl"]).ok();
+    assert_contains(&world.read(".qi/settings.json"), "\"pip:beta @ ../wheels/beta-1.0-py3-none-any.whl\"");
+    assert_contains(&world.run(&["-a", "sync"]).ok().stderr, "Everything");
+    world.run(&["remove", "--force", "beta"]).ok();
+    world.run(&["-a", "sync"]).ok();
+    assert_contains(&world.run(&["-a", "-p", "/beta"]).ok().stderr, "beta is 1.0");
+}
+
+#[test]
+fn sync_notices_an_unmet_bound_a_removed_dependency_and_a_missing_folder() {
+    let world = offline();
+    wheel(&world, json!({"name": "alpha", "version": "1.0"}));
+    wheel(&world, json!({"name": "library", "version": "4.0", "extension": false}));
+    place(&world, world.agent.join("extensions/script"), "script");
+    world.settings(json!({"packages": ["alpha"]}));
+    world.run(&["sync"]).ok();
+    wheel(&world, json!({"name": "alpha", "version": "2.0"}));
+    world.settings(json!({"packages": ["alpha>=2"]}));
+    world.run(&["remove", "library"]).ok();
+    assert_eq!(world.run(&["sync", "--dry-run"]).ok().stdout, "alpha>=2\nlibrary\n");
+    world.run(&["sync"]).ok();
+    assert_runs(&world, "alpha", "2.0");
+    assert_contains(&world.run(&["sync"]).ok().stderr, "Everything");
+    world.settings(json!({"packages": ["local:gone"]}));
+    assert_contains(&world.run(&["sync"]).exits(2).stderr, "`local:gone` has no extension.py");
 }

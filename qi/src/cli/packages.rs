@@ -9,9 +9,9 @@ use super::terminal::columns;
 use crate::base::Abort;
 use crate::base::files::Access;
 use crate::config::{Config, Options, Scope, document};
-use crate::extensions::python::discovery::{Code, ENTRY_FILE, Inventory};
+use crate::extensions::python::discovery::{Code, ENTRY_FILE, Inventory, Missing, SYNC};
 use crate::extensions::python::packages::{self, Declaration, Source};
-use crate::extensions::python::site::Site;
+use crate::extensions::python::site::{Site, package_name};
 use crate::frontend::output::{complain, print};
 
 struct Installer<'a> {
@@ -33,6 +33,22 @@ impl<'a> Installer<'a> {
             &self.abort,
             &complain,
         )
+    }
+
+    fn install(&self, requirement: &str, flag: Option<&str>) -> Result<()> {
+        // A URL's content can change while its version stays the same.
+        let flag = if requirement.contains('/') { Some("--force-reinstall") } else { flag };
+        self.pip("install", &flag.into_iter().chain(["--", requirement]).collect::<Vec<_>>())?;
+        self.site.note_met(&[requirement.to_owned()])
+    }
+
+    /// Returns the name of the package at a URL, which only installing it shows for sure.
+    fn install_url(&self, url: &str, expected: Option<&String>) -> Result<String> {
+        let before = self.site.distributions();
+        self.install(url, None)?;
+        let fresh = self.site.distributions().into_iter().filter(|after| after.is_direct && !before.contains(after));
+        let likeliest = fresh.min_by_key(|fresh| (Some(&fresh.name) != expected, fresh.entry_points.is_empty()));
+        Ok(likeliest.context("qi cannot tell which package that was; write it as `name @ URL`")?.name)
     }
 
     fn provide(&self, requirements: &[String]) -> Result<()> {
@@ -66,52 +82,74 @@ pub(super) fn rewrite(
     })
 }
 
-pub fn install(config: &Config, source: &str, scope: Scope) -> Result<()> {
+/// A source as it is typed in the working directory.
+fn typed(config: &Config, source: &str, scope: Scope) -> Declaration {
     let is_folder_here = config.paths.cwd.join(source).join(ENTRY_FILE).exists() && !source.starts_with(['.', '/']);
-    let wanted = Declaration::parse(
-        config,
-        &if is_folder_here { format!("./{source}") } else { source.into() },
-        &config.paths.cwd,
-        scope,
-    );
+    let spec = if is_folder_here { format!("./{source}") } else { source.into() };
+    Declaration::parse(config, &spec, &config.paths.cwd, scope)
+}
+
+/// The declarations that `source` means: by what `install` took, as they are written, or else by name.
+fn meant(config: &Config, source: &str, declared: &[Declaration]) -> Result<Vec<Declaration>> {
+    let wanted = typed(config, source, Scope::User);
+    let is_exact = |one: &&Declaration| {
+        one.spec == source || one.is_same(&wanted) || one.url().is_some_and(|url| Some(url) == wanted.url())
+    };
+    let mut found: Vec<_> = declared.iter().filter(is_exact).cloned().collect();
+    if found.is_empty() {
+        found.extend(declared.iter().filter(|one| one.name.as_deref() == Some(source)).cloned());
+        let specs = found.iter().map(|one| one.spec.as_str()).collect::<Vec<_>>().join(" or ");
+        ensure!(found.iter().all(|one| one.is_same(&found[0])), "`{source}` could be {specs}; say which");
+    }
+    Ok(found)
+}
+
+/// The configuration as the files now have it, the project's included.
+fn reload(config: &Config) -> Result<Config> {
+    Config::load(config.env.clone(), Options { trust: Some(true), ..config.options.clone() })
+}
+
+pub fn install(config: &Config, source: &str, scope: Scope) -> Result<()> {
+    let wanted = typed(config, source, scope);
     ensure!(!wanted.is_built_in(), "`{source}` is built into qi; see `qi docs mcp` and `qi docs roles`");
     let installer = Installer::new(config);
-    let (name, spec) = match &wanted.source {
+    let from_url = |url: &str| {
+        let name = installer.install_url(url, wanted.name.as_ref())?;
+        let relative = wanted.path.as_ref().and_then(|path| packages::relative_path(config, path, scope));
+        anyhow::Ok(format!("pip:{name} @ {}", relative.as_deref().unwrap_or(url)))
+    };
+    let spec = match &wanted.source {
         Source::Folder(folder) if folder.join(ENTRY_FILE).exists() => {
             let mut requirements = packages::script_requirements(&folder.join(ENTRY_FILE))?;
             requirements.retain(|requirement| packages::host_warning(requirement).is_none());
             installer.provide(&requirements)?;
-            // A project's settings are shared, so they name its own folders relatively.
-            let inside = folder.strip_prefix(&config.paths.project).ok().filter(|_| scope == Scope::Project);
-            (
-                wanted.name.clone(),
-                format!(
-                    "local:{}",
-                    inside.map_or(folder.clone(), |rest| std::path::Path::new("..").join(rest)).display()
-                ),
-            )
+            wanted.spec_for(config, scope)
         }
         Source::Folder(folder) => {
             let is_package = ["pyproject.toml", "setup.py"].iter().any(|file| folder.join(file).exists());
             ensure!(is_package, "{} holds neither an {ENTRY_FILE} nor a Python package", folder.display());
-            install_unnamed(
-                &installer,
-                &format!("file://{}", folder.to_string_lossy().replace('%', "%25").replace(' ', "%20")),
-            )?
+            from_url(&packages::file_url(folder))?
         }
-        Source::Requirement(url) if wanted.name.is_none() => install_unnamed(&installer, url)?,
-        Source::Requirement(requirement) => installer
-            .pip("install", &["--", requirement])
-            .map(|()| (wanted.name.clone(), format!("pip:{requirement}")))?,
+        Source::Requirement(url) if wanted.url().as_ref() == Some(url) => from_url(url)?,
+        Source::Requirement(requirement) => {
+            ensure!(wanted.name.is_some(), "`{source}` is not a package");
+            installer.install(requirement, None)?;
+            format!("pip:{requirement}")
+        }
     };
-    rewrite(config, scope, Some(&spec), |declared| (declared.name == name).then_some(Value::Null))?;
+    let added = Declaration::parse(config, &spec, &config.paths.dir(scope), scope);
+    if let Source::Requirement(requirement) = &added.source {
+        installer.site.note_met(std::slice::from_ref(requirement))?;
+    }
+    // An entry for the same URL goes too, since one without a name would keep qi from starting.
+    let is_replaced = |old: &Declaration| old.is_same(&added) || (old.name.is_none() && old.url() == added.url());
+    rewrite(config, scope, Some(&spec), |old| is_replaced(old).then_some(Value::Null))?;
     complain(format_args!("Installed {spec} for the {}.", scope.name()));
-    let reloaded = Config::load(config.env.clone(), Options { trust: Some(true), ..config.options.clone() })?;
-    let inventory = Inventory::take(&reloaded);
+    let inventory = Inventory::take(&reload(config)?);
     let own: Vec<_> = inventory
         .found
         .iter()
-        .filter(|found| found.declaration.as_ref().is_some_and(|declared| declared.name == name))
+        .filter(|found| found.declaration.as_ref().is_some_and(|declared| declared.is_same(&added)))
         .collect();
     let is_inert = own.is_empty() && !spec.starts_with("local:");
     let warnings = own
@@ -122,34 +160,17 @@ pub fn install(config: &Config, source: &str, scope: Scope) -> Result<()> {
     Ok(())
 }
 
-/// Only installing a URL shows which package it holds.
-fn install_unnamed(installer: &Installer<'_>, url: &str) -> Result<(Option<String>, String)> {
-    ensure!(!url.starts_with('-'), "`{url}` is not a package");
-    let before = installer.site.distributions();
-    installer.pip("install", &["--force-reinstall", "--", url])?;
-    let mut fresh: Vec<_> =
-        installer.site.distributions().into_iter().filter(|after| after.is_direct && !before.contains(after)).collect();
-    fresh.sort_by_key(|distribution| distribution.entry_points.is_empty());
-    let name = fresh
-        .first()
-        .map(|distribution| distribution.name.clone())
-        .context("qi cannot tell which package that was; write it as `name @ URL`")?;
-    Ok((Some(name.clone()), format!("pip:{name} @ {url}")))
-}
-
 pub fn remove(config: &Config, source: &str, scope: Scope, force: bool) -> Result<()> {
-    let wanted = Declaration::parse(config, source, &config.paths.cwd, scope);
-    let is_meant = |declared: &Declaration| {
-        declared.spec == source
-            || (wanted.name.is_some() && declared.name == wanted.name)
-            || declared.name.as_deref() == Some(source)
-    };
-    let removed = rewrite(config, scope, None, |declared| is_meant(declared).then_some(Value::Null))?;
-    let everything = Config::load(config.env.clone(), Options { trust: Some(true), ..config.options.clone() })?;
-    let still_declared = packages::declared(&everything).iter().any(is_meant);
+    let (here, elsewhere): (Vec<_>, Vec<_>) =
+        packages::declared(&reload(config)?).into_iter().partition(|declared| declared.scope == scope);
+    let chosen = meant(config, source, &here)?;
+    let is_chosen = |declared: &Declaration| chosen.iter().any(|one| one.spec == declared.spec);
+    let removed = rewrite(config, scope, None, |declared| is_chosen(declared).then_some(Value::Null))?;
+    let target = chosen.first().cloned().unwrap_or_else(|| typed(config, source, scope));
+    let still_declared = elsewhere.iter().any(|declared| declared.is_same(&target));
     let installer = Installer::new(config);
-    let installed =
-        installer.site.distributions().into_iter().find(|installed| Some(&installed.name) == wanted.name.as_ref());
+    let name = target.name.filter(|_| matches!(target.source, Source::Requirement(_)));
+    let installed = installer.site.distributions().into_iter().find(|have| Some(&have.name) == name.as_ref());
     match installed.filter(|_| force || !still_declared) {
         Some(distribution) => installer.pip("uninstall", &[&distribution.name])?,
         None if removed == 0 => bail!("`{source}` is not among the {}'s packages; see `qi list`", scope.name()),
@@ -167,26 +188,32 @@ pub fn sync(config: &Config, dry_run: bool) -> Result<()> {
     let installer = Installer::new(config);
     let installed = installer.site.distributions();
     let is_missing = |declared: &Declaration| {
-        !declared.is_built_in()
-            && declared.name.as_ref().is_some_and(|name| installed.iter().all(|have| have.name != *name))
+        let (Some(name), Source::Requirement(requirement)) = (&declared.name, &declared.source) else { return false };
+        let is_bare = package_name(requirement).len() == requirement.len();
+        installed.iter().all(|have| have.name != *name)
+            || !(is_bare || installer.site.satisfies(std::slice::from_ref(requirement)))
     };
-    let missing = requirements(packages::declared(config).into_iter().filter(is_missing));
-    let scripts = Inventory::take(config)
-        .found
-        .into_iter()
-        .filter(|found| found.enabled)
-        .map(|found| found.script_requirements());
+    let missing = requirements(packages::in_effect(config).into_iter().filter(is_missing));
+    let inventory = Inventory::take(config);
+    let scripts = inventory.found.iter().filter(|found| found.enabled).map(|found| found.script_requirements());
     let mut scripts = scripts.collect::<Result<Vec<_>>>()?;
     scripts.retain(|requirements| !installer.site.satisfies(requirements));
-    if missing.is_empty() && scripts.is_empty() {
-        complain("Everything that is declared is installed.");
-    } else if dry_run {
+    if dry_run {
         missing.iter().chain(scripts.iter().flatten()).try_for_each(|requirement| print(requirement))?;
     } else {
-        missing.iter().try_for_each(|requirement| installer.pip("install", &["--", requirement]))?;
+        missing.iter().try_for_each(|requirement| installer.install(requirement, None))?;
         scripts.iter().try_for_each(|requirements| installer.provide(requirements))?;
     }
+    let beyond_help: Vec<_> = inventory.missing.iter().filter(|missing| missing.fix != SYNC).map(advice).collect();
+    ensure!(beyond_help.is_empty(), "{}", beyond_help.join("\n"));
+    if missing.is_empty() && scripts.is_empty() {
+        complain("Everything that is declared is installed.");
+    }
     Ok(())
+}
+
+fn advice(missing: &Missing) -> String {
+    format!("{}; try `{}`", missing.problem, missing.fix)
 }
 
 fn requirements(declarations: impl Iterator<Item = Declaration>) -> Vec<String> {
@@ -209,21 +236,15 @@ pub fn update(config: &Config, args: &UpdateArgs) -> Result<()> {
     if !(args.all || args.extensions || named.is_some()) {
         return Ok(());
     }
-    let name = named.map(|source| Declaration::parse(config, source, &config.paths.cwd, Scope::User).name);
-    let mut chosen = packages::declared(config);
-    chosen.retain(|declared| {
-        let is_meant = name.as_ref().is_none_or(|name| *name == declared.name) || named == declared.name.as_ref();
-        is_meant && !declared.is_built_in()
-    });
+    let declared = packages::in_effect(config);
+    let chosen = named.map_or_else(|| Ok(declared.clone()), |source| meant(config, source, &declared))?;
     ensure!(named.is_none() || !chosen.is_empty(), "that is not a declared package; see `qi list`");
     for folder in chosen.iter().filter(|declared| matches!(declared.source, Source::Folder(_))) {
         complain(format_args!("{} is used where it is, so it needs no update.", folder.spec));
     }
     let installer = Installer::new(config);
     for requirement in &requirements(chosen.into_iter()) {
-        // A URL's content can change while its version stays the same.
-        let flag = if args.force || requirement.contains('/') { "--force-reinstall" } else { "--upgrade" };
-        installer.pip("install", &[flag, "--", requirement])?;
+        installer.install(requirement, Some(if args.force { "--force-reinstall" } else { "--upgrade" }))?;
     }
     Ok(())
 }
@@ -268,7 +289,7 @@ pub fn list(config: &Config, as_json: bool) -> Result<()> {
         ]
     });
     let heading = ["name", "state", "scope", "channel", "version", "source"].map(String::from);
-    let missing = inventory.missing.iter().map(|missing| format!("{}; try `{}`", missing.problem, missing.fix));
+    let missing = inventory.missing.iter().map(advice);
     let notes: Vec<_> = missing
         .chain(remarks(config))
         .chain(inventory.found.iter().flat_map(|found| found.warnings()))

@@ -58,10 +58,12 @@ impl Resource {
             Switch::Path(path) => path,
             Switch::Package(declaration) => {
                 let entry = |spec: &str| if on { json!(spec) } else { json!({"source": spec, "extensions": []}) };
-                let is_same = |declared: &Declaration| declared.name == declaration.name;
-                rewrite(config, scope, (declaration.scope != scope).then_some(&declaration.spec), |_| None)?;
-                return rewrite(config, scope, None, |declared| is_same(declared).then(|| entry(&declared.spec)))
-                    .map(drop);
+                let spec = declaration.spec_for(config, scope);
+                rewrite(config, scope, (declaration.scope != scope).then_some(&spec), |_| None)?;
+                return rewrite(config, scope, None, |declared| {
+                    declared.is_same(declaration).then(|| entry(&declared.spec))
+                })
+                .map(drop);
             }
         };
         let base = config.paths.dir(scope);

@@ -9,6 +9,8 @@ use crate::config::patterns::PathList;
 use crate::config::{Config, Scope};
 
 pub const ENTRY_FILE: &str = "extension.py";
+/// The fix for what only needs installing.
+pub const SYNC: &str = "qi sync";
 
 #[derive(Clone, Debug)]
 pub enum Code {
@@ -130,12 +132,9 @@ impl Inventory {
     }
 
     fn add_packages(&mut self, config: &Config, lists: &[PathList]) {
-        let mut declared = packages::declared(config);
-        declared.retain(|declaration| !declaration.is_built_in());
+        let (mut declared, mut users) = (packages::in_effect(config), packages::declared(config));
         declared.sort_by(|a, b| a.name.cmp(&b.name));
-        let users = declared.iter().filter(|declaration| declaration.scope == Scope::User);
-        let users: Vec<_> = users.map(|declaration| declaration.name.clone()).collect();
-        declared.dedup_by(|later, first| later.name.is_some() && later.name == first.name);
+        users.retain(|declaration| declaration.scope == Scope::User);
         let installed = if declared.is_empty() { Vec::new() } else { Site::new(config).distributions() };
         for declaration in declared {
             let (before, Declaration { spec, scope, enabled, .. }) = (self.found.len(), declaration.clone());
@@ -145,7 +144,7 @@ impl Inventory {
                     self.add_folders(folders_at(path), scope, "package", 4, lists)
                 }
                 (Source::Requirement(_), Some(distribution)) => {
-                    let scope = if users.contains(&declaration.name) { Scope::User } else { scope };
+                    let scope = if users.iter().any(|own| own.is_same(&declaration)) { Scope::User } else { scope };
                     for (name, target) in distribution.entry_points.iter().cloned() {
                         let (code, rank) = (Code::EntryPoint(target, distribution.clone()), self.next_rank(4, scope));
                         self.found.push(Found {
@@ -161,7 +160,7 @@ impl Inventory {
                 }
                 _ if !enabled => {}
                 (Source::Requirement(_), None) if declaration.name.is_some() => {
-                    self.miss(scope, format!("the package `{spec}` is declared but not installed"), "qi sync")
+                    self.miss(scope, format!("the package `{spec}` is declared but not installed"), SYNC)
                 }
                 (source, _) => {
                     let why = if matches!(source, Source::Folder(_)) {

@@ -27,6 +27,8 @@ pub struct Declaration {
     /// `None` for a bare URL, which does not say what it holds.
     pub name: Option<String>,
     pub source: Source,
+    /// The folder or archive, if the spec is just a path.
+    pub path: Option<PathBuf>,
     pub scope: Scope,
     pub enabled: bool,
 }
@@ -37,17 +39,38 @@ pub fn spec_of(entry: &Value) -> &str {
     entry.as_str().or_else(inside).unwrap_or_default().trim()
 }
 
+/// The two halves of `name @ URL`.
+fn split_named(requirement: &str) -> Option<(&str, &str)> {
+    let (name, place) = requirement.split_once('@')?;
+    (!name.contains([':', '/']) && name != "git").then(|| (name.trim(), place.trim()))
+}
+
+pub fn file_url(path: &Path) -> String {
+    format!("file://{}", path.to_string_lossy().replace('%', "%25").replace(' ', "%20"))
+}
+
+/// A project's settings are shared, so they name what is in the project relatively.
+pub fn relative_path(config: &Config, path: &Path, scope: Scope) -> Option<String> {
+    let inside = path.strip_prefix(&config.paths.project).ok().filter(|_| scope == Scope::Project)?;
+    Some(Path::new("..").join(inside).display().to_string())
+}
+
 impl Declaration {
     /// Relative paths start at `base`.
     pub fn parse(config: &Config, spec: &str, base: &Path, scope: Scope) -> Self {
         let bare = spec.strip_prefix("pip:").unwrap_or(spec).trim();
         let marked = ["local:", "file://", "file:"].into_iter().find_map(|prefix| bare.strip_prefix(prefix));
         let is_archive = [".whl", ".tar.gz", ".zip"].iter().any(|end| bare.ends_with(end));
-        let is_named = bare.split_once('@').is_some_and(|(name, _)| !name.contains([':', '/']) && name != "git");
+        let named = split_named(bare);
+        let is_named = named.is_some();
         let is_url = !is_named && marked.is_none() && (bare.contains("://") || bare.starts_with("git@"));
         let looks_like_path =
             !is_named && !is_url && (is_archive || bare.starts_with(['.', '~']) || bare.contains(['/', '\\']));
-        let path = marked.or(looks_like_path.then_some(bare)).map(|path| config.paths.expand(path, base));
+        let resolve = |path: &str| {
+            let path = config.paths.expand(path, base);
+            files::real_path(&path).unwrap_or(path)
+        };
+        let path = marked.or(looks_like_path.then_some(bare)).map(resolve);
         let file_name = bare.trim_end_matches('/').rsplit(['/', '\\']).next().unwrap_or_default();
         let versionless = || {
             file_name
@@ -56,13 +79,10 @@ impl Declaration {
                 .collect::<Vec<_>>()
                 .join("-")
         };
-        let (name, source) = match path {
-            Some(path) if is_archive => {
-                (Some(package_name(&versionless())), Source::Requirement(path.to_string_lossy().into()))
-            }
+        let (name, source) = match &path {
+            Some(path) if is_archive => (Some(package_name(&versionless())), Source::Requirement(file_url(path))),
             Some(path) => {
-                let path = files::real_path(&path).unwrap_or(path);
-                (path.file_name().map(|name| name.to_string_lossy().into_owned()), Source::Folder(path))
+                (path.file_name().map(|name| name.to_string_lossy().into_owned()), Source::Folder(path.clone()))
             }
             None if is_url && is_archive => (Some(package_name(&versionless())), Source::Requirement(bare.into())),
             None if bare.starts_with("git@") => {
@@ -72,15 +92,41 @@ impl Declaration {
                 (None, Source::Requirement(if bare.starts_with("git+") { bare.into() } else { format!("git+{bare}") }))
             }
             // pip before 24 takes a name in front of a local repository for part of a path.
-            None if let Some((_, path)) = bare.split_once("@ git+file:") => {
-                (Some(package_name(bare)), Source::Requirement(format!("git+file:{path}")))
+            None if let Some((name, url)) = named.filter(|(_, url)| url.starts_with("git+file:")) => {
+                (Some(package_name(name)), Source::Requirement(url.into()))
+            }
+            None if let Some((name, path)) = named.filter(|(_, path)| path.starts_with('.')) => {
+                (Some(package_name(name)), Source::Requirement(format!("{name} @ {}", file_url(&resolve(path)))))
             }
             None => (
                 Some(package_name(bare)).filter(|name| !name.is_empty() && !bare.starts_with('-')),
                 Source::Requirement(bare.into()),
             ),
         };
-        Self { spec: spec.to_owned(), name, source, scope, enabled: true }
+        Self { spec: spec.to_owned(), name, source, path, scope, enabled: true }
+    }
+
+    /// Where it comes from, unless that is an index.
+    pub fn url(&self) -> Option<String> {
+        match &self.source {
+            Source::Folder(folder) => Some(file_url(folder)),
+            Source::Requirement(requirement) => {
+                let url = split_named(requirement).map_or(requirement.as_str(), |(_, url)| url);
+                url.contains("://").then(|| url.to_owned())
+            }
+        }
+    }
+
+    /// A folder is known by its path, and an installed package by its name.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let are_named = [self, other].iter().all(|one| one.name.is_some() && !matches!(one.source, Source::Folder(_)));
+        if are_named { self.name == other.name } else { self.source == other.source }
+    }
+
+    /// How the settings of `scope` must write it.
+    pub fn spec_for(&self, config: &Config, scope: Scope) -> String {
+        let Source::Folder(folder) = &self.source else { return self.spec.clone() };
+        format!("local:{}", relative_path(config, folder, scope).unwrap_or_else(|| folder.display().to_string()))
     }
 
     pub fn is_built_in(&self) -> bool {
@@ -97,6 +143,17 @@ pub fn declared(config: &Config) -> Vec<Declaration> {
         })
     };
     [Scope::Project, Scope::User].into_iter().flat_map(of).collect()
+}
+
+/// The declarations that count: none that is built in, and of those for one package the first.
+pub fn in_effect(config: &Config) -> Vec<Declaration> {
+    let mut kept = Vec::<Declaration>::new();
+    for declaration in declared(config) {
+        if !declaration.is_built_in() && !kept.iter().any(|first| first.is_same(&declaration)) {
+            kept.push(declaration);
+        }
+    }
+    kept
 }
 
 /// The `dependencies` in a script's PEP 723 block.

@@ -1,5 +1,6 @@
 //! qi's private Python environment, where packages go. It is never the project's or the system's.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::SystemTime;
@@ -28,6 +29,12 @@ pub struct Distribution {
     /// Whether it came from a URL or a path and not from an index.
     pub is_direct: bool,
     installed: Option<SystemTime>,
+}
+
+impl Distribution {
+    fn release(&self) -> String {
+        format!("{} {}", self.name, self.version)
+    }
 }
 
 /// The name at the start of a requirement, in the one spelling that package indexes use.
@@ -141,13 +148,30 @@ impl Site {
         Ok(())
     }
 
-    /// The note that these requirements of a script have been installed.
+    /// The note that the installer has met these requirements. Only it can tell whether a version is within a bound.
     fn receipt(&self, requirements: &[String]) -> PathBuf {
-        self.root.join(format!("qi-script-{:016x}", crate::base::stable_hash(requirements.join("\n").as_bytes())))
+        self.root.join(format!("qi-receipt-{:016x}", crate::base::stable_hash(requirements.join("\n").as_bytes())))
     }
 
+    /// Writes down what meets them: each package that they name with its version, and the names of all that those need.
+    pub fn note_met(&self, requirements: &[String]) -> Result<()> {
+        let installed = self.distributions();
+        let find = |requirement: &String| installed.iter().find(|have| have.name == package_name(requirement));
+        let mut pending: Vec<_> = requirements.iter().filter_map(find).collect();
+        let mut lines: BTreeSet<_> = pending.iter().map(|have| have.release()).collect();
+        while let Some(have) = pending.pop() {
+            pending.extend(have.requires.iter().filter_map(find).filter(|needed| lines.insert(needed.name.clone())));
+        }
+        Ok(std::fs::write(self.receipt(requirements), Vec::from_iter(lines).join("\n"))?)
+    }
+
+    /// Whether they have been met, and all that met them is still there.
     pub fn satisfies(&self, requirements: &[String]) -> bool {
-        requirements.is_empty() || self.receipt(requirements).exists()
+        let holds = |receipt: String| {
+            let installed = self.distributions();
+            receipt.lines().all(|line| installed.iter().any(|have| line == have.name || line == have.release()))
+        };
+        requirements.is_empty() || std::fs::read_to_string(self.receipt(requirements)).is_ok_and(holds)
     }
 
     /// Installs a script's requirements, unless that has been done.
@@ -160,7 +184,7 @@ impl Site {
     ) -> Result<()> {
         if !self.satisfies(requirements) {
             self.pip(config, "install", &[&["--".to_owned()], requirements].concat(), abort, tell)?;
-            std::fs::write(self.receipt(requirements), requirements.join("\n"))?;
+            self.note_met(requirements)?;
         }
         Ok(())
     }
