@@ -6,7 +6,6 @@ use qi::engine::{self, Command, Delivery};
 use qi::event::Place;
 use qi::frontend::terminal::keys::{Input, Key};
 use qi::frontend::terminal::{self, history, tty};
-use rustyline::history::History;
 
 use crate::app::App;
 use crate::completion::is_completable;
@@ -25,8 +24,9 @@ impl App {
         };
         let views = self.engine.surface.views.get().cloned().filter(|_| !name.is_empty());
         let key = if let Input::Key(key) = input { Some(*key) } else { None };
-        let [clears, suspends, cancels] = ["app.clear", "app.suspend", "picker.cancel"]
+        let [clears, suspends, cancels, turns] = ["app.clear", "app.suspend", "picker.cancel", "picker.focus"]
             .map(|action| key.is_some_and(|key| self.keymap.is(action, key)));
+        let is_answering = !self.is_typing();
         // A key typed into a question may be a secret, and no extension may lock the user in.
         if self.panel.is_none()
             && !clears
@@ -38,29 +38,50 @@ impl App {
             self.painter.clear();
             tty::suspend();
             self.resize();
-        } else if let Some(panel) = &mut self.panel {
-            if let Some(answer) = panel.handle(input, &self.keymap) {
-                self.engine.send(Command::Answer(panel.id, answer));
-                self.panel = None;
-                self.await_next_question();
-            }
-        } else if let (Some(modal), Some(views)) = (self.extras.view(Place::Modal), &views) {
-            if clears || (!views.press(modal, &name, typed.as_deref()).handled && cancels) {
+        } else if is_answering && self.panel.is_some() {
+            self.in_panel(input);
+        } else if let (Some(modal), Some(views), true) = (self.extras.view(Place::Modal), &views, is_answering) {
+            let is_used = || views.press(modal, &name, typed.as_deref()).is_some_and(|outcome| outcome.handled);
+            let is_unused = !clears && !is_used();
+            if clears || (is_unused && cancels) {
                 views.dismiss(modal);
                 self.extras.place(Place::Modal, String::new(), None);
+            } else if let Some(text) = typed.filter(|_| is_unused && self.engine.current_run().is_some()) {
+                self.begin_message(&text);
             }
             self.extras.refresh();
+        } else if turns && self.has_question() && self.completer.shown().is_empty() {
+            self.turn_to_question();
         } else if self.scroll(input) {
         } else if self.search.is_some() {
             self.in_search(input, key);
-        } else if let (Some(editor), Some(views), false) = (self.extras.view(Place::Editor), &views, clears) {
-            let outcome = views.press(editor, &name, typed.as_deref());
-            outcome.text.into_iter().for_each(|text| self.editor.set(&text));
-            self.extras.refresh();
-            key.filter(|_| !outcome.handled).map(|key| self.in_app(key));
-        } else if !key.is_some_and(|key| self.in_completions(key) || self.in_app(key)) {
-            self.in_editor(input, key);
+        } else if !name.is_empty() {
+            // Until the key turns out to run something, whose questions are expected.
+            self.is_composing = true;
+            self.catch_up_editor();
+            let replacement = self.extras.editor().zip(views).filter(|_| !clears);
+            match replacement.map(|(editor, views)| views.press(editor, &name, typed.as_deref())) {
+                Some(Some(outcome)) => {
+                    if let Some(text) = outcome.text.filter(|text| *text != self.editor.expanded()) {
+                        self.editor.set(&text);
+                    }
+                    self.extras.refresh();
+                    key.filter(|_| !outcome.handled).map(|key| self.in_app(key));
+                }
+                unanswered => {
+                    self.extras.editor_is_behind |= unanswered.is_some();
+                    if !key.is_some_and(|key| self.in_completions(key) || self.in_app(key)) {
+                        self.in_editor(input, key);
+                    }
+                }
+            }
+            self.is_composing &= !self.editor.text().is_empty();
         }
+    }
+
+    pub fn end_search(&mut self) {
+        self.search = None;
+        self.transcript.end_search();
     }
 
     fn scroll(&mut self, input: &Input) -> bool {
@@ -92,10 +113,7 @@ impl App {
     fn in_search(&mut self, input: &Input, key: Option<Key>) {
         let Some((field, found)) = &mut self.search else { return };
         let step = match key.and_then(|key| self.keymap.action("picker", key).or(self.keymap.action("app", key))) {
-            Some("cancel") => {
-                self.search = None;
-                return self.transcript.end_search();
-            }
+            Some("cancel") => return self.end_search(),
             Some("accept" | "up" | "search") => -1,
             Some("down") => 1,
             _ if field.handle(input, &self.keymap) => 0,
@@ -121,9 +139,9 @@ impl App {
                 let (text, cursor) = (self.editor.text(), self.editor.cursor());
                 let (is_command, is_mention) = (start == 0 && value.starts_with('/'), text[..start].ends_with('@'));
                 // Enter sends what was typed, unless that is plainly unfinished or the user has moved in the list.
-                if !completes
-                    && (text[start..cursor] == value || !(is_command || is_mention || self.completer.selected > 0))
-                {
+                let (word, has_moved) = (&text[start..cursor], self.completer.selected > 0);
+                let is_whole = self.completer.shown().iter().any(|choice| choice.value == word);
+                if !completes && (word == value || !(has_moved || (!is_whole && (is_command || is_mention)))) {
                     return false;
                 }
                 let gap = if value.ends_with('/') { "" } else { " " };
@@ -141,6 +159,7 @@ impl App {
     }
 
     fn run(&mut self, text: &str, delivery: Delivery) {
+        self.is_composing = false;
         self.busy_since.get_or_insert_with(Instant::now);
         self.engine.send(Command::Submit(engine::Input::new(text), delivery));
     }
@@ -149,9 +168,22 @@ impl App {
         if self.editor.expanded() != text {
             self.editor.set(text);
         }
+        self.draft_changed();
+    }
+
+    /// For a change that was not typed.
+    pub fn draft_changed(&mut self) {
         self.completer.close();
-        if let (Some(editor), Some(views)) = (self.extras.view(Place::Editor), self.engine.surface.views.get()) {
-            views.set_text(editor, text);
+        self.is_composing &= !self.editor.text().is_empty();
+        self.extras.editor_is_behind = true;
+        self.catch_up_editor();
+    }
+
+    /// Gives a replacement editor the draft that it has missed, if Python is free to take it.
+    pub fn catch_up_editor(&mut self) {
+        let replacement = self.extras.view(Place::Editor).zip(self.engine.surface.views.get());
+        if let Some((editor, views)) = replacement.filter(|_| self.extras.editor_is_behind) {
+            self.extras.editor_is_behind = !views.set_text(editor, &self.editor.expanded());
             self.extras.refresh();
         }
     }
@@ -161,9 +193,8 @@ impl App {
         if self.editor.text()[..cursor].ends_with('\\') {
             return self.editor.replace(cursor - 1..cursor, "\n");
         }
-        let text = self.editor.take();
-        self.set_editor_text("");
-        self.browsing = None;
+        let text = self.drafts.take(&mut self.editor);
+        self.draft_changed();
         self.transcript.follow();
         if !text.trim().is_empty() {
             history::remember(&self.engine, &mut self.history, &text);
@@ -185,6 +216,7 @@ impl App {
                 .cloned();
             return shortcut
                 .map(|shortcut| {
+                    self.is_composing = false;
                     self.engine.spawn(move |job| (shortcut.run)(job).unwrap_or_else(|error| job.engine.warn(error)))
                 })
                 .is_some();
@@ -221,7 +253,7 @@ impl App {
                 };
                 *flag = !*flag;
                 self.transcript.set_found(None);
-                self.transcript.invalidate(true);
+                self.transcript.invalidate();
             }
             "thinkingLevel" => self.run("/thinking next", Delivery::Steer),
             "model" => self.run("/model", Delivery::Steer),
@@ -248,17 +280,14 @@ impl App {
             if self.editor.text().len() == before {
                 return self.completer.close();
             }
-            self.browsing = None;
             return self.complete();
         }
-        let (at, draft) = self.browsing.take().unwrap_or_else(|| (self.history.len(), self.editor.expanded()));
-        let to = match key.and_then(|key| self.keymap.action("editor", key)) {
-            Some("up") => at.saturating_sub(1),
-            Some("down") => (at + 1).min(self.history.len()),
-            _ => at,
+        let back = match key.and_then(|key| self.keymap.action("editor", key)) {
+            Some("up") => 1,
+            Some("down") => -1,
+            _ => return,
         };
-        let entry = self.history.iter().nth(to).cloned();
-        self.set_editor_text(entry.as_ref().unwrap_or(&draft));
-        self.browsing = entry.map(|_| (to, draft));
+        self.drafts.step(back, &mut self.editor, &self.history);
+        self.draft_changed();
     }
 }

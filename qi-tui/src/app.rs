@@ -13,12 +13,14 @@ use qi::frontend::terminal::keys::Input;
 use qi::frontend::terminal::{self, Inbox, Mail, history, tty};
 use rustyline::history::FileHistory;
 
-use crate::cards::{Card, Look};
+use crate::cards::Card;
 use crate::completion::Completer;
+use crate::drafts::Drafts;
 use crate::editor::Editor;
 use crate::extras::Extras;
 use crate::highlight::Highlighter;
 use crate::keymap::Keymap;
+use crate::look::Look;
 use crate::painter::Painter;
 use crate::panel::Panel;
 use crate::preferences::theme_name;
@@ -49,7 +51,7 @@ impl Appearance {
         Look {
             theme: &self.theme,
             highlighter: &self.highlighter,
-            views: self.engine.surface.views.get().map(|views| &**views),
+            surface: &self.engine.surface,
             width: self.size.0.saturating_sub(2 * self.padding).max(1),
             expanded: self.expanded,
             hidden_thinking: self.hides_thinking.then_some(&self.thinking_label),
@@ -72,8 +74,11 @@ pub struct App {
     /// The search field while it is open, and whether its text was found.
     pub search: Option<(Editor, bool)>,
     pub history: FileHistory,
-    /// While going through the history: the entry shown, and the draft from before.
-    pub browsing: Option<(usize, String)>,
+    pub drafts: Drafts,
+    /// Whether the user is in the middle of a message, so that a question must wait for the keyboard.
+    pub is_composing: bool,
+    /// The warnings about extensions' shortcuts that have been given.
+    pub dead_shortcuts: Vec<String>,
     pub status: Status,
     pub branch: Option<String>,
     /// Each waiting message, with how it will be delivered.
@@ -98,7 +103,7 @@ pub fn run(Launch { config, extensions, closing, choice, first }: Launch) -> Res
     let (painter, terminal) = Painter::take_terminal(config.settings.tui_mode.eq_ignore_ascii_case("regular"))?;
     tty::listen(inbox.clone(), terminal::escape_timeout(&config), |_| false)?;
     #[cfg(not(unix))]
-    crate::painter::listen_to_console(inbox.clone())?;
+    crate::console::listen(inbox.clone())?;
     // The first frame does not wait for the answer; the colours follow when it comes.
     tty::write(if cfg!(unix) { ASK_FOR_BACKGROUND } else { "" });
     let is_light = config.env.get("COLORFGBG").is_some_and(|colors| colors.ends_with(";15") || colors.ends_with(";7"));
@@ -133,7 +138,9 @@ pub fn run(Launch { config, extensions, closing, choice, first }: Launch) -> Res
         queue,
         panel: None,
         search: None,
-        browsing: None,
+        drafts: Drafts::default(),
+        is_composing: false,
+        dead_shortcuts: Vec::new(),
         primed: None,
         has_session: false,
         ending: None,
@@ -155,6 +162,7 @@ pub fn run(Launch { config, extensions, closing, choice, first }: Launch) -> Res
 impl App {
     fn serve(&mut self) {
         while self.ending.is_none() {
+            self.catch_up_editor();
             let frame = self.frame();
             if self.painter.paint(frame, self.appearance.size).is_err() {
                 return;
@@ -178,7 +186,7 @@ impl App {
     fn receive(&mut self, mail: Mail) {
         match mail {
             Mail::Closed => self.ending = Some(None),
-            Mail::Wake => self.transcript.invalidate(false),
+            Mail::Wake => self.transcript.complete(),
             Mail::Event(agent, event) => self.on_event(&agent, event),
             Mail::Resized => self.resize(),
             Mail::Input(Input::Background { is_light }) => {
@@ -196,7 +204,7 @@ impl App {
     pub fn resize(&mut self) {
         self.painter.clear();
         self.appearance.size = tty::size();
-        self.transcript.invalidate(true);
+        self.transcript.invalidate();
     }
 
     /// A list often comes straight back, sorted or filtered anew. Meanwhile keys wait, so that one meant for the list
@@ -234,10 +242,12 @@ impl App {
     }
 
     pub fn mirror(&self) {
-        let mirror = &mut *self.engine.surface.mirror.lock();
-        (mirror.tools_expanded, mirror.theme) = (self.appearance.expanded, Some(self.appearance.theme.name.clone()));
-        if self.engine.surface.views.get().is_some() {
-            mirror.editor_text = self.editor.expanded();
-        }
+        self.engine.surface.reflect(|mirror| {
+            (mirror.tools_expanded, mirror.theme) =
+                (self.appearance.expanded, Some(self.appearance.theme.name.clone()));
+            if self.engine.surface.views.get().is_some() {
+                (mirror.editor_text, mirror.after_cursor) = (self.editor.expanded(), self.editor.after_cursor());
+            }
+        });
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use qi::base::text;
+use qi::frontend::terminal;
 use qi::frontend::terminal::keys::Input;
 use ratatui::style::Style;
 use unicode_segmentation::UnicodeSegmentation;
@@ -13,7 +14,17 @@ use crate::wrap::{Row, span};
 
 /// A paste of more lines or bytes than this is folded.
 const FOLD_ABOVE: (usize, usize) = (10, 1000);
-const UNDO_LIMIT: usize = 200;
+/// How many edits can be undone, and how many bytes of removed text are kept for that.
+const UNDO_LIMIT: (usize, usize) = (200, 8 << 20);
+/// Ends a marker. It takes no cell and `text::printable` removes it, so no text from elsewhere passes for a marker.
+const SEAL: char = '\u{2069}';
+
+/// What undoes an edit: the range that it filled, and the text and the cursor from before.
+struct Edit {
+    added: Range<usize>,
+    removed: String,
+    cursor: usize,
+}
 
 #[derive(Clone, Default, PartialEq)]
 enum Last {
@@ -29,7 +40,7 @@ pub struct Editor {
     text: String,
     cursor: usize,
     last: Last,
-    undo: Vec<(String, usize)>,
+    undo: Vec<Edit>,
     ring: Vec<String>,
     /// Each marker, and the text that it stands for.
     folded: Vec<(String, String)>,
@@ -63,16 +74,33 @@ impl Editor {
         self.replace(0..self.text.len(), &text::printable(text));
     }
 
-    pub fn take(&mut self) -> String {
-        let text = self.expanded();
-        let ring = self.ring.iter().map(|cut| self.unfold(cut)).collect();
-        *self = Self { ring, width: self.width, ..Self::default() };
-        text
+    /// Puts a text that the engine handed back in front of the draft, whose pastes stay folded.
+    pub fn take_back(&mut self, returned: &str) {
+        self.replace(0..self.text.len(), &terminal::merge_drafts(returned, &self.text));
+    }
+
+    /// How many bytes of the expanded text come after the cursor.
+    pub fn after_cursor(&self) -> usize {
+        self.unfold(&self.text[self.cursor..]).len()
+    }
+
+    /// Puts another draft in this one's place, and returns this one. What was cut stays at hand.
+    pub fn swap(&mut self, other: Self) -> Self {
+        let ring = std::mem::take(&mut self.ring).iter().map(|cut| self.unfold(cut)).collect();
+        let width = self.width;
+        std::mem::replace(self, Self { ring, width, last: Last::Other, ..other })
     }
 
     pub fn replace(&mut self, range: Range<usize>, with: &str) {
-        self.undo.drain(..self.undo.len().saturating_sub(UNDO_LIMIT));
-        self.undo.push((self.text.clone(), self.cursor));
+        let mut bytes = 0;
+        let kept = self.undo.iter().rev().take(UNDO_LIMIT.0).take_while(|edit| {
+            bytes += edit.removed.len();
+            bytes <= UNDO_LIMIT.1
+        });
+        let dropped = self.undo.len() - kept.count();
+        self.undo.drain(..dropped);
+        let added = range.start..range.start + with.len();
+        self.undo.push(Edit { added, removed: self.text[range.clone()].to_owned(), cursor: self.cursor });
         (self.cursor, self.last) = (range.start + with.len(), Last::Other);
         self.text.replace_range(range, with);
     }
@@ -87,7 +115,7 @@ impl Editor {
             return self.insert(text);
         }
         let size = if lines > 1 { text::count(lines, "line") } else { text::count(text.len(), "byte") };
-        let marker = format!("[paste {}: {size}]", self.folded.len() + 1);
+        let marker = format!("[paste {}: {size}]{SEAL}", self.folded.len() + 1);
         self.insert(&marker);
         self.folded.push((marker, text.to_owned()));
     }
@@ -171,12 +199,16 @@ impl Editor {
                 }
             }
             ("undo", _) => {
-                (self.text, self.cursor) = self.undo.pop().unwrap_or_else(|| (self.text.clone(), self.cursor))
+                if let Some(Edit { added, removed, cursor }) = self.undo.pop() {
+                    self.text.replace_range(added, &removed);
+                    self.cursor = cursor;
+                }
             }
             (_, Some(character)) => {
                 self.insert(character.encode_utf8(&mut [0; 4]));
                 // A word is one step of undo.
-                if was == Last::Typed && character != ' ' {
+                if let ([.., word, _], true) = (&mut self.undo[..], was == Last::Typed && character != ' ') {
+                    word.added.end = self.cursor;
                     self.undo.pop();
                 }
                 self.last = Last::Typed;
@@ -244,6 +276,17 @@ mod tests {
 
     use super::*;
     use crate::testing::Dice;
+
+    #[test]
+    fn undo_keeps_what_changed_and_only_so_much_of_it() {
+        let (mut editor, large) = (Editor::default(), "x".repeat(UNDO_LIMIT.1 / 4));
+        let kept = |editor: &Editor| editor.undo.iter().map(|edit| edit.removed.len()).sum::<usize>();
+        editor.insert(&large);
+        (0..10).for_each(|_| editor.insert(" "));
+        assert_eq!(kept(&editor), 0);
+        (0..10).for_each(|_| editor.replace(0..large.len(), &large));
+        assert!(kept(&editor) <= UNDO_LIMIT.1 + large.len());
+    }
 
     #[test]
     fn any_keys_at_any_width_keep_the_cursor_in_view_and_a_marker_whole() {

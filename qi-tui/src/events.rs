@@ -5,7 +5,6 @@ use std::time::Instant;
 use qi::base::text;
 use qi::event::{Agent, Event, Level, Place, Stop, Ui};
 use qi::frontend::describe;
-use qi::frontend::terminal::keys::Key;
 use qi::frontend::terminal::{self, tty};
 use qi::message::{Outcome, ToolCall, ToolResult, User};
 use qi::session::export::Passage;
@@ -13,7 +12,6 @@ use serde_json::{Value, json};
 
 use crate::app::App;
 use crate::cards::Card;
-use crate::panel::Panel;
 use crate::transcript::Transcript;
 
 /// How much of a running command's output is kept.
@@ -59,7 +57,9 @@ impl App {
             Event::CompactionEnd { summary, .. } => self.passage(Passage::Compaction(summary)),
             Event::CustomEntry { kind, entry } => self.passage(Passage::Custom { kind, entry }),
             Event::Error { stop: Some(Stop::Aborted), .. } => self.note("warning", "Stopped."),
-            Event::Error { message, .. } => self.note("error", format!("Error: {message}")),
+            Event::Error { message, .. } | Event::Notice(Level::Error, message) => {
+                self.note("error", format!("Error: {message}"))
+            }
             Event::Notice(Level::Warning, text) => self.note("warning", format!("Warning: {text}")),
             Event::Notice(Level::Info, text) => self.note("muted", text),
             Event::Output(text) => self.note("", text),
@@ -76,11 +76,12 @@ impl App {
             }
             Event::AgentEnd(_) => {
                 while self.transcript.update(|card| {
-                    (!matches!(card, Card::Tool { call, .. } if call.name.starts_with('!'))).then_some(false)
+                    (!matches!(card, Card::Tool { call, .. } if describe::is_users_command(&call.name)))
+                        .then_some(false)
                 }) {}
                 (self.status, self.branch) = (self.engine.status(), self.engine.config().paths.git_branch());
             }
-            Event::Ask { id, question } => self.panel = Some(Panel::new(id, question)),
+            Event::Ask { id, question } => self.ask(id, question),
             Event::Withdraw(id) => self.panel = self.panel.take().filter(|panel| panel.id != id),
             Event::Queue { steering, follow_up } => {
                 self.queue = steering
@@ -94,7 +95,12 @@ impl App {
                 self.status = self.engine.status();
                 self.follow_settings(false);
             }
-            Event::Draft(text) => self.set_editor_text([text, self.editor.expanded()].join("\n\n").trim_end()),
+            Event::Draft(text) => {
+                self.drafts.show_draft(&mut self.editor);
+                self.editor.take_back(&text);
+                self.draft_changed();
+                self.mirror();
+            }
             Event::Clipboard(text) => tty::write(&terminal::clipboard_sequence(&text)),
             Event::Ui(change) => self.on_ui(change),
             Event::Quit(failure) => self.ending = Some(failure),
@@ -175,11 +181,6 @@ impl App {
             self.transcript = Transcript::default();
         } else {
             self.follow_settings(true);
-            let keys: Vec<_> =
-                self.engine.surface.shortcuts.lock().iter().map(|shortcut| shortcut.key.clone()).collect();
-            for key in keys.iter().filter(|key| Key::parse(key).is_none()) {
-                self.note("warning", format!("Warning: an extension's shortcut `{key}` is not a key"));
-            }
         }
         self.status = self.engine.status();
         match self.inbox.take_transcript() {
@@ -223,23 +224,35 @@ impl App {
             Ui::WorkingMessage(message) => self.extras.working_message = message,
             Ui::WorkingVisible(visible) => self.extras.working_is_hidden = !visible,
             Ui::WorkingIndicator(frames, interval) => self.extras.indicator = (frames, interval),
-            Ui::ThinkingLabel(label) => self.appearance.thinking_label = label.unwrap_or_else(|| "Thinking…".into()),
-            Ui::ToolsExpanded(expanded) => self.appearance.expanded = expanded,
+            Ui::ThinkingLabel(label) => {
+                let label = label.unwrap_or_else(|| "Thinking…".into());
+                if std::mem::replace(&mut self.appearance.thinking_label, label) != self.appearance.thinking_label {
+                    self.transcript.invalidate();
+                }
+            }
+            Ui::ToolsExpanded(expanded) => {
+                if std::mem::replace(&mut self.appearance.expanded, expanded) != expanded {
+                    self.transcript.invalidate();
+                }
+            }
             Ui::Theme(name) => self.set_theme(&name, true),
             Ui::Paste(text) => {
                 self.editor.paste(&text::printable(&text));
-                self.set_editor_text(&self.editor.expanded());
+                self.draft_changed();
             }
             Ui::EditorText(text) => self.set_editor_text(&text),
             Ui::View(place, key, view) => {
                 self.extras.place(place, key, view);
                 if place == Place::Editor {
-                    self.set_editor_text(&self.editor.expanded());
+                    self.draft_changed();
                 }
             }
-            Ui::Refresh => self.extras.refresh(),
+            Ui::Refresh => {
+                self.extras.refresh();
+                self.transcript.refresh();
+            }
         }
-        self.transcript.invalidate(true);
+        self.engine.surface.acknowledge();
         self.mirror();
     }
 }

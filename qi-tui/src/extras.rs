@@ -6,7 +6,7 @@ use std::time::Duration;
 use qi::engine::ui::Piece;
 use qi::event::Place;
 
-use crate::cards::Look;
+use crate::look::Look;
 use crate::wrap::Row;
 
 const FRAMES: [&str; 8] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠇"];
@@ -17,6 +17,8 @@ pub struct Extras {
     pub working_message: Option<String>,
     pub working_is_hidden: bool,
     pub indicator: (Option<Vec<String>>, Option<u64>),
+    /// Python was too busy to hear of a change to the draft, so qi's own editor stands in for the replacement.
+    pub editor_is_behind: bool,
 
     views: Vec<(Place, String, u64)>,
     /// Asking Python takes a moment, so a component is drawn again only when it says so or the width changes.
@@ -39,9 +41,14 @@ impl Extras {
         self.views.iter().find(|(there, ..)| *there == place).map(|(.., view)| *view)
     }
 
+    /// The replacement editor, if there is one and it is up to date.
+    pub fn editor(&self) -> Option<u64> {
+        self.view(Place::Editor).filter(|_| !self.editor_is_behind)
+    }
+
     /// The rows in a place; `None` if nothing there can be drawn, so that qi's own shows.
     pub fn draw(&mut self, place: Place, look: &Look<'_>) -> Option<Vec<Row>> {
-        let views = look.views?;
+        let views = look.views()?;
         let here = self.views.iter().filter(|(there, ..)| *there == place);
         let drawings = here.filter_map(|(.., view)| {
             self.drawn

@@ -56,6 +56,15 @@ impl Highlighter {
         Self { inbox, cache: Cache::default(), worker: OnceCell::new(), missed: Cell::new(false) }
     }
 
+    /// Empties a full cache. Call it before drawing something new, and not before drawing something again: what needs
+    /// more than the cache holds would otherwise never have all its colours at once.
+    pub fn make_room(&self) {
+        let mut cache = self.cache.lock();
+        if cache.len() > CACHED_LINES {
+            cache.clear();
+        }
+    }
+
     /// The runs of as many of the first lines as are ready. A `Wake` follows when there are more.
     pub fn runs(&self, language: &str, code: &str) -> Vec<Runs> {
         let keys: Vec<_> = keyed(language, code).filter(|_| !language.is_empty()).collect();
@@ -83,18 +92,16 @@ fn work(requests: &mpsc::Receiver<(String, String)>, cache: &Cache, inbox: &Inbo
             .find_map(|scope| colors.iter().find(|(known, _)| known.is_prefix_of(*scope)))
             .map_or("", |(_, color)| *color)
     };
+    let are_cached = |lines: &[(u64, &str)]| lines.iter().all(|(key, _)| cache.lock().contains_key(key));
     let mut last: Option<(u64, ParseState, ScopeStack)> = None;
     for (language, code) in requests {
         let lines: Vec<_> = keyed(&language, &code).collect();
-        if lines.iter().all(|(key, _)| cache.lock().contains_key(key)) {
+        if are_cached(&lines) {
             continue;
         }
-        if cache.lock().len() > CACHED_LINES {
-            cache.lock().clear();
-            last = None;
-        }
         let resumed = last.take().and_then(|(done, parser, stack)| {
-            Some((lines.iter().position(|(key, _)| *key == done)? + 1, parser, stack))
+            let start = lines.iter().position(|(key, _)| *key == done)? + 1;
+            are_cached(&lines[..start]).then_some((start, parser, stack))
         });
         let syntax = || syntaxes.find_syntax_by_token(&language).unwrap_or_else(|| syntaxes.find_syntax_plain_text());
         let (start, mut parser, mut stack) =

@@ -51,6 +51,7 @@ const DEFAULTS: &[(&str, &str, &str)] = &[
     ("picker.down", "down", ""),
     ("picker.accept", "enter", ""),
     ("picker.cancel", "escape ctrl+c", ""),
+    ("picker.focus", "tab", ""),
     ("picker.save", "ctrl+s", ""),
     ("sessions.scope", "tab", ""),
     ("sessions.named", "ctrl+n", ""),

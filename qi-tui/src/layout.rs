@@ -8,12 +8,16 @@ use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;
 
 use crate::app::App;
+use crate::look::Look;
 use crate::painter::Frame;
 use crate::panel;
 use crate::wrap::{Row, clip, indent, span, spread};
 
 const EDITOR_HEIGHT: usize = 8;
 const QUEUE_HEIGHT: usize = 3;
+
+/// Rows, and the cursor's column and row among them.
+type Field = (Vec<Row>, Option<(usize, usize)>);
 
 fn pad(rows: Vec<Row>, cells: usize) -> Vec<Row> {
     let margin = Span::raw(" ".repeat(cells));
@@ -71,17 +75,42 @@ impl App {
         Frame { finished, cursor: cursor.filter(|(_, row)| *row < height), rows: at_most(rows, height) }
     }
 
-    /// Whatever has the keyboard, and the cursor in it.
-    fn input(&mut self, room: usize) -> (Vec<Row>, Option<(usize, usize)>) {
-        let settings = &self.engine.config().settings;
-        let (columns, margin) = (self.appearance.size.0, usize::from(settings.editor_padding_x.min(8)));
-        let look = crate::cards::Look { width: columns.saturating_sub(2 * margin).max(1), ..self.appearance.look() };
+    /// A question, if there is one, and whatever has the keyboard with the cursor in it.
+    fn input(&mut self, room: usize) -> Field {
+        let margin = usize::from(self.engine.config().settings.editor_padding_x.min(8));
+        let width = self.appearance.size.0.saturating_sub(2 * margin).max(1);
+        let (rows, cursor) = if self.is_typing() {
+            let has_question = self.has_question();
+            let (own, cursor) = self.message(width, if has_question { room / 3 } else { room });
+            let mut rows = Vec::new();
+            if let Some((question, _)) = self.question(width, room.saturating_sub(own.len() + 1)) {
+                let hint = format!("To answer, send your message or press {}", self.keymap.name("picker.focus"));
+                rows = at_most(question, room.saturating_sub(own.len() + 1));
+                rows.push(clip(vec![span(&hint, self.appearance.theme.fg("warning"))], width));
+            }
+            let cursor = cursor.map(|(column, row)| (column, rows.len() + row));
+            ([rows, own].concat(), cursor)
+        } else {
+            self.question(width, room).unwrap_or_else(|| self.message(width, room))
+        };
+        (
+            pad(at_most(rows, room), margin),
+            cursor.filter(|(_, row)| *row < room).map(|(column, row)| (column + margin, row)),
+        )
+    }
+
+    fn question(&mut self, width: usize, room: usize) -> Option<Field> {
+        let look = Look { width, ..self.appearance.look() };
+        let panel = self.panel.as_mut().map(|panel| panel.draw(&look, room, &self.keymap));
+        panel.or_else(|| Some((self.extras.draw(Place::Modal, &look)?, None)))
+    }
+
+    /// The editor, its replacement, or the search field.
+    fn message(&mut self, width: usize, room: usize) -> Field {
+        let (settings, look) = (&self.engine.config().settings, Look { width, ..self.appearance.look() });
         let (theme, mut shift) = (look.theme, 0);
-        let (rows, cursor) = if let Some(panel) = &mut self.panel {
-            panel.draw(&look, room, &self.keymap)
-        } else if let Some(rows) =
-            [Place::Modal, Place::Editor].into_iter().find_map(|place| self.extras.draw(place, &look))
-        {
+        let replacement = self.extras.editor().filter(|_| self.search.is_none());
+        let (rows, cursor) = if let Some(rows) = replacement.and_then(|_| self.extras.draw(Place::Editor, &look)) {
             (rows, None)
         } else if let Some((field, found)) = &mut self.search {
             let label = span("Search: ", theme.fg(if *found || field.text().is_empty() { "accent" } else { "error" }));
@@ -101,21 +130,23 @@ impl App {
             let mut rows = indent(rows, &span("› ", theme.fg("accent")), &Span::raw("  "));
             let choices = self.completer.shown();
             let visible = usize::from(settings.autocomplete_max_visible).min(room.saturating_sub(rows.len()));
-            rows.extend(panel::list(&choices.iter().collect::<Vec<_>>(), self.completer.selected, visible, &look));
+            rows.extend(panel::list(
+                &choices.iter().collect::<Vec<_>>(),
+                self.completer.selected,
+                true,
+                visible,
+                &look,
+            ));
             shift = 2;
             (rows, Some(cursor))
         };
-        (
-            pad(at_most(rows, room), margin),
-            cursor.filter(|(_, row)| *row < room).map(|(column, row)| (column + margin + shift, row)),
-        )
+        (rows, cursor.map(|(column, row)| (column + shift, row)))
     }
 
     /// The rule above the editor, which also says what is going on.
     fn top_rule(&self) -> Row {
         let (theme, columns) = (&self.appearance.theme, self.appearance.size.0);
-        let is_waiting =
-            self.panel.is_some() || self.extras.view(Place::Modal).is_some() || self.extras.working_is_hidden;
+        let is_waiting = self.has_question() || self.extras.working_is_hidden;
         let elapsed = self
             .busy_since
             .map(|since| since.elapsed())
@@ -154,17 +185,15 @@ impl App {
         let usage = &status.usage;
         let cost = if usage.requests == 0 { String::new() } else { format!(" {}", usage.cost_label()) };
         let window = status.model.as_ref().map_or(0, |model| model.context_window);
-        let fullness = match status.context_tokens.saturating_mul(100) / window.max(1) {
+        let percent = describe::window_percent(status.context_tokens, window);
+        let fullness = match percent {
             90.. => look.theme.fg("error"),
             70.. => look.theme.fg("warning"),
             _ => dim,
         };
         let tokens = format!("↑{} ↓{}", compact_number(usage.input), compact_number(usage.output));
-        let fill = if window == 0 {
-            String::new()
-        } else {
-            format!("· {}", describe::window_fill(status.context_tokens, window))
-        };
+        let [fill, percent] = [describe::window_fill(status.context_tokens, window), format!("{percent}%")]
+            .map(|fill| if window == 0 { String::new() } else { format!("· {fill}") });
         let level = status.thinking.map(|level| format!(" · {level}")).unwrap_or_default();
         let model = status
             .model
@@ -172,12 +201,11 @@ impl App {
             .map(|model| text::clip(&(model.name() + &level), look.width / 2).into_owned())
             .unwrap_or_default();
         // Where room is short, the window's size goes first, and then the cost.
-        let percent = fill.split(" of ").next().unwrap_or_default();
         let counts = |cost: &str, fill: &str| vec![span(&format!("{tokens}{cost} "), dim), span(fill, fullness)];
-        let counts = [counts(&cost, &fill), counts(&cost, percent)]
+        let counts = [counts(&cost, &fill), counts(&cost, &percent)]
             .into_iter()
             .find(|spans| spans.iter().map(Span::width).sum::<usize>() + model.width() < look.width)
-            .unwrap_or_else(|| counts("", percent));
+            .unwrap_or_else(|| counts("", &percent));
         let mut rows = vec![
             clip(vec![span(&format!("{}{branch}{name}", config.paths.display(&config.paths.cwd)), dim)], look.width),
             spread(counts, vec![span(&model, look.theme.fg("muted"))], look.width),

@@ -4,16 +4,24 @@ mod actions;
 mod app;
 mod cards;
 mod completion;
+#[cfg(not(unix))]
+mod console;
+mod diff;
+mod drafts;
 mod editor;
 mod events;
 mod extras;
+mod growing;
 mod highlight;
 mod keymap;
 mod layout;
+mod look;
 mod markdown;
 mod painter;
 mod panel;
 mod preferences;
+mod questions;
+mod table;
 #[cfg(test)]
 mod testing;
 mod theme;

@@ -1,10 +1,11 @@
 //! Markdown as rows.
 
-use pulldown_cmark::{Alignment, CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use ratatui::style::Style;
 use ratatui::text::Span;
 
-use crate::cards::Look;
+use crate::look::Look;
+use crate::table::Table;
 use crate::wrap::{Row, indent, span, wrap};
 
 /// Deeper quotes and lists are drawn at this depth.
@@ -31,16 +32,28 @@ pub fn settled(source: &str) -> usize {
     source[..last_start].rfind('\n').map_or(0, |end| end + 1)
 }
 
-pub fn render(source: &str, look: &Look<'_>, base: Style) -> Vec<Row> {
-    let mut writer = Writer { look, styles: vec![base], ..Writer::new(look) };
-    parser(source).for_each(|event| writer.event(event));
-    writer.flush();
-    writer.rows
+/// A point in a text up to which its rows can no longer change: so many lines into one of its code blocks.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    block: usize,
+    lines: usize,
 }
 
-struct Table {
-    alignments: Vec<Alignment>,
-    rows: Vec<Vec<Vec<Span<'static>>>>,
+pub fn render(source: &str, look: &Look<'_>, base: Style) -> Vec<Row> {
+    render_after(None, source, look, base).0
+}
+
+/// The rows that come after `start`. Also the last mark among them, and how many of them come before it.
+pub fn render_after(
+    start: Option<Mark>,
+    source: &str,
+    look: &Look<'_>,
+    base: Style,
+) -> (Vec<Row>, Option<(Mark, usize)>) {
+    let mut writer = Writer { styles: vec![base], start, ..Writer::new(look) };
+    parser(source).for_each(|event| writer.event(event));
+    writer.flush();
+    (writer.rows, writer.reached)
 }
 
 struct Writer<'a> {
@@ -55,12 +68,30 @@ struct Writer<'a> {
     code: Option<(String, String)>,
     table: Option<Table>,
     wants_gap: bool,
+    code_blocks: usize,
+    start: Option<Mark>,
+    reached: Option<(Mark, usize)>,
 }
 
 impl<'a> Writer<'a> {
     fn new(look: &'a Look<'a>) -> Self {
         let (rows, inline, styles, margins, numbers, links) = Default::default();
-        Self { look, rows, inline, styles, margins, numbers, links, code: None, table: None, wants_gap: false }
+        let (code, table, wants_gap, code_blocks, start, reached) = Default::default();
+        Self {
+            look,
+            rows,
+            inline,
+            styles,
+            margins,
+            numbers,
+            links,
+            code,
+            table,
+            wants_gap,
+            code_blocks,
+            start,
+            reached,
+        }
     }
 
     fn style(&self) -> Style {
@@ -72,7 +103,7 @@ impl<'a> Writer<'a> {
     }
 
     fn put(&mut self, mut rows: Vec<Row>) {
-        if std::mem::take(&mut self.wants_gap) && !self.rows.is_empty() {
+        if std::mem::take(&mut self.wants_gap) && (!self.rows.is_empty() || self.start.is_some()) {
             self.rows.push(Row::default());
         }
         for (first, rest) in self.margins.iter_mut().take(DEPTH_LIMIT).rev() {
@@ -177,6 +208,10 @@ impl<'a> Writer<'a> {
             }
             TagEnd::Item | TagEnd::BlockQuote(_) => {
                 self.flush();
+                // An item with nothing in it still has its marker, which may be the whole answer: `42.`
+                if self.margins.len() <= DEPTH_LIMIT && self.margins.last().is_some_and(|(first, rest)| first != rest) {
+                    self.put(vec![Row::default()]);
+                }
                 self.margins.pop();
                 return;
             }
@@ -184,7 +219,9 @@ impl<'a> Writer<'a> {
             TagEnd::CodeBlock => {
                 self.code.take().into_iter().for_each(|(language, code)| self.code_block(&language, &code))
             }
-            TagEnd::Table => self.table.take().into_iter().for_each(|table| self.draw_table(&table)),
+            TagEnd::Table => {
+                self.table.take().into_iter().for_each(|table| self.put(table.draw(self.width(), self.look.theme)))
+            }
             TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::HtmlBlock | TagEnd::List(_) => self.flush(),
             _ => return,
         }
@@ -192,86 +229,58 @@ impl<'a> Writer<'a> {
     }
 
     fn code_block(&mut self, language: &str, code: &str) {
+        let block = self.code_blocks;
+        self.code_blocks += 1;
+        let mut drawn = 0;
+        if let Some(start) = self.start.filter(|start| block <= start.block) {
+            // This uses up the gap and the markers, which are among the rows that the caller has already.
+            self.put(Vec::new());
+            self.rows.clear();
+            if block < start.block {
+                return;
+            }
+            drawn = start.lines;
+        }
         let (theme, width, code) = (self.look.theme, self.width().saturating_sub(2), qi::base::text::printable(code));
-        let runs = self.look.highlighter.runs(language, &code);
-        let rows = code.lines().enumerate().flat_map(|(number, line)| {
+        let (highlighter, margin) = (self.look.highlighter, Span::raw("  "));
+        let lacks_earlier_colors = highlighter.missed.get();
+        let runs = highlighter.runs(language, &code);
+        let lines: Vec<_> = code.lines().skip(drawn).collect();
+        // The last line may still grow, and one without its colours must be drawn again.
+        let settled = match (lacks_earlier_colors, highlighter.missed.get()) {
+            (true, _) => 0,
+            (_, true) => runs.len(),
+            _ => (drawn + lines.len()).saturating_sub(1),
+        };
+        for (line, number) in lines.into_iter().zip(drawn..) {
             let plain = [(line.len(), "")];
             let mut start = 0;
             let spans = runs.get(number).map_or(&plain[..], |runs| runs).iter();
             let spans = spans.map(|(end, color)| {
                 span(line.get(std::mem::replace(&mut start, *end)..*end).unwrap_or_default(), theme.fg(color))
             });
-            wrap(&spans.collect::<Vec<_>>(), width)
-        });
-        let margin = Span::raw("  ");
-        self.put(indent(rows.collect(), &margin, &margin));
-    }
-
-    fn draw_table(&mut self, table: &Table) {
-        let natural = |column: usize| {
-            table.rows.iter().filter_map(|row| Some(row.get(column)?.iter().map(Span::width).sum())).max().unwrap_or(0)
-        };
-        let natural: Vec<usize> = (0..table.alignments.len()).map(natural).collect();
-        let room = self.width().saturating_sub(3 * natural.len().saturating_sub(1));
-        // The widest columns give way first.
-        let cap = (2..=room.max(2))
-            .take_while(|cap| natural.iter().map(|width| *width.min(cap)).sum::<usize>() <= room)
-            .last()
-            .unwrap_or(2);
-        let widths: Vec<_> = natural.iter().map(|width| *width.min(&cap)).collect();
-        let (border, mut rows) = (self.look.theme.fg("border"), Vec::new());
-        for (number, row) in table.rows.iter().enumerate() {
-            let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| wrap(cell, *width)).collect();
-            for line in 0..cells.iter().map(Vec::len).max().unwrap_or(0) {
-                let mut spans = Vec::new();
-                for ((cell, width), alignment) in cells.iter().zip(&widths).zip(&table.alignments) {
-                    let content = cell.get(line).cloned().unwrap_or_default();
-                    let spare = width.saturating_sub(content.width());
-                    let before = [(Alignment::Right, spare), (Alignment::Center, spare / 2)]
-                        .iter()
-                        .find(|(kind, _)| kind == alignment)
-                        .map_or(0, |(_, cells)| *cells);
-                    spans.push(span(&" ".repeat(before), Style::new()));
-                    spans.extend(content.spans);
-                    spans.extend([span(&" ".repeat(spare - before), Style::new()), span(" │ ", border)]);
-                }
-                spans.pop();
-                rows.push(spans.into());
-            }
-            if number == 0 {
-                rows.push(
-                    span(&widths.iter().map(|width| "─".repeat(*width)).collect::<Vec<_>>().join("─┼─"), border).into(),
-                );
+            self.put(indent(wrap(&spans.collect::<Vec<_>>(), width), &margin, &margin));
+            if number < settled {
+                self.reached = Some((Mark { block, lines: number + 1 }, self.rows.len()));
             }
         }
-        self.put(rows);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::highlight::Highlighter;
-    use crate::testing::Dice;
-    use crate::theme::Theme;
+    use crate::testing::{Dice, Stage};
 
     #[test]
     fn any_text_at_any_width_is_drawn_without_controls() {
         let parts = "word, ,\n,\n\n,# ,- ,1. ,> ,    ,```,```sh\n,`,**,~~,[,](x),![,|,|a|b|\n|-|-:|\n,---,<b>,- [x] ,\
                      界面,🎉,❤️,e\u{301},\t,\r,\x1b[2J,&#27;,\u{9b}";
         let parts: Vec<_> = parts.split(',').collect();
-        let (theme, highlighter, mut dice) = (Theme::default(), Highlighter::new(Default::default()), Dice::default());
+        let (stage, mut dice) = (Stage::new(), Dice::default());
         for _ in 0..3000 {
             let (source, width) = (dice.text(&parts, 30), 1 + dice.below(60));
-            let look = Look {
-                theme: &theme,
-                highlighter: &highlighter,
-                views: None,
-                width,
-                expanded: false,
-                hidden_thinking: None,
-                expand_key: "",
-            };
+            let look = stage.look(width);
             assert!(source.is_char_boundary(settled(&source)));
             for row in render(&source, &look, Style::new()) {
                 assert!(!row.to_string().contains(char::is_control), "{source:?}");

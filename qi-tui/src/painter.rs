@@ -113,36 +113,3 @@ impl Painter {
         queue!(out, terminal::EndSynchronizedUpdate)
     }
 }
-
-/// Windows consoles are read through crossterm.
-#[cfg(not(unix))]
-pub fn listen_to_console(inbox: std::sync::Arc<qi::frontend::terminal::Inbox>) -> io::Result<()> {
-    use crossterm::event::{self, Event, KeyCode, KeyModifiers};
-    use qi::frontend::terminal::Mail;
-    use qi::frontend::terminal::keys::{Code, Input, Key};
-
-    terminal::enable_raw_mode()?;
-    std::thread::spawn(move || {
-        while let Ok(event) = event::read() {
-            match event {
-                Event::Resize(..) => inbox.post(Mail::Resized),
-                Event::Key(key) if !key.is_release() => {
-                    let named = || {
-                        Key::parse(
-                            &key.code.to_string().replace(' ', "").replace("BackTab", "tab").replace("Del", "delete"),
-                        )
-                        .map(|key| key.code)
-                    };
-                    let code = if let KeyCode::Char(c) = key.code { Some(Code::Char(c)) } else { named() };
-                    let [ctrl, alt, shift] = [KeyModifiers::CONTROL, KeyModifiers::ALT, KeyModifiers::SHIFT]
-                        .map(|held| key.modifiers.contains(held));
-                    code.into_iter()
-                        .for_each(|code| inbox.post(Mail::Input(Input::Key(Key::new(code, ctrl, alt, shift)))));
-                }
-                _ => {}
-            }
-        }
-        inbox.post(Mail::Closed);
-    });
-    Ok(())
-}

@@ -8,22 +8,33 @@ use ratatui::style::Style;
 use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;
 
-use crate::cards::{Look, numbered_diff};
+use crate::diff;
 use crate::editor::Editor;
 use crate::keymap::Keymap;
+use crate::look::Look;
 use crate::wrap::{Row, clip, fill, indent, paragraph, span, spread};
 
 const LIST_HEIGHT: usize = 12;
 
+/// What a key did to a question.
+pub enum Outcome {
+    Open,
+    /// `None` if it was cancelled.
+    Settled(Option<Answer>),
+    /// This text was typed and is no answer, so it is the start of a message.
+    Stray(String),
+}
+
 pub struct Panel {
     pub id: u64,
-    pub title: String,
+    title: String,
     detail: String,
-    /// A yes or no is a picker of two, with no filter.
+    is_diff: bool,
+    /// A yes or no is a strict picker of two.
     form: Form,
     picker: Picker,
-    /// A permission is given by its own word only: matched loosely, "never" would fit "Yes, and every…".
-    is_consent: bool,
+    /// Whether Enter takes the selected choice. It does not after a message, of which the Enter may be a part.
+    is_armed: bool,
     editor: Editor,
     /// The choices that fit the filter, and which of those is selected.
     shown: Vec<usize>,
@@ -31,16 +42,18 @@ pub struct Panel {
     detail_offset: usize,
     /// How many rows of the detail were last in view. A page is no more, so that nothing goes by unseen.
     detail_page: usize,
+    /// Whether there was a detail, or more of the title than its own rows hold.
+    scrolls: bool,
 }
 
 impl Panel {
-    pub fn new(id: u64, Question { title, detail, mut form, call }: Question) -> Self {
+    pub fn new(id: u64, Question { title, detail, is_diff, mut form, .. }: Question) -> Self {
         let mut editor = Editor::default();
         let picker = match &mut form {
             Form::Pick(picker) => std::mem::take(picker),
             Form::Confirm { default } => {
                 let choices = vec![Choice::new("yes", "Yes", ""), Choice::new("no", "No", "")];
-                Picker { choices, current: Some(usize::from(!*default)), ..Picker::default() }
+                Picker { choices, current: Some(usize::from(!*default)), is_strict: true, ..Picker::default() }
             }
             Form::Input { default: text, .. } | Form::Editor { prefill: text } => {
                 Picker { query: text.clone(), ..Picker::default() }
@@ -49,7 +62,9 @@ impl Panel {
         editor.set(&picker.query);
         let mut panel = Self {
             id,
-            is_consent: call.is_some(),
+            is_diff,
+            is_armed: true,
+            scrolls: !detail.is_empty(),
             title,
             detail,
             form,
@@ -67,14 +82,17 @@ impl Panel {
 
     fn filter(&mut self) {
         let labels = self.picker.choices.iter().map(|choice| format!("{} {}", choice.label, choice.detail));
-        let typed = self.editor.text().to_lowercase();
-        if self.is_consent {
-            let choices = &self.picker.choices;
-            self.shown = (0..choices.len()).filter(|at| choices[*at].value.starts_with(&typed)).collect();
+        let typed = self.editor.text();
+        self.shown = if self.picker.is_strict { self.picker.spelled(typed) } else { rank(typed, labels) };
+        self.selected = 0;
+        if self.picker.is_strict && typed.trim().is_empty() {
             self.select_current();
-        } else {
-            (self.shown, self.selected) = (rank(self.editor.text(), labels), 0);
         }
+    }
+
+    /// The keyboard is with a message for now.
+    pub fn disarm(&mut self) {
+        self.is_armed = !self.picker.is_strict;
     }
 
     fn select_current(&mut self) {
@@ -86,44 +104,45 @@ impl Panel {
         Some(Answer { value: value?, action, query: self.editor.text().to_owned() })
     }
 
-    /// `Some` once the question is settled, holding `None` if it was cancelled.
-    pub fn handle(&mut self, input: &Input, keymap: &Keymap) -> Option<Option<Answer>> {
+    pub fn handle(&mut self, input: &Input, keymap: &Keymap) -> Outcome {
         let (is_list, count) = (matches!(self.form, Form::Pick(_) | Form::Confirm { .. }), self.shown.len().max(1));
+        let settled = |answer: Option<Answer>| answer.map_or(Outcome::Open, |answer| Outcome::Settled(Some(answer)));
         let mut step = if let Input::Wheel(way) = input { *way as isize } else { 0 };
         if let Input::Key(key) = input {
             if let Some(action) = self.picker.actions.iter().find(|action| keymap.is(action.binding, *key)) {
                 let bare =
                     || Answer { action: Some(action.name), query: self.editor.text().to_owned(), ..Answer::default() };
-                return if action.needs_choice { self.answer(Some(action.name)) } else { Some(bare()) }.map(Some);
+                return settled(if action.needs_choice { self.answer(Some(action.name)) } else { Some(bare()) });
             }
-            match (keymap.action("picker", *key).or(keymap.action("scroll", *key)).unwrap_or_default(), key.text()) {
-                ("cancel", _) => return Some(None),
-                ("accept", _) if is_list => return self.answer(None).map(Some),
-                ("accept", _) => return Some(Some(Answer::new(self.editor.expanded()))),
-                ("up", _) if is_list => self.selected = (self.selected + count - 1) % count,
-                ("down", _) if is_list => self.selected = (self.selected + 1) % count,
-                ("pageUp", _) => step = -(LIST_HEIGHT as isize),
-                ("pageDown", _) => step = LIST_HEIGHT as isize,
-                (_, Some(letter @ ('y' | 'n'))) if matches!(self.form, Form::Confirm { .. }) => {
-                    return Some(Some(Answer::new(if letter == 'y' { "yes" } else { "no" })));
-                }
+            match keymap.action("picker", *key).or(keymap.action("scroll", *key)).unwrap_or_default() {
+                "cancel" => return Outcome::Settled(None),
+                "accept" if is_list => return settled(self.answer(None).filter(|_| self.is_armed)),
+                "accept" => return settled(Some(Answer::new(self.editor.expanded()))),
+                "up" | "down" if !self.is_armed => self.is_armed = true,
+                "up" if is_list => self.selected = (self.selected + count - 1) % count,
+                "down" if is_list => self.selected = (self.selected + 1) % count,
+                "pageUp" => step = -(LIST_HEIGHT as isize),
+                "pageDown" => step = LIST_HEIGHT as isize,
                 _ => {}
             }
         }
-        if self.detail.is_empty() {
+        if !self.scrolls {
             self.selected = self.selected.saturating_add_signed(step).min(count - 1);
         } else {
             let page = self.detail_page as isize;
             self.detail_offset = self.detail_offset.saturating_add_signed(step.clamp(-page, page));
         }
         let before = self.editor.text().to_owned();
-        if !matches!(self.form, Form::Confirm { .. })
-            && self.editor.handle(input, keymap)
-            && self.editor.text() != before
-        {
+        if self.editor.handle(input, keymap) && self.editor.text() != before {
             self.filter();
+            self.is_armed |= !self.editor.text().trim().is_empty();
+            if self.picker.is_strict && self.shown.is_empty() {
+                let typed = self.editor.swap(Editor::default()).expanded();
+                self.filter();
+                return Outcome::Stray(typed);
+            }
         }
-        None
+        Outcome::Open
     }
 
     /// As many of the keys as fit in `height` rows. The one that cancels is always among them.
@@ -149,19 +168,21 @@ impl Panel {
         let (theme, width) = (look.theme, look.width);
         let hints = self.hints(look, (height / 6).clamp(1, 3), keymap);
         let mut rows = paragraph(&self.title, theme.fg("accent").bold(), width);
-        rows.truncate((height / 3).max(1));
+        // The rest of a long title scrolls with the detail, and nothing of either is folded away.
+        let mut detail = rows.split_off(rows.len().min((height / 3).max(1)));
+        if self.is_diff {
+            detail.extend(diff::numbered(&self.detail, &Look { expanded: true, ..*look }));
+        } else if !self.detail.is_empty() {
+            detail.extend(paragraph(&self.detail, Style::new(), width));
+        }
+        self.scrolls = !detail.is_empty();
         let is_masked = matches!(self.form, Form::Input { secret: true, .. });
         let (mut field, (column, row)) = self.editor.draw(width.saturating_sub(2), (height / 3).clamp(1, 8), is_masked);
-        // Below a detail, an empty filter is not worth its row.
-        let is_unused = matches!(self.form, Form::Pick(_)) && !self.detail.is_empty() && self.editor.text().is_empty();
-        field.retain(|_| !is_unused && !matches!(self.form, Form::Confirm { .. }));
+        // For a yes or no, or below a detail, an empty filter is not worth its row.
+        let is_unused = matches!((&self.form, self.scrolls), (Form::Confirm { .. }, _) | (Form::Pick(_), true));
+        field.retain(|_| !(is_unused && self.editor.text().is_empty()));
         let mut room = height.saturating_sub(rows.len() + field.len() + hints.len());
-        let detail = if self.detail.starts_with("--- ") {
-            numbered_diff(&self.detail, look)
-        } else {
-            paragraph(&self.detail, Style::new(), width)
-        };
-        if !self.detail.is_empty() {
+        if self.scrolls {
             let fitting = detail.len().min(room.saturating_sub(self.shown.len().min(4)).max(1));
             let cut = usize::from(fitting < detail.len() && fitting > 1);
             self.detail_offset = self.detail_offset.min(detail.len() + cut - fitting);
@@ -175,7 +196,7 @@ impl Panel {
         let cursor = (!field.is_empty()).then_some((column + 2, rows.len() + row));
         rows.extend(indent(field, &span("› ", theme.fg("accent")), &Span::raw("  ")));
         let choices: Vec<_> = self.shown.iter().map(|choice| &self.picker.choices[*choice]).collect();
-        rows.extend(list(&choices, self.selected, room.clamp(1, LIST_HEIGHT), look));
+        rows.extend(list(&choices, self.selected, self.is_armed, room.clamp(1, LIST_HEIGHT), look));
         if choices.is_empty() && matches!(self.form, Form::Pick(_)) {
             rows.push(span("  Nothing fits.", theme.fg("muted")).into());
         }
@@ -185,9 +206,10 @@ impl Panel {
 }
 
 /// The part of a list that holds the selected choice.
-pub fn list(choices: &[&Choice], selected: usize, height: usize, look: &Look<'_>) -> Vec<Row> {
+pub fn list(choices: &[&Choice], selected: usize, marks_it: bool, height: usize, look: &Look<'_>) -> Vec<Row> {
     let first = selected.saturating_sub(height / 2).min(choices.len().saturating_sub(height));
     let rows = choices.iter().enumerate().skip(first).take(height).map(|(at, choice)| {
+        let is_marked = marks_it && at == selected;
         let place = if at == selected && choices.len() > height {
             format!(" {}/{}", at + 1, choices.len())
         } else {
@@ -203,11 +225,11 @@ pub fn list(choices: &[&Choice], selected: usize, height: usize, look: &Look<'_>
         };
         let detail = span(&(text::one_line(&choice.detail, room) + &place), look.theme.fg("muted"));
         let row = spread(
-            vec![span(if at == selected { "→ " } else { "  " }, look.theme.fg("accent")), label],
+            vec![span(if is_marked { "→ " } else { "  " }, look.theme.fg("accent")), label],
             vec![detail],
             look.width,
         );
-        if at == selected { fill(row, look.theme.bg("selectedBg"), look.width) } else { row }
+        if is_marked { fill(row, look.theme.bg("selectedBg"), look.width) } else { row }
     });
     rows.collect()
 }

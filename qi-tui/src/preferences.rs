@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use qi::config::Config;
+use qi::engine::ui::Shortcut;
+use qi::frontend::terminal::keys::Key;
 
 use crate::app::App;
 use crate::keymap::Keymap;
@@ -20,7 +22,7 @@ impl App {
             Err(error) if complain => self.note("warning", format!("{error:#}")),
             Err(_) => {}
         }
-        self.transcript.invalidate(true);
+        self.transcript.invalidate();
         self.mirror();
     }
 
@@ -42,8 +44,28 @@ impl App {
             self.load_themes(is_ready || self.has_session);
         }
         let shortcuts = self.engine.surface.shortcuts.lock().clone();
+        self.check_shortcuts(&shortcuts);
         let shortcuts = shortcuts.iter().map(|shortcut| (shortcut.key.clone(), shortcut.description.clone()));
         *self.engine.commands.keys.write() = self.keymap.described().into_iter().chain(shortcuts).collect();
+    }
+
+    /// Warns once of each shortcut that can never fire.
+    fn check_shortcuts(&mut self, shortcuts: &[Shortcut]) {
+        let keys: Vec<_> = shortcuts.iter().map(|shortcut| Key::parse(&shortcut.key)).collect();
+        for (at, (shortcut, key)) in shortcuts.iter().zip(&keys).enumerate() {
+            let own = |place| Some(format!("{place}.{}", self.keymap.action(place, (*key)?)?));
+            let why = match own("app").or_else(|| own("scroll").filter(|_| !self.painter.is_inline)) {
+                _ if key.is_none() => "is not a key".to_owned(),
+                Some(action) => format!("is taken by `{action}`, which keybindings.json can move"),
+                None if keys[..at].contains(key) => "is taken by another".to_owned(),
+                None => continue,
+            };
+            let warning = format!("an extension's shortcut `{}` {why}", shortcut.key);
+            if !self.dead_shortcuts.contains(&warning) {
+                self.engine.warn(&warning);
+                self.dead_shortcuts.push(warning);
+            }
+        }
     }
 
     pub fn load_keys(&mut self) {

@@ -1,4 +1,23 @@
-//! Seeded input for property tests.
+//! What property tests need: seeded input, and something to draw with.
+
+use qi::engine::ui::Surface;
+
+use crate::highlight::Highlighter;
+use crate::look::Look;
+use crate::theme::Theme;
+
+pub struct Stage(Theme, Highlighter, Surface);
+
+impl Stage {
+    pub fn new() -> Self {
+        Self(Theme::default(), Highlighter::new(Default::default()), Surface::default())
+    }
+
+    pub fn look(&self, width: usize) -> Look<'_> {
+        let Self(theme, highlighter, surface) = self;
+        Look { theme, highlighter, surface, width, expanded: false, hidden_thinking: None, expand_key: "" }
+    }
+}
 
 #[derive(Default)]
 pub struct Dice(u64);

@@ -6,8 +6,9 @@
 use ratatui::style::Style;
 use ratatui::text::Span;
 
-use crate::cards::{Card, Look};
-use crate::markdown;
+use crate::cards::Card;
+use crate::growing::Settled;
+use crate::look::Look;
 use crate::wrap::Row;
 
 /// How many cards keep their rows.
@@ -20,9 +21,14 @@ pub struct Block {
     rows: Option<Vec<Row>>,
     /// Whether the rows lack something that will come, such as syntax colours.
     provisional: bool,
-    /// For a growing answer: how many bytes, and how many rows, are settled.
-    settled: (usize, usize),
+    settled: Settled,
     stale: bool,
+}
+
+impl Block {
+    fn invalidate(&mut self) {
+        (self.stale, self.settled) = (true, Settled::default());
+    }
 }
 
 /// A block, and a row in it.
@@ -31,6 +37,8 @@ type Spot = (usize, usize);
 #[derive(Default)]
 pub struct Transcript {
     blocks: Vec<Block>,
+    /// No block before this one is live.
+    first_live: usize,
     /// The first row in view; `None` follows the end.
     anchor: Option<Spot>,
     /// The first row as last shown.
@@ -45,33 +53,52 @@ pub struct Transcript {
 
 impl Transcript {
     pub fn push(&mut self, card: Card, live: bool) {
-        self.blocks.push(Block { card, live, rows: None, provisional: false, settled: (0, 0), stale: false });
+        self.blocks.push(Block {
+            card,
+            live,
+            rows: None,
+            provisional: false,
+            settled: Settled::default(),
+            stale: false,
+        });
     }
 
     /// Changes the latest live block for which `change` returns whether it stays live. Returns false if there is none.
     pub fn update(&mut self, mut change: impl FnMut(&mut Card) -> Option<bool>) -> bool {
-        let mut live = self.blocks.iter_mut().rev().take(REMEMBERED).filter(|block| block.live);
+        self.first_live += self.blocks[self.first_live..].iter().take_while(|block| !block.live).count();
+        let mut live = self.blocks[self.first_live..].iter_mut().rev().filter(|block| block.live);
         live.any(|block| {
             let Some(stays) = change(&mut block.card) else { return false };
             (block.live, block.stale) = (stays, true);
-            block.settled = if stays { block.settled } else { (0, 0) };
+            block.settled = if stays { block.settled } else { Settled::default() };
             true
         })
     }
 
     /// Takes away the live blocks that `discard` picks. The view stays, for the final text that takes their place.
     pub fn discard(&mut self, discard: impl Fn(&Card) -> bool) {
-        let from = self.blocks.len().saturating_sub(REMEMBERED);
-        self.blocks.extract_if(from.., |block| block.live && discard(&block.card)).for_each(drop);
+        self.blocks.extract_if(self.first_live.., |block| block.live && discard(&block.card)).for_each(drop);
     }
 
-    /// Has everything drawn again, or with `all` false only what was provisional.
-    pub fn invalidate(&mut self, all: bool) {
+    fn for_each_drawn(&mut self, change: impl Fn(&mut Block)) {
         for at in &self.drawn {
-            if let Some(block) = self.blocks.get_mut(*at).filter(|block| all || block.provisional) {
-                (block.stale, block.settled) = (true, if all { (0, 0) } else { block.settled });
-            }
+            self.blocks.get_mut(*at).into_iter().for_each(&change);
         }
+    }
+
+    /// Has everything drawn again.
+    pub fn invalidate(&mut self) {
+        self.for_each_drawn(Block::invalidate);
+    }
+
+    /// Has what was provisional drawn again.
+    pub fn complete(&mut self) {
+        self.for_each_drawn(|block| block.stale |= block.provisional);
+    }
+
+    /// Has the cards drawn again that may be an extension's work.
+    pub fn refresh(&mut self) {
+        self.for_each_drawn(|block| block.stale |= matches!(block.card, Card::Tool { .. } | Card::Custom { .. }));
     }
 
     /// A block's rows, with the empty one that sets it off from the block before.
@@ -81,32 +108,29 @@ impl Transcript {
         let joined = at == 0
             || self.blocks[at - 1..=at].iter().all(|block| is_terse(block) && kind(block) == kind(&self.blocks[at]));
         if self.blocks[at].rows.is_none() {
+            look.highlighter.make_room();
             self.drawn.push(at);
             if self.drawn.len() > REMEMBERED {
                 let oldest = self.drawn.remove(0);
-                self.blocks.get_mut(oldest).into_iter().for_each(|block| (block.rows, block.settled) = (None, (0, 0)));
+                self.blocks
+                    .get_mut(oldest)
+                    .into_iter()
+                    .for_each(|block| (block.rows, block.settled) = (None, Settled::default()));
             }
         }
         let is_found = self.found.is_some_and(|(block, _)| block == at);
         let look = if is_found { Look { expanded: true, hidden_thinking: None, ..*look } } else { *look };
         let block = &mut self.blocks[at];
         let ticks = block.live && matches!(block.card, Card::Tool { .. });
-        if block.rows.is_none() || std::mem::take(&mut block.stale) || ticks {
+        if std::mem::take(&mut block.stale) || block.rows.is_none() || ticks {
             look.highlighter.missed.set(false);
             let mut rows = block.rows.take().unwrap_or_default();
-            rows.truncate(block.settled.1);
+            rows.truncate(block.settled.rows);
             rows.extend((rows.is_empty() && !joined).then(Row::default));
             match &block.card {
-                Card::Answer(text) if block.live => {
-                    let rest = &text[block.settled.0..];
-                    let (done, open) = rest.split_at(markdown::settled(rest));
-                    if !done.trim().is_empty() {
-                        rows.extend(markdown::render(done, &look, Style::new()).into_iter().chain([Row::default()]));
-                        if !look.highlighter.missed.get() {
-                            block.settled = (block.settled.0 + done.len(), rows.len());
-                        }
-                    }
-                    rows.extend(markdown::render(open, &look, Style::new()));
+                Card::Answer(text) if block.live => block.settled.extend_answer(&mut rows, text, &look),
+                Card::Thinking(text) if block.live && look.hidden_thinking.is_none() => {
+                    block.settled.extend_thinking(&mut rows, text, &look)
                 }
                 card => rows.extend(card.draw(&look)),
             }
@@ -225,7 +249,7 @@ impl Transcript {
     pub fn set_found(&mut self, found: Option<Spot>) {
         let [old, new] = [std::mem::replace(&mut self.found, found), found].map(|spot| spot.map(|(block, _)| block));
         for at in [old, new].into_iter().flatten().filter(|_| old != new) {
-            self.blocks.get_mut(at).into_iter().for_each(|block| (block.stale, block.settled) = (true, (0, 0)));
+            self.blocks.get_mut(at).into_iter().for_each(Block::invalidate);
         }
     }
 

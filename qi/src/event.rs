@@ -184,6 +184,8 @@ pub enum Level {
     Detail,
     Info,
     Warning,
+    /// An extension's word for it. Unlike [`Event::Error`], nothing of qi's has failed.
+    Error,
 }
 
 /// A failed attempt that will be made again. Its deltas no longer count.
@@ -306,6 +308,8 @@ pub struct Question {
     pub title: String,
     /// Longer text to read before answering, such as a diff.
     pub detail: String,
+    /// Whether the detail is a unified diff. Its look cannot tell, since a command may start as a diff does.
+    pub is_diff: bool,
     pub form: Form,
     /// The call that waits for this answer as its permission.
     pub call: Option<ToolCall>,
@@ -336,6 +340,23 @@ pub struct Picker {
     pub actions: Vec<Action>,
     /// The filter to start with, when the picker is shown again after an action.
     pub query: String,
+    /// The list comes unasked, so what is typed may be meant as a message. Only [`Self::spelled`] may pick from it.
+    pub is_strict: bool,
+}
+
+impl Picker {
+    /// The choices whose value or label starts as `typed` does, one that is typed in full first. Matched loosely,
+    /// "never" would fit "Yes, and every…".
+    pub fn spelled(&self, typed: &str) -> Vec<usize> {
+        let typed = typed.trim_end().to_lowercase();
+        // "Yes," is a plain yes too, though only the longer label has the comma.
+        let typed = typed.strip_suffix(',').filter(|word| !word.is_empty()).map_or(typed.clone(), str::to_owned);
+        let words = |at: &usize| [&self.choices[*at].value, &self.choices[*at].label].map(|word| word.to_lowercase());
+        let fits = |at: &usize| words(at).iter().any(|word| word.starts_with(&typed));
+        let mut fitting: Vec<_> = (0..self.choices.len()).filter(fits).collect();
+        fitting.sort_by_key(|at| !words(at).contains(&typed));
+        fitting
+    }
 }
 
 #[derive(Clone, Debug, Default)]

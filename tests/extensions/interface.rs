@@ -98,3 +98,17 @@ fn an_extension_starts_a_run_and_ends_the_repl() {
     assert_eq!(world.provider.request(0).last_prompt(), "nudged");
     assert_eq!(noted(&world, "session_shutdown")[0]["reason"], "quit");
 }
+
+#[test]
+fn an_error_is_called_one_and_a_headless_shutdown_says_that_it_does_nothing() {
+    let said = world_with(&["habits"]).run(&["-p", "/leave"]).ok().stderr;
+    assert!(said.starts_with("qi: error: kept\nqi: ctx.shutdown() ends only"), "{said}");
+}
+
+#[test]
+fn a_tool_keeps_its_default_argument_and_shows_under_its_label() {
+    let world = world_with(&["habits"]);
+    world.provider.play([Reply::call("bound", json!({})), Reply::say("Over.")]);
+    assert_contains(&Terminal::repl(&world, &[]).ask("go", "Over."), "• Bound tool");
+    assert_eq!(world.provider.request(1).last_tool_result(), "kept");
+}

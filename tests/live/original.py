@@ -131,6 +131,8 @@ def observe(program, case, port):
         ran = subprocess.run(command, cwd=work, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=300)
         notes = work / "notes.jsonl"
         notes = [json.loads(line) for line in notes.read_text().splitlines()] if notes.exists() else []
+        # Only qi fires message_end for the user's message, which would shift every note after it.
+        notes = [note for note in notes if note[0] != "message_end" or note[1]["message"]["role"] != "user"]
         by_label = {}
         for label, value in notes:
             by_label.setdefault(label, []).append(value)

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::pty::{CTRL_C, Terminal, steady, world};
-use crate::support::{Reply, assert_contains};
+use crate::support::{Gate, Reply, assert_contains};
 
 const QI: &str = env!("CARGO_BIN_EXE_qi");
 
@@ -74,4 +74,34 @@ fn a_missing_key_is_asked_for_unseen_and_can_be_removed_again() {
     assert_contains(&terminal.ask("hi", "error:"), "`mock` has no key");
     terminal.enter("/login mock");
     terminal.wait_until("the question", |screen| screen.ends_with("API key for mock\n?"));
+}
+
+#[test]
+fn a_message_under_way_is_finished_before_a_question_is_put() {
+    let (world, gate) = (world(), Gate::default());
+    world.provider.play([Reply::bash("touch made").held_by(&gate), Reply::say("Over.")]);
+    let terminal = Terminal::repl(&world, &["--confirm"]);
+    terminal.enter("go");
+    world.provider.request(0);
+    terminal.send("not toda");
+    terminal.wait_for("not toda");
+    gate.open();
+    terminal.wait_for("A question is waiting");
+    terminal.enter("y");
+    terminal.wait_for("Allow bash?");
+    terminal.enter("keep my data");
+    terminal.enter("n");
+    terminal.wait_for("> keep my data");
+    assert!(!world.work.join("made").exists());
+    assert_eq!(world.provider.request(1).last_prompt(), "not today");
+}
+
+#[test]
+fn a_stray_word_trusts_no_project() {
+    let world = world();
+    world.merge(".qi/settings.json", json!({"shellPath": "/bin/sh"}));
+    let terminal = Terminal::start(&world, QI, &[], (80, 24));
+    terminal.wait_for("leaves.\n?");
+    terminal.enter("yes and");
+    terminal.wait_for("Nothing fits that.");
 }

@@ -91,3 +91,41 @@ fn the_users_own_editor_changes_the_draft() {
     terminal.enter("after");
     terminal.drafts("before after");
 }
+
+#[test]
+fn going_through_the_history_loses_no_edit_and_unfolds_no_paste() {
+    let world = world();
+    let terminal = tui(&world);
+    terminal.chat(&world, "first", "One.");
+    terminal.paste(&"line\n".repeat(12));
+    for (keys, text) in [("up x", "firstx"), ("down", "[paste 1: 12 lines]"), ("up", "firstx")] {
+        terminal.press(keys);
+        terminal.drafts(text);
+    }
+    terminal.chat(&world, "", "Two.");
+    terminal.drafts("[paste 1: 12 lines]");
+}
+
+#[test]
+fn a_message_that_is_handed_back_joins_the_draft_and_not_the_history() {
+    let world = world();
+    world.provider.play([Reply::say("Slow").stall()]);
+    let terminal = tui(&world);
+    terminal.enter("run");
+    terminal.shows("Slow");
+    terminal.enter("queued");
+    terminal.shows("steer: queued");
+    terminal.send("draft");
+    terminal.press("up up esc");
+    terminal.drafts("queued\n\n   draft");
+}
+
+#[test]
+fn pasted_text_that_looks_like_a_marker_is_sent_as_it_is() {
+    let world = world();
+    let pastes = ["A\n".repeat(12), "[paste 1: 12 lines]\n".repeat(12), "[paste 1: 12 lines]".into()];
+    let terminal = tui(&world);
+    pastes.iter().for_each(|text| terminal.paste(text));
+    terminal.chat(&world, "", "Seen.");
+    assert_eq!(world.provider.request(0).last_prompt(), pastes.concat());
+}

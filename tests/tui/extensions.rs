@@ -28,7 +28,8 @@ fn each_dialog_returns_its_answer() {
     insta::assert_snapshot!(at_each_size(|world, size| {
         let terminal = extended(world, size);
         terminal.enter("/interview");
-        let answers = [("Sure?", "y"), ("Colour?", "down enter"), ("Name?", "明 enter"), ("Notes?", "ctrl+j 3 enter")];
+        let answers =
+            [("Sure?", "y enter"), ("Colour?", "down enter"), ("Name?", "明 enter"), ("Notes?", "ctrl+j 3 enter")];
         let screens = answers.map(|(question, keys)| {
             let screen = terminal.shows(question);
             terminal.press(keys);
@@ -123,4 +124,95 @@ fn a_textual_static_shows_its_text_and_another_widget_gets_a_note() {
     let screen = terminal.shows("cannot draw the Textual widget DataTable");
     assert_contains(&screen, "~/calc");
     terminal.shows("A Static's text");
+}
+
+fn with_edges(world: &World, args: &[&str]) -> Terminal {
+    world.write(world.agent.join("extensions/edges/extension.py"), include_str!("fixtures/edges.py"));
+    open(world, args, (100, 24))
+}
+
+#[test]
+fn a_command_typed_in_full_is_the_one_that_runs_and_handlers_keep_their_defaults() {
+    let world = world();
+    let terminal = with_edges(&world, &[]);
+    terminal.paste("/log");
+    terminal.shows("→ /log\n");
+    terminal.press("enter");
+    terminal.shows("ran log");
+    terminal.press("f2");
+    terminal.shows("default kept");
+    terminal.shows("shortcut `ctrl+t` is taken by `app.thinking`");
+}
+
+#[test]
+fn a_replacement_editor_loses_no_key_while_python_is_busy() {
+    let world = world();
+    world.provider.play([Reply::call("busy", json!({})), Reply::say("Over.")]);
+    let terminal = with_edges(&world, &[]);
+    terminal.enter("/editor");
+    terminal.shows("▏");
+    terminal.enter("go");
+    crate::support::wait_for("the tool", || world.work.join("started").exists());
+    terminal.send("during");
+    terminal.drafts("during");
+    world.write("go", "");
+    terminal.shows("Over.");
+    terminal.send(" after");
+    terminal.shows("during after▏");
+}
+
+#[test]
+fn a_tool_finishes_on_screen_however_many_cards_came_after_it() {
+    let world = world();
+    world.provider.play([Reply::call("noisy", json!({})), Reply::say("Over.")]);
+    let terminal = with_edges(&world, &["--tui-mode", "regular"]);
+    terminal.enter("go");
+    terminal.shows("Over.");
+    crate::support::wait_for("the scrollback", || terminal.wire().contains("quiet now"));
+}
+
+#[test]
+fn a_key_names_one_widget_wherever_it_is() {
+    let world = world();
+    let terminal = with_edges(&world, &[]);
+    terminal.enter("/put above");
+    terminal.shows("widget above");
+    terminal.enter("/put below");
+    assert!(!terminal.shows("widget below").contains("widget above"));
+    terminal.enter("/drop");
+    terminal.hides("widget");
+}
+
+#[test]
+fn what_was_set_is_read_back_at_once() {
+    let world = world();
+    let terminal = with_edges(&world, &[]);
+    terminal.enter("/readback");
+    terminal.shows("Error: 0 stale, and theme None");
+    terminal.drafts("199!");
+}
+
+#[test]
+fn two_modals_at_once_take_turns() {
+    let world = world();
+    let terminal = with_edges(&world, &[]);
+    terminal.enter("/both");
+    for item in ["› apple", "› pear"] {
+        terminal.shows(item);
+        terminal.press("enter");
+    }
+    terminal.shows("Chose ['apple', 'pear']");
+}
+
+#[test]
+fn a_renderer_that_changes_the_screen_is_not_called_again_for_it() {
+    let world = world();
+    world.provider.play([Reply::call("counted", json!({})), Reply::say("Over.")]);
+    let terminal = with_edges(&world, &[]);
+    terminal.enter("go");
+    terminal.shows("was drawn");
+    terminal.shows("↑200");
+    let screen = terminal.chat(&world, "again", "Still.");
+    assert_contains(&screen, "● Counter");
+    assert_contains(&screen, "drawing 1.");
 }

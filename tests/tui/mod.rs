@@ -8,6 +8,7 @@ mod inline;
 mod keybindings;
 mod parity;
 mod pickers;
+mod questions;
 mod queue;
 mod scrolling;
 mod terminal;

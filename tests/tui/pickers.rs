@@ -112,7 +112,7 @@ fn the_tree_is_filtered_labelled_and_jumped_through() {
     world.provider.play([Reply::say("We spoke of apples.")]);
     terminal.press("up enter");
     lists(&terminal, &["summary of the branch"], &[]);
-    terminal.send("y");
+    terminal.enter("y");
     assert!(!terminal.drafts("a fruit").contains("Apple."));
     terminal.press("ctrl+o");
     terminal.shows("◆ Summary of another branch\n │ We spoke of apples.");
@@ -144,7 +144,7 @@ fn sessions_are_filtered_renamed_deleted_and_resumed() {
         terminal.press(keys);
         lists(&terminal, there, gone);
     }
-    terminal.send("y");
+    terminal.enter("y");
     lists(&terminal, &["Nothing fits"], &[]);
     terminal.press("ctrl+n");
     lists(&terminal, &["a colour"], &[]);
@@ -220,18 +220,4 @@ fn a_change_is_shown_before_it_is_allowed_and_paging_skips_none_of_it() {
         assert_eq!(world.read("a.txt"), content);
         vec![asked]
     }));
-}
-
-#[test]
-fn a_stray_word_allows_nothing() {
-    let world = world();
-    world.provider.play([Reply::bash("touch made"), Reply::say("Over.")]);
-    let terminal = open(&world, &["--confirm"], (80, 24));
-    terminal.enter("go");
-    lists(&terminal, &["→ No"], &[]);
-    terminal.enter("never");
-    lists(&terminal, &["› never", "Nothing fits"], &[]);
-    terminal.press("ctrl+u enter");
-    terminal.shows("Over.");
-    assert!(!world.work.join("made").exists());
 }

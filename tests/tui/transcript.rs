@@ -113,3 +113,32 @@ fn a_subagent_is_shown_while_it_works() {
     terminal.enter("go");
     terminal.wait_until("the child's call", |screen| screen.contains("scout") && screen.contains("echo marker"));
 }
+
+#[test]
+fn an_answer_that_is_all_markup_is_still_drawn() {
+    let world = world();
+    let terminal = tui(&world);
+    for (answer, drawn) in [("42.", "\n 42.\n"), ("The year:\n\n1984.", "\n 1984.\n"), ("[a]: b", "\n [a]: b\n")] {
+        assert_contains(&terminal.chat(&world, "ask", answer), drawn);
+    }
+}
+
+#[test]
+fn a_table_too_wide_for_its_columns_is_drawn_as_records() {
+    let world = world();
+    let terminal = open(&world, &[], (40, 24));
+    let row = |start: &str| (0..12).map(|at| format!("|{start}{at}")).collect::<String>();
+    let screen = terminal.chat(&world, "ask", &format!("{}|\n{}|\n{}|", row("c"), "|-".repeat(12), row("v")));
+    (0..12).for_each(|at| assert_contains(&screen, &format!(" c{at}: v{at}\n")));
+}
+
+#[test]
+fn an_answer_with_more_code_than_the_highlighter_keeps_is_finished() {
+    let world = world();
+    let block = |block| format!("```zz\n{}```\n\n", (0..2000).map(|at| format!("{block} {at}\n")).collect::<String>());
+    world.provider.play([Reply::say(&(0..12).map(block).collect::<String>())]);
+    // Inline, an answer goes into the scrollback only once it has all its colours.
+    let terminal = open(&world, &["--tui-mode", "regular"], (80, 24));
+    terminal.enter("go");
+    crate::support::wait_for("the scrollback", || terminal.wire().contains("5 1000"));
+}

@@ -7,16 +7,6 @@ use crate::event::{Choice, Event, Form, Picker, Question};
 use crate::message::{Outcome, ToolCall, failure};
 use crate::tools::Tool;
 
-/// Hidden characters must not hide anything from the person who decides.
-fn revealed(text: &str) -> String {
-    let is_plain =
-        |c: char| c.is_ascii_graphic() || !crate::base::text::printable(c.encode_utf8(&mut [0; 4])).is_empty();
-    text.replace("\r\n", "\n")
-        .chars()
-        .map(|c| if is_plain(c) { c.to_string() } else { c.escape_default().to_string() })
-        .collect()
-}
-
 impl Run {
     /// The result of a call that may not run.
     pub(super) fn confirm(&self, tool: &dyn Tool, call: &ToolCall) -> Option<Outcome> {
@@ -25,10 +15,10 @@ impl Run {
             return None;
         }
         let detail = match tool.preview(&call.args, &setup.workspace) {
-            Ok(Some(preview)) => revealed(&engine.secrets.hide(&preview)),
+            Ok(Some(preview)) => preview,
             // An extension's tool in the place of a built-in one is asked about all the same.
             Ok(None) if ["write", "edit", "bash", "powershell"].contains(&call.name.as_str()) => {
-                revealed(&engine.secrets.hide(&format!("{:#}", serde_json::json!(call.args))))
+                format!("{:#}", serde_json::json!(call.args))
             }
             Ok(None) => return None,
             Err(error) => return Some(Outcome::error(failure::TOOL, format!("{error:#}"))),
@@ -41,17 +31,18 @@ impl Run {
             let always = format!("Yes, and every {} in this session", call.name);
             let choices =
                 vec![Choice::new("yes", "Yes", ""), Choice::new("always", always, ""), Choice::new("no", "No", "")];
-            let path = call
-                .args
-                .get("path")
-                .and_then(|path| path.as_str())
-                .map(|path| format!(" {}", revealed(path)))
-                .unwrap_or_default();
+            let path =
+                call.args.get("path").and_then(|path| path.as_str()).map(|path| format!(" {path}")).unwrap_or_default();
             let who = if self.agent.is_main() { String::new() } else { format!(" for {}", self.agent.name) };
             // It starts on No, so that an Enter meant for the editor allows nothing.
-            let form = Form::Pick(Picker { choices, current: Some(2), ..Picker::default() });
-            let question =
-                Question { title: format!("Allow {}{path}{who}?", call.name), detail, form, call: Some(call.clone()) };
+            let form = Form::Pick(Picker { choices, current: Some(2), is_strict: true, ..Picker::default() });
+            let question = Question {
+                title: format!("Allow {}{path}{who}?", call.name),
+                detail: engine.secrets.hide(&detail).into_owned(),
+                is_diff: tool.spec().source.is_none() && ["write", "edit"].contains(&call.name.as_str()),
+                form,
+                call: Some(call.clone()),
+            };
             can_ask.then(|| self.job.pose(question)).flatten().map(|answer| answer.value).unwrap_or_default()
         };
         if answer == "always" {

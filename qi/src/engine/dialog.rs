@@ -28,6 +28,16 @@ impl Dialogs {
     }
 }
 
+/// Hidden characters must not hide anything from the person who decides.
+fn revealed(text: &str) -> String {
+    let is_plain =
+        |c: char| c.is_ascii_graphic() || !crate::base::text::printable(c.encode_utf8(&mut [0; 4])).is_empty();
+    text.replace("\r\n", "\n")
+        .chars()
+        .map(|c| if is_plain(c) { c.to_string() } else { c.escape_default().to_string() })
+        .collect()
+}
+
 /// One piece of work that the user can stop: a prompt, a command, the start-up.
 #[derive(Clone)]
 pub struct Job {
@@ -41,14 +51,14 @@ impl Job {
     }
 
     pub fn ask(&self, title: &str, detail: &str, form: Form) -> Option<Answer> {
-        self.engine
-            .mode
-            .is_interactive()
-            .then(|| self.pose(Question { title: title.into(), detail: detail.into(), form, call: None }))?
+        self.engine.mode.is_interactive().then(|| {
+            self.pose(Question { title: title.into(), detail: detail.into(), is_diff: false, form, call: None })
+        })?
     }
 
     /// Puts a question to the front end, whatever the mode.
-    pub(super) fn pose(&self, question: Question) -> Option<Answer> {
+    pub(super) fn pose(&self, mut question: Question) -> Option<Answer> {
+        (question.title, question.detail) = (revealed(&question.title), revealed(&question.detail));
         let (engine, dialogs) = (&self.engine, &self.engine.dialogs);
         let kind = match question.form {
             Form::Confirm { .. } => "confirm",

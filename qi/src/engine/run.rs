@@ -299,8 +299,15 @@ impl Run {
         }
         self.state.lock().system = system;
         self.notify(Hook::AgentStart, || json!({"agent": &*self.agent.name}));
-        self.notify(Hook::MessageStart, || json!({"message": {"role": "user", "content": prompt}}));
+        self.announce(&prompt);
         Ok(())
+    }
+
+    /// The user's message is saved by now, so a handler cannot change it here.
+    fn announce(&self, content: &str) {
+        for hook in [Hook::MessageStart, Hook::MessageEnd] {
+            self.notify(hook, || json!({"message": {"role": "user", "content": content}}));
+        }
     }
 
     /// Adds a message from the user's side.
@@ -369,7 +376,12 @@ impl Host for Run {
         }
         let steering = self.job.steering();
         let steered = !steering.is_empty();
-        steering.into_iter().try_for_each(|message| self.tell(message)).map(|()| steered)
+        for message in steering {
+            let text = message.text.clone();
+            self.tell(message)?;
+            self.announce(&text);
+        }
+        Ok(steered)
     }
 
     fn accept(&self, answer: String) -> Result<Option<String>, Halt> {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Engine, Hook, Job};
 use crate::config::{Config, Options, Provider, Secrets, trust};
 use crate::context::{ExtraPaths, Resources, manual};
-use crate::event::{Choice, Event};
+use crate::event::{Choice, Event, Form, Picker};
 use crate::provider::{Client, Network};
 use crate::tools::Workspace;
 use crate::tools::sandbox::Sandbox;
@@ -122,7 +122,8 @@ impl Job {
             Choice::new("never", "No, and remember", ""),
         ];
         let title = format!("Trust the project {}?", config.paths.display(&config.paths.project));
-        let answer = self.choose(&title, &detail, choices, Some(0));
+        let picker = Picker { choices, current: Some(0), is_strict: true, ..Picker::default() };
+        let answer = self.ask(&title, &detail, Form::Pick(picker)).map(|answer| answer.value);
         (
             answer.as_deref().map(|word| matches!(word, "once" | "always")),
             matches!(answer.as_deref(), Some("always" | "never")),

@@ -2,7 +2,7 @@
 
 use crate::base::text::{self, compact_number};
 use crate::event::{Event, Report};
-use crate::message::{Args, ToolResult};
+use crate::message::{Args, Outcome, ToolResult};
 use crate::session::export::subject;
 
 /// `read src/main.rs`, in at most `columns` cells.
@@ -19,7 +19,7 @@ pub fn outcome(result: &ToolResult) -> String {
             outcome.error.as_deref().unwrap_or("failed").replace("tool_error", "failed").replace('_', " ")
         }
         (_, Some(diff)) => {
-            let lines = |mark| diff.lines().skip(2).filter(|line| line.starts_with(mark)).count();
+            let lines = |mark| diff_lines(diff).filter(|line| line.starts_with(mark)).count();
             format!("+{} -{}", lines('+'), lines('-'))
         }
         _ => match outcome.text.lines().count() {
@@ -35,6 +35,22 @@ pub fn outcome(result: &ToolResult) -> String {
     }
 }
 
+/// Whether the call is a `!command` or `!!command` of the user's own.
+pub fn is_users_command(tool: &str) -> bool {
+    tool.starts_with('!')
+}
+
+/// A unified diff without the two lines that name the file.
+pub fn diff_lines(diff: &str) -> impl Iterator<Item = &str> {
+    diff.lines().skip(2)
+}
+
+/// A result's text without the exit code at its end, which [`outcome`] tells.
+pub fn output(outcome: &Outcome) -> &str {
+    let text = outcome.text.trim_end();
+    outcome.exit_code.and_then(|code| text.strip_suffix(&format!("[Exit code {code}]"))).unwrap_or(text)
+}
+
 /// The last lines of a command's output as a terminal would have left them, made printable.
 pub fn last_lines(output: &str, count: usize) -> Vec<String> {
     let lines = output.trim_end().lines().rev().take(count);
@@ -45,9 +61,13 @@ pub fn last_lines(output: &str, count: usize) -> Vec<String> {
     lines
 }
 
+pub fn window_percent(tokens: u64, window: u64) -> u64 {
+    tokens.saturating_mul(100) / window.max(1)
+}
+
 /// `12% of 128.0k`.
 pub fn window_fill(tokens: u64, window: u64) -> String {
-    format!("{}% of {}", tokens.saturating_mul(100) / window.max(1), compact_number(window))
+    format!("{}% of {}", window_percent(tokens, window), compact_number(window))
 }
 
 /// Tokens, cost, window and time.

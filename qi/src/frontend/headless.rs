@@ -83,6 +83,7 @@ impl Sink for Headless {
                 self.state.lock().ended &= stop.is_none();
                 self.tell(&format!("qi: {message}"));
             }
+            Event::Notice(Level::Error, text) => self.tell(&format!("qi: error: {text}")),
             Event::Notice(Level::Warning, text) => self.tell(&format!("qi: warning: {text}")),
             Event::Notice(Level::Info, text) => self.tell(&format!("qi: {text}")),
             Event::Retry(_) | Event::Fallback { .. } | Event::Departure { .. } => {

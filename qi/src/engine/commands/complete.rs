@@ -47,14 +47,14 @@ pub fn rank<T: AsRef<str>>(query: &str, texts: impl IntoIterator<Item = T>) -> V
     scored.into_iter().map(|(_, at)| at).collect()
 }
 
-/// Lower is better: at the start, at the start of a word, anywhere, and last as scattered letters.
+/// Lower is better: the whole name, at the start, at the start of a word, anywhere, and last as scattered letters.
 fn distance(term: &str, text: &str, whole: bool) -> Option<usize> {
-    if text.starts_with(term) {
-        return Some(0);
+    if let Some(rest) = text.strip_prefix(term) {
+        return Some(usize::from(rest.starts_with(|next: char| !next.is_whitespace())));
     }
     if let Some(at) = text.rfind(term) {
         let in_last_part = usize::from(text[at + term.len()..].trim_end_matches('/').contains('/'));
-        return Some(1 + 2 * in_last_part + usize::from(text[..at].ends_with(char::is_alphanumeric)));
+        return Some(2 + 2 * in_last_part + usize::from(text[..at].ends_with(char::is_alphanumeric)));
     }
     let mut letters = text.char_indices();
     let places = term.chars().map(|wanted| letters.find(|(_, letter)| *letter == wanted).map(|(at, _)| at));

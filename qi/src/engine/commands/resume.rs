@@ -95,7 +95,13 @@ impl Job {
                 if only_named { "Named sessions" } else { "Sessions" },
                 if everywhere { "of every folder" } else { "of this folder" }
             );
-            let picker = Picker { choices: choices.collect(), current: None, actions: ACTIONS.to_vec(), query };
+            let picker = Picker {
+                choices: choices.collect(),
+                current: None,
+                actions: ACTIONS.to_vec(),
+                query,
+                is_strict: false,
+            };
             let Some(answer) = self.ask(&title, "", Form::Pick(picker)) else { return Ok(None) };
             query = answer.query;
             match answer.action {

@@ -101,7 +101,7 @@ pub fn tree(job: &Job, _: &str) -> Result<()> {
     let (mut filter, mut with_times, mut query) = (0, false, String::new());
     let id = loop {
         let (choices, current) = rows(&engine.conversation().session, FILTERS[filter], with_times)?;
-        let picker = Picker { choices, current, actions: ACTIONS.to_vec(), query };
+        let picker = Picker { choices, current, actions: ACTIONS.to_vec(), query, is_strict: false };
         let Some(answer) = job.ask(&format!("Go on from ({})", FILTERS[filter]), "", Form::Pick(picker)) else {
             return Ok(());
         };

@@ -105,14 +105,19 @@ fn dispatch(link: &Arc<Link>, job: &Job, method: &str, args: &Value, request: u6
             engine.tools.choose(wanted);
         }
         "set_thinking" => engine.set_thinking(name.parse().map_err(|why: String| anyhow!(why))?, "extension")?,
-        "notify" => engine.emit(Event::Notice(
-            if word(args, "level") == "info" { Level::Info } else { Level::Warning },
-            word(args, "text").into(),
-        )),
-        "ui" => engine.emit(Event::Ui(Ui::deserialize(args)?)),
+        "notify" => {
+            let level = match word(args, "level") {
+                "info" => Level::Info,
+                "error" => Level::Error,
+                _ => Level::Warning,
+            };
+            engine.emit(Event::Notice(level, word(args, "text").into()))
+        }
+        "ui" => engine.change_ui(Ui::deserialize(args)?),
         "send" => send(job, args)?,
         "abort" => engine.send(crate::engine::Command::Abort),
-        "shutdown" => engine.emit(Event::Quit(None)),
+        "shutdown" if engine.mode.is_interactive() => engine.emit(Event::Quit(None)),
+        "shutdown" => engine.inform("ctx.shutdown() ends only the REPL and qi-tui; ctx.abort() stops a run"),
         _ => return session_calls::call(job, method, args),
     }
     Ok(Value::Null)
@@ -159,6 +164,7 @@ fn ask(job: &Job, args: &Value) -> Result<Option<String>> {
             Form::Pick(Picker {
                 current: choices.iter().position(|choice| choice.value == default),
                 choices,
+                is_strict: args["is_expected"] != true,
                 ..Picker::default()
             })
         }

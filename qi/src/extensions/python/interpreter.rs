@@ -23,6 +23,7 @@ const PACKAGE: &[(&str, &str)] = package![
     "__init__.py",
     "py.typed",
     "extensions.py",
+    "registry.py",
     "ui.py",
     "_api.py",
     "_bridge.py",

@@ -25,6 +25,7 @@ struct Registration {
     source: String,
     rank: usize,
     name: String,
+    label: String,
     description: String,
     parameters: Value,
     guidelines: Vec<String>,
@@ -40,6 +41,7 @@ pub fn register(link: &Arc<Link>, kind: &str, json: &Value) -> Result<()> {
         source,
         rank,
         name,
+        label,
         description,
         parameters,
         guidelines,
@@ -77,6 +79,7 @@ pub fn register(link: &Arc<Link>, kind: &str, json: &Value) -> Result<()> {
             let mut schema = json!({"type": "object", "properties": {}});
             ensure!(parameters.is_object(), "the parameters of `{name}` must be a JSON Schema object");
             crate::config::document::merge(&mut schema, parameters);
+            engine.surface.labels.lock().insert(name.clone(), label);
             let spec = ToolSpec { name, description, parameters: schema, parallel, guidelines, source: Some(source) };
             engine.tools.register(Arc::new(PythonTool { link, token, spec, prepares: has_helper }));
         }

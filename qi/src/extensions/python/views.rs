@@ -24,9 +24,13 @@ pub fn choices(list: Option<Value>) -> Vec<Choice> {
 
 impl PythonViews {
     fn ask<T: DeserializeOwned>(&self, op: &str, data: Value) -> Option<T> {
+        (!self.0.is_stuck()).then(|| self.insist(op, data))?
+    }
+
+    /// Python gets the request even if it is too busy to answer in time.
+    fn insist<T: DeserializeOwned>(&self, op: &str, data: Value) -> Option<T> {
         let wait = Wait { limit: Some(PATIENCE), ..Wait::default() };
-        let answer = (!self.0.is_stuck()).then(|| self.0.ask_and(op, data, &self.0.engine().job().abort, wait))?;
-        serde_json::from_value(answer.ok()?).ok()
+        serde_json::from_value(self.0.ask_and(op, data, &self.0.engine().job().abort, wait).ok()?).ok()
     }
 
     fn offers(&self, what: &str) -> bool {
@@ -39,16 +43,16 @@ impl Views for PythonViews {
         self.ask("draw", json!({"view": view, "width": columns}))
     }
 
-    fn press(&self, view: u64, key: &str, text: Option<&str>) -> KeyOutcome {
-        self.ask("press", json!({"view": view, "key": key, "text": text})).unwrap_or_default()
+    fn press(&self, view: u64, key: &str, text: Option<&str>) -> Option<KeyOutcome> {
+        self.ask("press", json!({"view": view, "key": key, "text": text}))
     }
 
-    fn set_text(&self, view: u64, text: &str) {
-        self.ask::<()>("set_text", json!({"view": view, "text": text}));
+    fn set_text(&self, view: u64, text: &str) -> bool {
+        self.ask::<()>("set_text", json!({"view": view, "text": text})).is_some()
     }
 
     fn dismiss(&self, view: u64) {
-        self.ask::<()>("dismiss", json!({"view": view}));
+        self.insist::<()>("dismiss", json!({"view": view}));
     }
 
     fn render(&self, kind: &str, name: &str, subject: &dyn Fn() -> Value, columns: usize) -> Option<Rendering> {

@@ -166,7 +166,11 @@ impl Updates {
             return engine.send(Command::Answer(id, None));
         };
         let mut card = cards::call(&call.name, &call.args, &self.cwd);
-        cards::show(&mut card, &question.detail, &call.args, &self.cwd);
+        if question.is_diff {
+            cards::show(&mut card, &question.detail, &call.args, &self.cwd);
+        } else {
+            card["content"] = json!([cards::output(&question.detail)]);
+        }
         let shown_id = state.fresh_id(&call.id);
         (card["toolCallId"], card["status"]) = (json!(shown_id), json!("pending"));
         state.announced.insert(call.id, shown_id);
@@ -234,9 +238,8 @@ impl Updates {
             Event::Output(text) | Event::Diff { diff: text, .. } => {
                 self.say(state, &if text.trim_end().contains('\n') { cards::fenced(&text) } else { text })
             }
-            Event::Notice(Level::Info | Level::Warning, text) | Event::Error { message: text, stop: None } => {
-                self.say(state, &text)
-            }
+            Event::Notice(Level::Info | Level::Warning | Level::Error, text)
+            | Event::Error { message: text, stop: None } => self.say(state, &text),
             // A stop reason cannot say which budget it was.
             Event::Error { message, stop: Some(Stop::Budget) } => self.say(state, &message),
             _ => {

@@ -129,8 +129,12 @@ impl Repl {
                 if matches!(event, Event::AgentStart { .. }) {
                     self.set_busy(self.engine.is_busy());
                 }
+                if matches!(event, Event::Ui(_)) {
+                    self.engine.surface.acknowledge();
+                }
                 self.view.show(&agent, event);
-                self.view.screen.draft.text().clone_into(&mut self.engine.surface.mirror.lock().editor_text);
+                let draft = self.view.screen.draft.text();
+                self.engine.surface.reflect(|mirror| draft.clone_into(&mut mirror.editor_text));
             }
         }
     }
@@ -140,9 +144,13 @@ impl Repl {
         self.view.set_working(busy);
     }
 
-    fn submit(&mut self, text: String, delivery: Delivery) {
+    fn send(&mut self, text: String, delivery: Delivery) {
         self.editor.remember(&text);
         self.engine.send(Command::Submit(Input::new(text), delivery));
+    }
+
+    fn submit(&mut self, text: String, delivery: Delivery) {
+        self.send(text, delivery);
         self.set_busy(true);
     }
 

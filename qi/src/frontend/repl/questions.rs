@@ -4,24 +4,24 @@ use super::Repl;
 use super::line::{Line, Purpose};
 use super::screen::Tone;
 use crate::base::text;
+use crate::engine::Delivery;
 use crate::engine::commands::rank;
 use crate::event::{Answer, Event, Form, Picker, Question};
 use crate::frontend::terminal::{self, Mail, tty};
 
 impl Repl {
     pub(super) fn answer(&mut self, id: u64, question: &Question) -> Option<Answer> {
-        let screen = &mut self.view.screen;
-        // What was being typed for the run is neither lost nor taken for the answer.
-        let draft = screen.draft.take();
-        screen.say(Tone::Accent, &question.title);
-        let is_diff = question.detail.starts_with("--- ");
-        question
-            .detail
-            .lines()
-            .for_each(|line| screen.say(if is_diff { Tone::of_diff(line) } else { Tone::Plain }, line));
         let plain = Purpose::Answer(id, Vec::new());
+        self.finish_message(&plain)?;
+        let screen = &mut self.view.screen;
+        // A draft is neither lost nor taken for the answer.
+        let mut draft = screen.draft.take();
+        screen.say(Tone::Accent, &question.title);
+        for line in question.detail.lines() {
+            screen.say(if question.is_diff { Tone::of_diff(line) } else { Tone::Plain }, line);
+        }
         let answer = match &question.form {
-            Form::Confirm { default } => self.confirm(*default, &plain),
+            Form::Confirm { default } => self.confirm(*default, &plain, &mut draft),
             Form::Input { secret: true, .. } => self.read("? ", "", Purpose::Secret(id)).map(Answer::new),
             Form::Input { default, .. } => {
                 let prompt =
@@ -30,11 +30,28 @@ impl Repl {
                     .map(|text| Answer::new(if text.is_empty() { default.clone() } else { text }))
             }
             Form::Editor { prefill } => self.read("? ", &text::printable(prefill), plain).map(Answer::new),
-            Form::Pick(picker) if question.call.is_some() => self.consent(picker, &plain),
-            Form::Pick(picker) => self.pick(id, picker),
+            Form::Pick(picker) if question.call.is_some() => self.consent(picker, &plain, &mut draft),
+            Form::Pick(picker) => self.pick(id, picker, &mut draft),
         };
         self.view.screen.draft.insert(&draft);
         answer
+    }
+
+    /// Lets a message that is under way be finished first. Its last letter, with the Enter, could be a yes.
+    fn finish_message(&mut self, purpose: &Purpose) -> Option<()> {
+        if !self.view.takes_keys() || self.view.screen.draft.text().trim().is_empty() {
+            return Some(());
+        }
+        let begun = self.view.screen.draft.take();
+        self.view.screen.say(Tone::Faint, "A question is waiting. Send or erase your message to see it.");
+        let Some(message) = self.read("> ", &begun, purpose.clone()) else {
+            self.view.screen.draft.insert(&begun);
+            return None;
+        };
+        if !message.trim().is_empty() {
+            self.send(message, Delivery::Steer);
+        }
+        Some(())
     }
 
     fn read(&mut self, prompt: &str, initial: &str, purpose: Purpose) -> Option<String> {
@@ -62,30 +79,29 @@ impl Repl {
         None
     }
 
-    fn confirm(&mut self, default: bool, purpose: &Purpose) -> Option<Answer> {
+    fn confirm(&mut self, default: bool, purpose: &Purpose, draft: &mut String) -> Option<Answer> {
         loop {
-            let yes = match self
-                .read(if default { "[Y/n] " } else { "[y/N] " }, "", purpose.clone())?
-                .trim()
-                .to_lowercase()
-                .as_str()
-            {
+            let typed = self.read(if default { "[Y/n] " } else { "[y/N] " }, "", purpose.clone())?;
+            let yes = match typed.trim().to_lowercase().as_str() {
                 "" => default,
                 "y" | "yes" => true,
                 "n" | "no" => false,
-                _ => continue,
+                _ => {
+                    keep_message(draft, &typed);
+                    continue;
+                }
             };
             return Some(Answer::new(if yes { "yes" } else { "no" }));
         }
     }
 
     /// Only a choice's own word or its first letter counts: as a filter, "never" would fit "Yes, and every".
-    fn consent(&mut self, picker: &Picker, purpose: &Purpose) -> Option<Answer> {
+    fn consent(&mut self, picker: &Picker, purpose: &Purpose, draft: &mut String) -> Option<Answer> {
         let keys = picker.choices.iter().map(|choice| format!("{}: {}", text::head(&choice.value, 1), choice.label));
         self.view.screen.say(Tone::Faint, &keys.collect::<Vec<_>>().join(" · "));
         loop {
-            let typed = self.read("? ", "", purpose.clone())?.trim().to_lowercase();
-            let chosen = match typed.as_str() {
+            let typed = self.read("? ", "", purpose.clone())?;
+            let chosen = match typed.trim().to_lowercase().as_str() {
                 "" => picker.choices.get(picker.current?),
                 word => {
                     picker.choices.iter().find(|choice| [&choice.value, text::head(&choice.value, 1)].contains(&word))
@@ -94,11 +110,12 @@ impl Repl {
             if let Some(choice) = chosen {
                 return Some(Answer::new(&choice.value));
             }
+            keep_message(draft, &typed);
         }
     }
 
     /// Each choice keeps its number however the list is narrowed.
-    fn pick(&mut self, id: u64, picker: &Picker) -> Option<Answer> {
+    fn pick(&mut self, id: u64, picker: &Picker, draft: &mut String) -> Option<Answer> {
         let labels: Vec<_> = picker
             .choices
             .iter()
@@ -129,7 +146,8 @@ impl Repl {
                 .choices
                 .iter()
                 .position(|choice| choice.label.eq_ignore_ascii_case(rest) || choice.value == rest);
-            let fitting = numbered.or(exact).map_or_else(|| narrow(rest, &labels), |at| vec![at]);
+            let filtered = || if picker.is_strict { picker.spelled(rest) } else { narrow(rest, &labels) };
+            let fitting = numbered.or(exact).map_or_else(filtered, |at| vec![at]);
             let answer = |value: &str| {
                 Some(Answer { value: value.to_owned(), action: known.map(|action| action.name), query: String::new() })
             };
@@ -140,7 +158,12 @@ impl Repl {
                 (None, _) if rest.is_empty() => return None,
                 (Some(action), _) if !action.needs_choice => return answer(""),
                 (_, [only]) => return answer(&picker.choices[*only].value),
-                (_, []) => self.view.screen.say(Tone::Warning, "Nothing fits that."),
+                (_, []) => {
+                    self.view.screen.say(Tone::Warning, "Nothing fits that.");
+                    if picker.is_strict {
+                        keep_message(draft, &typed);
+                    }
+                }
                 _ => (shown, start) = (fitting, 0),
             }
         }
@@ -166,6 +189,13 @@ impl Repl {
         let extras = more.into_iter().chain(actions).collect::<Vec<_>>().join(" ");
         let gap = if extras.len() + 44 > columns { '\n' } else { ' ' };
         screen.say(Tone::Faint, format!("A number, or text to filter; Enter leaves.{gap}{extras}").trim_end());
+    }
+}
+
+/// Several words that answer nothing were meant for the model. One is more likely a slip.
+fn keep_message(draft: &mut String, typed: &str) {
+    if typed.trim().contains(char::is_whitespace) {
+        *draft = terminal::merge_drafts(typed, draft);
     }
 }
 

@@ -115,7 +115,8 @@ impl View {
             }
             Event::ToolStart(call) => {
                 self.screen.set_activity(Some(describe::call(&call.name, &call.args, 40)));
-                if !self.screen.colours && call.args.contains_key("command") && !call.name.starts_with('!') {
+                if !self.screen.colours && call.args.contains_key("command") && !describe::is_users_command(&call.name)
+                {
                     self.say(Tone::Plain, &format!("running {}", describe::call(&call.name, &call.args, 200)));
                 }
             }
@@ -123,7 +124,9 @@ impl View {
             Event::ToolEnd(result) => self.tool(&result, ""),
             Event::CompactionEnd { .. } => self.say(Tone::Faint, "compacted; /context shows what is left"),
             Event::Error { stop: Some(Stop::Aborted), .. } => self.say(Tone::Warning, "Stopped."),
-            Event::Error { message, .. } => self.say(Tone::Bad, &format!("error: {message}")),
+            Event::Error { message, .. } | Event::Notice(Level::Error, message) => {
+                self.say(Tone::Bad, &format!("error: {message}"))
+            }
             Event::Notice(Level::Warning, text) => self.say(Tone::Warning, &format!("warning: {text}")),
             Event::Notice(Level::Info, text) => self.say(Tone::Faint, &text),
             Event::Output(text) => self.say(Tone::Plain, &text),
@@ -137,7 +140,7 @@ impl View {
             }
             Event::Draft(text) => {
                 let typed = self.screen.draft.take();
-                self.screen.draft.insert(&text::printable([text, typed].join("\n").trim_end()));
+                self.screen.draft.insert(&terminal::merge_drafts(&text, &typed));
             }
             Event::Clipboard(text) if !self.screen.is_dumb => tty::write(&terminal::clipboard_sequence(&text)),
             Event::SessionChanged => self.session(),
@@ -200,12 +203,12 @@ impl View {
         if self.is_running {
             screen.set_activity(Some("working".into()));
         }
-        if result.tool.starts_with('!') {
+        if describe::is_users_command(&result.tool) {
             return screen.say(Tone::Plain, outcome.text.trim_end());
         }
         let (columns, gist) = (screen.columns(), format!(" ({})", describe::outcome(result)));
-        let call =
-            describe::call(&result.tool, &result.args, columns.saturating_sub(gist.len() + prefix.len() + 2).max(20));
+        let label = self.engine.surface.label(&result.tool);
+        let call = describe::call(&label, &result.args, columns.saturating_sub(gist.len() + prefix.len() + 2).max(20));
         let mark = if outcome.failed { screen.paint(Tone::Bad, "✗") } else { screen.paint(Tone::Good, "•") };
         screen.line(&format!(
             "{}{mark} {}{}",
@@ -214,7 +217,7 @@ impl View {
             screen.paint(Tone::Faint, &gist)
         ));
         if let Some(diff) = outcome.details["diff"].as_str().filter(|_| prefix.is_empty()) {
-            let lines: Vec<_> = diff.lines().skip(2).collect();
+            let lines: Vec<_> = describe::diff_lines(diff).collect();
             for line in lines.iter().take(DIFF_LINES) {
                 screen.say(
                     Tone::of_diff(line),
@@ -225,9 +228,7 @@ impl View {
                 screen.say(Tone::Faint, &format!("  … {} more", text::count(lines.len() - DIFF_LINES, "line")));
             }
         } else if prefix.is_empty() && (outcome.failed || outcome.exit_code.is_some()) {
-            for line in
-                describe::last_lines(&outcome.text, TAIL_LINES).iter().filter(|line| !line.starts_with("[Exit code"))
-            {
+            for line in describe::last_lines(describe::output(outcome), TAIL_LINES) {
                 screen.say(Tone::Faint, &text::clip(&format!("  {line}"), columns));
             }
         }

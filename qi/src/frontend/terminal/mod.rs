@@ -31,6 +31,11 @@ pub fn title_sequence(title: &str) -> String {
     format!("\x1b]2;{}\x07", crate::base::text::one_line(title, 100))
 }
 
+/// The draft once the engine has handed a text back: that text, and then what was being typed.
+pub fn merge_drafts(returned: &str, typed: &str) -> String {
+    format!("{}\n\n{typed}", crate::base::text::printable(returned)).trim_end().to_owned()
+}
+
 /// Lets the user change `text` in their own editor.
 pub fn edit_externally(config: &Config, text: &str) -> Result<String> {
     let fallback = if cfg!(windows) { "notepad" } else { "vi" };

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import contextvars
 import inspect
 import itertools
 import json
 import threading
 import traceback
-from collections.abc import Awaitable, Callable, Generator, Mapping
+from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping
 from typing import Any, Protocol, TypeVar, cast
 
 Function = Callable[..., Any]
@@ -35,6 +36,7 @@ request: contextvars.ContextVar[dict[str, Any]] = contextvars.ContextVar("reques
 kept: dict[int, Any] = {}
 numbers = itertools.count(1)
 _background: set[asyncio.Future[Any]] = set()
+_thread = threading.local()
 
 
 def keep(thing: object) -> int:
@@ -137,21 +139,39 @@ def in_background(value: object, what: str) -> None:
         loop.call_soon_threadsafe(start)
 
 
-def positional_count(function: Function) -> int | None:
-    """How many positional arguments it takes; None if there is no end to them."""
+def positional(function: Function) -> list[inspect.Parameter] | None:
+    """Its positional parameters; None if there is no end to them."""
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
         return None
     if any(p.kind is p.VAR_POSITIONAL for p in parameters):
         return None
-    return sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters)
+    return [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
 def adapt(function: Function, *arguments: object) -> Any:
-    """Calls with as many arguments as the function declares, padding with None."""
-    count = positional_count(function)
-    return function(*arguments) if count is None else function(*(*arguments, *[None] * count)[:count])
+    """Calls with as many of the arguments as the function takes. A further parameter gets its default, or None."""
+    parameters = positional(function)
+    if parameters is None:
+        return function(*arguments)
+    padding = [None for p in parameters[len(arguments) :] if p.default is p.empty]
+    return function(*arguments[: len(parameters)], *padding)
+
+
+@contextlib.contextmanager
+def drawing() -> Iterator[None]:
+    """What changes meanwhile is about to be drawn. If it asked for another drawing, there would be no end to them."""
+    _thread.is_drawing = True
+    try:
+        yield
+    finally:
+        _thread.is_drawing = False
+
+
+def refresh() -> None:
+    if not getattr(_thread, "is_drawing", False):
+        call("ui", kind="refresh")
 
 
 def camel_case(name: str) -> str:

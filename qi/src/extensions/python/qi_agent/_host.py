@@ -19,7 +19,7 @@ from typing import Any
 
 from . import _bridge, _textual, _views
 from ._api import ExtensionApi
-from ._bridge import Function, adapt, call, encode, explain, kept, positional_count, settled
+from ._bridge import Function, adapt, call, encode, explain, kept, positional, settled
 from ._context import ChatMessage, ExtensionContext, ToolContext
 from ._registries import COMMANDS, FLAGS
 from ._tools import Tool, ToolError, ToolOutcome, as_outcome
@@ -162,12 +162,18 @@ async def _hook(request: Request) -> Any:
     return {"payload": payload, "returned": returned if isinstance(returned, dict) else None}
 
 
+def _takes_call_id(execute: Function) -> bool:
+    """Whether it has the long form. A third parameter with a default may just bind a value to the short one."""
+    third = (positional(execute) or [])[2:3]
+    return any(p.default is p.empty or p.name.strip("_") in ("signal", "abort") for p in third)
+
+
 async def _tool(request: Request) -> ToolOutcome:
     tool: Tool = kept[request["token"]]
-    ctx, args, count = ToolContext(request), request["args"], positional_count(tool.execute)
-    arguments = (ctx.tool_call_id, args, ctx.abort, ctx.on_update, ctx) if (count or 0) > 2 else (args, ctx)
+    ctx, args = ToolContext(request), request["args"]
+    arguments = (ctx.tool_call_id, args, ctx.abort, ctx.on_update, ctx) if _takes_call_id(tool.execute) else (args, ctx)
     try:
-        return as_outcome(await settled(tool.execute(*arguments[:count])))
+        return as_outcome(await settled(adapt(tool.execute, *arguments)))
     except ToolError as error:
         return ToolOutcome("error", f"Error: {error}", error="tool_error")
 

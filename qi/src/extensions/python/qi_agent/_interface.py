@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping
 from typing import Any
 
-from . import _views
+from . import _bridge, _views
 from ._bridge import DONE, Function, adapt, call, call_and_wait, explain, option, settled, warn, with_camel_case
 
 
@@ -36,6 +36,22 @@ class _Truth(int):
         return bool(self)
 
 
+class _Nothing:
+    """Stands for None, which cannot be awaited."""
+
+    def __await__(self) -> Generator[None, None, None]:
+        yield from ()
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __eq__(self, other: object) -> bool:
+        return other is None or isinstance(other, _Nothing)
+
+    def to_dict(self) -> None:
+        return None
+
+
 def _change(kind: str, value: object) -> Awaitable[None]:
     call("ui", kind=kind, value=value)
     return DONE
@@ -55,6 +71,8 @@ def _subscribe(listeners: list[Function], listener: Function, offer: str) -> Cal
 class ExtensionUi:
     def __init__(self) -> None:
         self._editor: Function | None = None
+        # There is one place for a dialog, so a second waits for the first.
+        self._modal = asyncio.Lock()
 
     @property
     def has_frontend(self) -> bool:
@@ -73,7 +91,10 @@ class ExtensionUi:
     ) -> str | None:
         if not self.has_frontend:
             return default
-        chosen: str | None = await self._ask("select", message, title, options=_views.choices(options), default=default)
+        is_expected = _bridge.request.get({}).get("op") in ("command", "shortcut")
+        chosen: str | None = await self._ask(
+            "select", message, title, options=_views.choices(options), default=default, is_expected=is_expected
+        )
         return chosen
 
     async def input(
@@ -118,13 +139,14 @@ class ExtensionUi:
 
     @property
     def theme(self) -> dict[str, Any] | None:
-        return self.get_theme(call("mirror")["theme"])
+        theme = self.get_theme(call("mirror")["theme"])
+        return theme if isinstance(theme, _Dict) else None
 
     def get_all_themes(self) -> _List:
         return _List({"name": name} for name in call("mirror")["themes"])
 
-    def get_theme(self, name: str) -> _Dict | None:
-        return _Dict(name=name) if name in call("mirror")["themes"] else None
+    def get_theme(self, name: str) -> _Dict | _Nothing:
+        return _Dict(name=name) if name in call("mirror")["themes"] else _Nothing()
 
     def set_theme(self, theme: str | Mapping[str, Any]) -> _Dict:
         name = theme if isinstance(theme, str) else theme["name"]
@@ -146,13 +168,16 @@ class ExtensionUi:
         return _change("view", [place, key, _views.mount(place, key, content)]) if _is_tui() else DONE
 
     def set_widget(
-        self, key: Any, content: Any = ..., options: Mapping[str, Any] | None = None, *, placement: str = "above"
+        self, key: Any, content: Any = ..., options: Mapping[str, Any] | None = None, *, placement: str = ""
     ) -> Awaitable[None]:
         """`set_widget(key, content)`, or just `set_widget(content)`. None takes it away."""
         key, content = ("", key) if content is ... else (str(key), content)
-        return self._place(
-            "below" if option(options, "placement", placement).startswith("below") else "above", key, content
-        )
+        placement = option(options, "placement", placement) or ""
+        place, other = ("below", "above") if placement.startswith("below") else ("above", "below")
+        # A key names one widget, wherever it is. Without a key, each place holds one.
+        if _views.is_mounted(other, key) and (key or (content is None and not placement)):
+            self._place(other, key, None)
+        return self._place(place, key, content)
 
     def set_header(self, factory: Any) -> Awaitable[None]:
         return self._place("header", "", factory)
@@ -171,6 +196,10 @@ class ExtensionUi:
         """Shows `factory(ctx, done)` until it calls `done(value)`. Esc gives None, as does any other front end."""
         if not _is_tui():
             return None
+        async with self._modal:
+            return await self._show_modal(factory, options)
+
+    async def _show_modal(self, factory: Function, options: Mapping[str, Any] | None) -> Any:
         result: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         about = {"reason": "ui_prompt", "kind": "custom", "title": option(options, "title")}
 

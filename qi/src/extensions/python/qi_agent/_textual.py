@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from ._bridge import call
+from ._bridge import refresh
 
 
 class Unsupported(Exception):
@@ -38,7 +38,7 @@ class Widget(metaclass=_Lenient):
 class Static(Widget):
     def update(self, content: object = "") -> None:
         self.content = content
-        call("ui", kind="refresh")
+        refresh()
 
 
 class Label(Static):

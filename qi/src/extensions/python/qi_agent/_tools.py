@@ -143,6 +143,7 @@ def register_tool(
         token=keep(tool),
         source=source,
         name=tool.name,
+        label=str(tool.display_label),
         description=tool.description,
         parameters=tool.parameters,
         guidelines=snippet + list(tool.prompt_guidelines),

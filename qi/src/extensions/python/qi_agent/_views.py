@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from . import _bridge, _textual
-from ._bridge import Function, adapt, explain, settled, warn
+from ._bridge import Function, adapt, drawing, explain, settled, warn
 from ._registries import RENDERERS
 from ._tools import CATALOG, ToolOutcome
 from .ui import Component, Editor, Markdown, Text
@@ -75,10 +75,15 @@ def mount(place: str, key: str, content: Any, on_dismiss: Callable[[], None] | N
     return _mounted[place, key]
 
 
+def is_mounted(place: str, key: str) -> bool:
+    return (place, key) in _mounted
+
+
 def _view(request: dict[str, Any]) -> Any:
     return _bridge.kept.get(request["view"], (None, None))[0]
 
 
+@drawing()
 def draw(request: dict[str, Any]) -> Any:
     try:
         return pieces(_view(request), request["width"])
@@ -96,13 +101,17 @@ async def press(request: dict[str, Any]) -> Any:
 
 
 def set_text(request: dict[str, Any]) -> None:
-    _view(request).text = request["text"]
+    try:
+        _view(request).text = request["text"]
+    except Exception as error:
+        warn(f"an editor failed to take its text: {explain(error)}")
 
 
 def dismiss(request: dict[str, Any]) -> None:
     _bridge.kept[request["view"]][1]()
 
 
+@drawing()
 def render(request: dict[str, Any]) -> Any:
     kind, name, subject = request["kind"], request["name"], request["subject"]
     tool = CATALOG.get(name) if kind in ("call", "result") else None
@@ -126,6 +135,7 @@ class _Result(str):
         return text
 
 
+@drawing()
 def transform(request: dict[str, Any]) -> str:
     return RENDERERS.apply_markdown(request["text"], context())
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ._bridge import call
+from ._bridge import refresh
 
 
 class Component:
@@ -21,7 +21,7 @@ class Component:
 
     def refresh(self) -> None:
         """Asks to be drawn again. That happens by itself after a key."""
-        call("ui", kind="refresh")
+        refresh()
 
 
 class Text(Component):

@@ -1,0 +1,61 @@
+//! Who has the keyboard when a question comes while the user is typing.
+
+use qi::engine::Command;
+use qi::event::{Form, Place, Question};
+use qi::frontend::terminal::keys::Input;
+
+use crate::app::App;
+use crate::panel::{Outcome, Panel};
+
+impl App {
+    pub fn ask(&mut self, id: u64, question: Question) {
+        // A secret that landed in the editor would go to the model.
+        if matches!(question.form, Form::Input { secret: true, .. }) {
+            self.turn_to_question();
+        }
+        self.panel = Some(Panel::new(id, question));
+        self.hold_question();
+    }
+
+    pub fn turn_to_question(&mut self) {
+        self.is_composing = false;
+        self.end_search();
+    }
+
+    pub fn has_question(&self) -> bool {
+        self.panel.is_some() || self.extras.view(Place::Modal).is_some()
+    }
+
+    /// Whether keys are on their way to a message or a search. A question that took them could be answered by chance.
+    pub fn is_typing(&self) -> bool {
+        self.is_composing || self.search.is_some()
+    }
+
+    /// Keeps the Enter after a message from answering the question that came during it.
+    fn hold_question(&mut self) {
+        if self.is_typing() {
+            self.panel.iter_mut().for_each(|panel| panel.disarm());
+        }
+    }
+
+    pub fn in_panel(&mut self, input: &Input) {
+        let Some(panel) = &mut self.panel else { return };
+        match panel.handle(input, &self.keymap) {
+            Outcome::Open => {}
+            Outcome::Settled(answer) => {
+                self.engine.send(Command::Answer(panel.id, answer));
+                self.panel = None;
+                self.await_next_question();
+            }
+            Outcome::Stray(text) => self.begin_message(&text),
+        }
+    }
+
+    /// Text that a question had no use for goes to the editor, and the keyboard follows it.
+    pub fn begin_message(&mut self, text: &str) {
+        self.editor.paste(text);
+        self.draft_changed();
+        self.is_composing = true;
+        self.hold_question();
+    }
+}
