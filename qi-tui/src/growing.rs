@@ -1,4 +1,4 @@
-//! Drawing text that is still arriving, at a cost for each frame that does not grow with what has come already.
+//! Drawing text that is still arriving. Rows that can no longer change are kept, so a frame lays out only the end.
 
 use ratatui::style::Style;
 
