@@ -84,7 +84,7 @@ impl App {
             let (own, cursor) = self.message(width, if has_question { room / 3 } else { room });
             let mut rows = Vec::new();
             if let Some((question, _)) = self.question(width, room.saturating_sub(own.len() + 1)) {
-                let hint = format!("To answer, send your message or press {}", self.keymap.name("picker.focus"));
+                let hint = format!("To answer: {}, or send your message", self.keymap.name("picker.focus"));
                 rows = at_most(question, room.saturating_sub(own.len() + 1));
                 rows.push(clip(vec![span(&hint, self.appearance.theme.fg("warning"))], width));
             }
