@@ -24,14 +24,19 @@ struct Forms {
 impl Text {
     pub fn as_str(&self) -> &str {
         self.0.plain.get_or_init(|| {
-            let json = self.json().get();
             // Only an unpaired surrogate fails here; its escape is then shown as it was written.
-            serde_json::from_str(json).unwrap_or_else(|_| json[1..json.len() - 1].to_owned())
+            serde_json::from_str(self.json().get()).unwrap_or_else(|_| self.escaped().to_owned())
         })
     }
 
     fn json(&self) -> &RawValue {
         self.0.json.get_or_init(|| serde_json::value::to_raw_value(self.as_str()).expect("a string is valid JSON"))
+    }
+
+    /// As it stands between the quotes of a JSON string.
+    pub fn escaped(&self) -> &str {
+        let json = self.json().get();
+        &json[1..json.len() - 1]
     }
 
     /// The length in bytes once escaped.

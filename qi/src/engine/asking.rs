@@ -11,7 +11,7 @@ use crate::event::{Event, Halt, Retry, Stop};
 use crate::message::{
     Assistant, Block, Finish, Message, Outcome, ToolCall, ToolResult, ToolSpec, User, estimate_tokens,
 };
-use crate::provider::{Access, Delta, Fault, Headers, ModelError, Observer, Request, bridge};
+use crate::provider::{Access, Body, Delta, Fault, Headers, ModelError, Observer, Request, bridge};
 
 /// How many times one request may be answered with "too long" and compacted harder.
 const OVERFLOW_LIMIT: u32 = 3;
@@ -279,13 +279,13 @@ struct Watcher<'a> {
 }
 
 impl Observer for Watcher<'_> {
-    fn outgoing(&mut self, body: &mut Vec<u8>, headers: &mut Headers) {
+    fn outgoing(&mut self, body: &mut Body, headers: &mut Headers) {
         let (engine, abort) = (self.run.engine(), self.run.abort());
-        let payload = || json!({"payload": serde_json::from_slice::<Value>(body).unwrap_or_default()});
+        let payload = || json!({"payload": body.parse()});
         if let Some(patched) =
             engine.hook(Hook::BeforeProviderRequest, abort, payload).filter(|patched| patched["payload"].is_object())
         {
-            *body = patched["payload"].to_string().into_bytes();
+            *body = patched["payload"].to_string().into_bytes().into();
         }
         let payload = || json!({"headers": headers.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect::<Map<_, _>>()});
         if let Some(Value::Object(patched)) =

@@ -1,29 +1,160 @@
-//! A request body that borrows from the conversation. `serde_json::Value` would copy all of it on every turn.
+//! A request's JSON, made from the conversation without copying it.
+//!
+//! Every request holds the whole conversation, so this runs over all of it on every turn.
 
 use std::borrow::Cow;
+use std::io::{self, Read};
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::base::Text;
-use crate::message::Args;
+use crate::message::{Args, Image};
 
-#[derive(Serialize)]
-#[serde(untagged)]
+/// A shorter text is cheaper to copy than to refer to.
+const LONG_TEXT: usize = 256;
+
 pub enum Json<'a> {
     /// Left out of an object, since some hosts refuse a null.
     Absent,
     Str(Cow<'a, str>),
     Text(&'a Text),
+    DataUrl(&'a Image),
     Value(Cow<'a, Value>),
     Args(&'a Args),
     List(Vec<Json<'a>>),
-    #[serde(serialize_with = "present_fields")]
+    /// A list whose items are made as they are written, so that they never take memory together.
+    Each(Box<dyn Iterator<Item = Json<'a>> + 'a>),
     Object(Vec<(&'a str, Json<'a>)>),
 }
 
-fn present_fields<S: Serializer>(fields: &[(&str, Json<'_>)], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(fields.iter().filter(|(_, value)| !matches!(value, Json::Absent)).map(|(k, v)| (k, v)))
+/// Encoded JSON, whose long texts stay where they are until it is read.
+#[derive(Default)]
+pub struct Body {
+    bytes: Vec<u8>,
+    /// Each with its place in `bytes`.
+    texts: Vec<(usize, Text)>,
+}
+
+impl From<Vec<u8>> for Body {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes, texts: Vec::new() }
+    }
+}
+
+impl From<Json<'_>> for Body {
+    fn from(json: Json<'_>) -> Self {
+        let mut body = Self::from(Vec::with_capacity(32 << 10));
+        body.put(json);
+        body
+    }
+}
+
+impl Body {
+    fn pieces(&self) -> impl Iterator<Item = &[u8]> {
+        let (mut from, last) = (0, self.texts.last().map_or(0, |(at, _)| *at));
+        let pairs = self.texts.iter().flat_map(move |(at, text)| {
+            [&self.bytes[std::mem::replace(&mut from, *at)..*at], text.escaped().as_bytes()]
+        });
+        pairs.chain([&self.bytes[last..]])
+    }
+
+    pub fn size(&self) -> usize {
+        self.pieces().map(<[u8]>::len).sum()
+    }
+
+    pub fn reader(&self) -> impl Read {
+        Pieces { current: &[], rest: self.pieces() }
+    }
+
+    pub fn parse(&self) -> Value {
+        serde_json::from_slice(&self.pieces().collect::<Vec<_>>().concat()).unwrap_or_default()
+    }
+
+    fn put(&mut self, json: Json<'_>) {
+        match json {
+            Json::Absent => self.raw("null"),
+            Json::Str(text) => self.string(&text),
+            Json::Text(text) => {
+                self.raw("\"");
+                self.end_string(text);
+            }
+            Json::DataUrl(image) => {
+                self.string(&format!("data:{};base64,", image.mime));
+                self.bytes.pop();
+                self.end_string(&image.data);
+            }
+            Json::Value(value) => self.value(&value),
+            Json::Args(args) => self.value(args),
+            Json::List(items) => self.list(&mut items.into_iter()),
+            Json::Each(mut items) => self.list(&mut items),
+            Json::Object(fields) => {
+                self.raw("{");
+                let start = self.bytes.len();
+                for (key, value) in fields.into_iter().filter(|(_, value)| !matches!(value, Json::Absent)) {
+                    self.raw(if self.bytes.len() > start { "," } else { "" });
+                    self.string(key);
+                    self.raw(":");
+                    self.put(value);
+                }
+                self.raw("}");
+            }
+        }
+    }
+
+    fn list(&mut self, items: &mut dyn Iterator<Item = Json<'_>>) {
+        self.raw("[");
+        for (index, item) in items.enumerate() {
+            self.raw(if index > 0 { "," } else { "" });
+            self.put(item);
+        }
+        self.raw("]");
+    }
+
+    #[inline(always)]
+    fn raw(&mut self, json: &str) {
+        self.bytes.extend_from_slice(json.as_bytes());
+    }
+
+    fn value(&mut self, value: &(impl Serialize + ?Sized)) {
+        serde_json::to_writer(&mut self.bytes, value).expect("JSON can be written to memory");
+    }
+
+    fn string(&mut self, text: &str) {
+        if text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+            return self.value(text);
+        }
+        self.bytes.push(b'"');
+        self.raw(text);
+        self.bytes.push(b'"');
+    }
+
+    fn end_string(&mut self, text: &Text) {
+        match text.escaped() {
+            short if short.len() < LONG_TEXT => self.raw(short),
+            _ => self.texts.push((self.bytes.len(), text.clone())),
+        }
+        self.raw("\"");
+    }
+}
+
+struct Pieces<'a, I> {
+    current: &'a [u8],
+    rest: I,
+}
+
+impl<'a, I: Iterator<Item = &'a [u8]>> Read for Pieces<'a, I> {
+    /// Fills the whole buffer, since each read becomes a write to the socket.
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut filled = self.current.read(buffer)?;
+        while filled < buffer.len()
+            && let Some(next) = self.rest.next()
+        {
+            self.current = next;
+            filled += self.current.read(&mut buffer[filled..])?;
+        }
+        Ok(filled)
+    }
 }
 
 macro_rules! object {
@@ -81,10 +212,6 @@ impl<'a, T: Into<Json<'a>>> From<Option<T>> for Json<'a> {
 /// A call's arguments as the OpenAI protocols want them: JSON inside a string.
 pub fn arguments(args: &Args) -> String {
     serde_json::to_string(args).unwrap_or_default()
-}
-
-pub fn data_url(image: &crate::message::Image) -> String {
-    format!("data:{};base64,{}", image.mime, image.data)
 }
 
 /// Appends parts to the last turn if it has the same role, for protocols whose roles must alternate.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::http::Http;
 use super::{
-    Access, Adapter, Draft, Fault, Headers, ModelError, Network, Observer, Request, Retry, adapter, history, sse,
+    Access, Adapter, Body, Draft, Fault, Headers, ModelError, Network, Observer, Request, Retry, adapter, history, sse,
 };
 use crate::base::{Abort, runtime, text};
 use crate::config::{Secrets, settings};
@@ -101,9 +101,7 @@ impl Client {
         observer: &mut dyn Observer,
     ) -> Result<Assistant, ModelError> {
         let adapter = adapter(request.model.api);
-        let expected: u64 = request.messages.iter().map(|message| message.estimated_tokens() * 4 + 128).sum();
-        let mut body = Vec::with_capacity(expected as usize + request.system.len() + (8 << 10));
-        serde_json::to_writer(&mut body, &adapter.body(request)).map_err(std::io::Error::from)?;
+        let mut body = Body::from(adapter.body(request));
         let mut headers = vec![("content-type".into(), "application/json".into())];
         headers.extend(adapter.headers(request));
         observer.outgoing(&mut body, &mut headers);

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::body::{Json, arguments, data_url, object};
+use super::body::{Json, arguments, object};
 use super::draft::{Kind, parse};
 use super::{Adapter, Draft, Fault, ModelError, Request, count, items, text};
 use crate::config::{Model, ReasoningReplay, Thinking, ThinkingFormat};
@@ -106,36 +106,31 @@ fn add_thinking<'a>(body: &mut Json<'a>, request: &Request<'a>, level: Thinking)
 fn with_images<'a>(text: Json<'a>, images: impl IntoIterator<Item = &'a Image>) -> Json<'a> {
     let images = images
         .into_iter()
-        .map(|image| object!("type" => "image_url", "image_url" => object!("url" => data_url(image))));
+        .map(|image| object!("type" => "image_url", "image_url" => object!("url" => Json::DataUrl(image))));
     Json::List(std::iter::once(object!("type" => "text", "text" => text)).chain(images).collect())
 }
 
-fn messages<'a>(request: &Request<'a>) -> Vec<Json<'a>> {
-    let mut list = Vec::with_capacity(request.messages.len() + 1);
-    if !request.system.is_empty() {
-        list.push(object!("role" => "system", "content" => request.system));
-    }
-    let mut tool_images = Vec::new();
-    let mut messages = request.messages.iter().map(|message| &**message).peekable();
-    while let Some(message) = messages.next() {
-        list.push(match message {
+fn messages<'a>(request: &Request<'a>) -> Json<'a> {
+    let system = (!request.system.is_empty()).then(|| object!("role" => "system", "content" => request.system));
+    let (messages, model, mut tool_images) = (request.messages, request.model, Vec::new());
+    let rest = messages.iter().enumerate().flat_map(move |(at, message)| {
+        let own = match &**message {
             Message::User(user) if user.images.is_empty() => object!("role" => "user", "content" => &user.text),
             Message::User(user) => {
                 object!("role" => "user", "content" => with_images((&user.text).into(), &user.images))
             }
-            Message::Assistant(reply) => assistant(reply, request.model),
+            Message::Assistant(reply) => assistant(reply, model),
             Message::Tool(result) => {
                 tool_images.extend(&result.outcome.images);
                 object!("role" => "tool", "tool_call_id" => &result.call_id, "content" => &result.outcome.text)
             }
-        });
+        };
         // A tool message holds only text, and nothing may come between the results of one turn.
-        if !tool_images.is_empty() && !matches!(messages.peek(), Some(Message::Tool(_))) {
-            let content = with_images("Images from the tool results above:".into(), tool_images.drain(..));
-            list.push(object!("role" => "user", "content" => content));
-        }
-    }
-    list
+        let is_due = !tool_images.is_empty() && messages.get(at + 1).is_none_or(|next| next.role() != "tool");
+        let images = is_due.then(|| with_images("Images from the tool results above:".into(), tool_images.drain(..)));
+        std::iter::once(own).chain(images.map(|content| object!("role" => "user", "content" => content)))
+    });
+    Json::Each(Box::new(system.into_iter().chain(rest)))
 }
 
 fn assistant<'a>(reply: &'a Assistant, model: &Model) -> Json<'a> {

@@ -30,15 +30,18 @@ pub fn prepare(messages: &[Arc<Message>], model: &Model, keep_thinking: bool) ->
                     continue;
                 }
                 let following = messages[at + 1..].iter().take_while(|next| !matches!(***next, Message::Assistant(_)));
-                let results: Vec<_> = (stored.calls().zip(reply.calls()))
-                    .map(|(stored, sent)| fit_result(following.clone(), &stored.id, sent, model))
-                    .collect();
                 // Anthropic and Gemini want the user to speak first.
                 if output.is_empty() {
                     output.push(Arc::new(Message::user("(The conversation begins here.)")));
                 }
-                output.push(fitted.map_or_else(|| message.clone(), |reply| Arc::new(Message::Assistant(reply))));
-                output.extend(results);
+                let place = output.len();
+                output.push(message.clone());
+                for (stored, sent) in stored.calls().zip(reply.calls()) {
+                    output.push(fit_result(following.clone(), &stored.id, sent, model));
+                }
+                if let Some(reply) = fitted {
+                    output[place] = Arc::new(Message::Assistant(reply));
+                }
             }
         }
     }

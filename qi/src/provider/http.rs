@@ -12,10 +12,8 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use ureq::http::{self, HeaderMap, Uri};
 
-use super::{Fault, Headers, ModelError, Network};
+use super::{Body, Fault, Headers, ModelError, Network};
 use crate::base::{Abort, files, runtime, text};
-
-const CHUNK: usize = 64 << 10;
 
 const CLOSED: [ErrorKind; 4] =
     [ErrorKind::UnexpectedEof, ErrorKind::ConnectionReset, ErrorKind::ConnectionAborted, ErrorKind::BrokenPipe];
@@ -56,7 +54,7 @@ impl Http {
         &'a self,
         url: &str,
         headers: &Headers,
-        body: Option<Vec<u8>>,
+        body: Option<Body>,
         abort: &'a Abort,
     ) -> Result<Response<'a>, ModelError> {
         let body = body.map(Arc::new);
@@ -84,7 +82,7 @@ impl Http {
         &'a self,
         url: &str,
         headers: &Headers,
-        body: Option<Arc<Vec<u8>>>,
+        body: Option<Arc<Body>>,
         abort: &'a Abort,
     ) -> Result<Response<'a>, ModelError> {
         let fatal = |message: String| ModelError::new(Fault::Fatal, message);
@@ -108,6 +106,9 @@ impl Http {
                 pair.ok_or_else(|| fatal(format!("the header {name:?} has an invalid name or value")))?;
             request.headers_mut().insert(name, value);
         }
+        if let Some(body) = &body {
+            request.headers_mut().insert(http::header::CONTENT_LENGTH, body.size().into());
+        }
         let (sender, pieces) = mpsc::channel(4);
         std::thread::Builder::new().spawn(move || {
             let last = pump(&agent, is_reused, request, body, &sender).map_or_else(Piece::Failed, |()| Piece::End);
@@ -126,11 +127,14 @@ fn pump(
     agent: &ureq::Agent,
     is_reused: bool,
     request: http::Request<()>,
-    body: Option<Arc<Vec<u8>>>,
+    body: Option<Arc<Body>>,
     sender: &mpsc::Sender<Piece>,
 ) -> Result<(), ureq::Error> {
     let send = || match &body {
-        Some(body) => agent.run(request.clone().map(|()| body.as_slice())),
+        Some(body) => {
+            let mut reader = body.reader();
+            agent.run(request.clone().map(|()| ureq::SendBody::from_reader(&mut reader)))
+        }
         None => agent.run(request.clone()),
     };
     let response = match send() {
@@ -140,7 +144,7 @@ fn pump(
     };
     let (head, body) = response?.into_parts();
     let mut reader = body.into_reader();
-    let mut buffer = vec![0; CHUNK];
+    let mut buffer = vec![0; super::network::READ_SIZE];
     let mut piece = Piece::Head(head.status.as_u16(), head.headers);
     while sender.blocking_send(piece).is_ok() {
         match reader.read(&mut buffer)? {

@@ -24,6 +24,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::Value;
 
+pub use self::body::Body;
 pub use self::client::Client;
 pub use self::draft::Draft;
 pub use self::error::{Fault, ModelError};
@@ -85,7 +86,7 @@ pub enum Delta<'a> {
 /// Follows one request. Calls come on the requesting thread, in the order of the methods here.
 pub trait Observer {
     /// May change the body or the headers, neither of which holds the key yet.
-    fn outgoing(&mut self, _body: &mut Vec<u8>, _headers: &mut Headers) {}
+    fn outgoing(&mut self, _body: &mut Body, _headers: &mut Headers) {}
     fn response(&mut self, _status: u16, _headers: &ureq::http::HeaderMap) {}
     fn delta(&mut self, _delta: Delta<'_>) {}
     /// All that has arrived is delivered, so this is the moment to flush.

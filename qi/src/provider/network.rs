@@ -3,16 +3,23 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use parking_lot::Mutex;
 use ureq::http::Uri;
+use ureq::http::uri::Authority;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 
 use crate::config::credentials::is_loopback;
 use crate::config::{Config, Environment, Scope};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long an idle connection, and a host's address, are used again.
+const KEPT_FOR: Duration = Duration::from_secs(60);
+pub(super) const READ_SIZE: usize = 32 << 10;
 
 /// Where Linux distributions keep their whole store in one file, which loads far faster than its folder.
 const BUNDLES: &[&str] = &["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
@@ -46,7 +53,11 @@ impl Network {
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_per_read(self.idle_timeout)
             .timeout_per_write(self.idle_timeout)
-            .max_idle_age(Duration::from_secs(60));
+            // Both are written to in full at once, so the usual 128 KiB each would slow every start.
+            .input_buffer_size(READ_SIZE)
+            .output_buffer_size(2 * READ_SIZE)
+            .max_response_header_size(READ_SIZE - 1)
+            .max_idle_age(KEPT_FOR);
         if secure || proxy.as_ref().is_some_and(|proxy| proxy.protocol() == ureq::ProxyProtocol::Https) {
             #[allow(
                 deprecated,
@@ -55,7 +66,7 @@ impl Network {
             let _ = rustls::crypto::ring::default_provider().install_default();
             config = config.tls_config(TlsConfig::builder().root_certs(self.roots()?).build());
         }
-        Ok(config.proxy(proxy).build().new_agent())
+        Ok(ureq::Agent::with_parts(config.proxy(proxy).build(), DefaultConnector::default(), Addresses::default()))
     }
 
     fn variable(&self, name: &str) -> Option<&str> {
@@ -101,6 +112,30 @@ impl Network {
         }
         let roots = certificates.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
         Ok(self.roots.get_or_init(|| RootCerts::Specific(Arc::new(roots))).clone())
+    }
+}
+
+/// Remembers the latest lookup. ureq makes one for every request, even on a connection that is still open.
+#[derive(Debug, Default)]
+struct Addresses(Mutex<Option<(Option<Authority>, Instant, ResolvedSocketAddrs)>>);
+
+impl Resolver for Addresses {
+    fn resolve(
+        &self,
+        uri: &Uri,
+        config: &ureq::config::Config,
+        timeout: NextTimeout,
+    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        let host = uri.authority().cloned();
+        if let Some((known, since, addresses)) = &*self.0.lock()
+            && *known == host
+            && since.elapsed() < KEPT_FOR
+        {
+            return Ok(addresses.clone());
+        }
+        let addresses = DefaultResolver::default().resolve(uri, config, timeout)?;
+        *self.0.lock() = Some((host, Instant::now(), addresses.clone()));
+        Ok(addresses)
     }
 }
 

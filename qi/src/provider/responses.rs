@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::body::{Json, arguments, data_url, object};
+use super::body::{Json, arguments, object};
 use super::draft::{Kind, parse};
 use super::{Adapter, Draft, ModelError, Request, count, items, text};
 use crate::base::Text;
@@ -26,22 +26,15 @@ impl Adapter for Responses {
                 "strict" => false,
             )
         });
-        let mut input = Vec::new();
-        for message in request.messages {
-            match &**message {
-                Message::User(user) => {
-                    input.push(object!("role" => "user", "content" => parts(&user.text, &user.images)))
-                }
-                Message::Assistant(reply) => input.extend(output_items(reply)),
-                Message::Tool(result) => {
-                    let (words, images) = (&result.outcome.text, &result.outcome.images);
-                    let output = if images.is_empty() { words.into() } else { parts(words, images) };
-                    input.push(
-                        object!("type" => "function_call_output", "call_id" => &result.call_id, "output" => output),
-                    );
-                }
+        let input = request.messages.iter().flat_map(|message| match &**message {
+            Message::User(user) => vec![object!("role" => "user", "content" => parts(&user.text, &user.images))],
+            Message::Assistant(reply) => output_items(reply),
+            Message::Tool(result) => {
+                let (words, images) = (&result.outcome.text, &result.outcome.images);
+                let output = if images.is_empty() { words.into() } else { parts(words, images) };
+                vec![object!("type" => "function_call_output", "call_id" => &result.call_id, "output" => output)]
             }
-        }
+        });
         let reasoning = request.thinking.map(|level| match level {
             Thinking::Off => object!("effort" => "none"),
             level => object!("effort" => level.as_str(), "summary" => "auto"),
@@ -54,7 +47,7 @@ impl Adapter for Responses {
             "store" => false,
             "tools" => Json::some(tools),
             "instructions" => (!request.system.is_empty()).then_some(request.system),
-            "input" => input,
+            "input" => Json::Each(Box::new(input)),
             "max_output_tokens" => request.max_tokens.max(16),
             "include" => request.thinking.map(|_| json!(["reasoning.encrypted_content"])),
             "reasoning" => reasoning,
@@ -107,8 +100,9 @@ struct Event<'a> {
 }
 
 fn parts<'a>(words: &'a Text, images: &'a [Image]) -> Json<'a> {
-    let images =
-        images.iter().map(|image| object!("type" => "input_image", "image_url" => data_url(image), "detail" => "auto"));
+    let images = images
+        .iter()
+        .map(|image| object!("type" => "input_image", "image_url" => Json::DataUrl(image), "detail" => "auto"));
     Json::List(std::iter::once(object!("type" => "input_text", "text" => words)).chain(images).collect())
 }
 

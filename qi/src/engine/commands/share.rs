@@ -35,7 +35,8 @@ pub fn share(job: &Job, _: &str) -> Result<()> {
     ];
     let headers = headers.map(|(name, value)| (name.to_owned(), value.to_owned())).to_vec();
     let http = Http::new(setup.network.clone());
-    let mut response = http.send(&format!("{api}/gists"), &headers, Some(body.to_string().into_bytes()), &job.abort)?;
+    let mut response =
+        http.send(&format!("{api}/gists"), &headers, Some(body.to_string().into_bytes().into()), &job.abort)?;
     let reply: Value = response.text()?.parse().unwrap_or_default();
     ensure!(
         response.status < 300,
