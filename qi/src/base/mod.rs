@@ -1,5 +1,6 @@
 //! Small pieces that every other module may use. Nothing here knows about models, sessions or tools.
 
+pub mod diff;
 pub mod files;
 mod json_text;
 pub mod process;

@@ -249,8 +249,7 @@ impl Replay {
 
 fn difference(before: &Asked, now: &Asked) -> Option<String> {
     let describe = |what: &str, old: &str, new: &str| {
-        let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_millis(200)).diff_lines(old, new);
-        let lines = diff.unified_diff().context_radius(1).missing_newline_hint(false).to_string();
+        let lines = crate::base::diff::hunks(&format!("{old}\n"), &format!("{new}\n"), 1);
         (old != new).then(|| format!("{what} differs (- recorded, + now):\n{}", text::shorten(lines.trim_end(), 2000)))
     };
     let flat = |asked: &Asked| asked.input.iter().map(|(role, text)| format!("[{role}]\n{text}\n")).collect::<String>();

@@ -1,7 +1,6 @@
 //! `write`: a whole file, and what `write` and `edit` share: saving, and the diff of a change.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use serde::Deserialize;
@@ -9,12 +8,11 @@ use serde_json::json;
 
 use super::{Context, Intent, Tool, Workspace, args, spec};
 use crate::base::files::{self, Access};
-use crate::base::text;
+use crate::base::{self, text};
 use crate::config::Secrets;
 use crate::message::{Args, Outcome, ToolSpec};
 
 const DIFF_LIMIT: usize = 100_000;
-const DIFF_TIME: Duration = Duration::from_millis(200);
 
 /// A change to one file that has been worked out but not made.
 pub(super) struct Change {
@@ -30,8 +28,10 @@ pub fn diff(name: &str, old: &[u8], new: &[u8]) -> String {
     if old.contains('\0') || new.contains('\0') {
         return format!("--- {name}\n+++ {name}\n (binary)\n");
     }
-    let diff = similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(&*old, &*new);
-    text::shorten(&diff.unified_diff().header(name, name).to_string(), DIFF_LIMIT).into_owned()
+    match base::diff::hunks(&old, &new, 3) {
+        hunks if hunks.is_empty() => hunks,
+        hunks => format!("--- {name}\n+++ {name}\n{}", text::shorten(&hunks, DIFF_LIMIT)),
+    }
 }
 
 impl Change {
