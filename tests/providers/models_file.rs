@@ -1,6 +1,5 @@
 //! models.json: its schema, its layers, and the ways in which people write it.
 
-use qi::config::catalog::PRESETS;
 use qi::config::{Api, Model, ReasoningReplay, Thinking, ThinkingFormat, ThinkingMode};
 use serde_json::{Value, json};
 
@@ -20,7 +19,8 @@ fn keys(object: &Value) -> Vec<&String> {
 #[test]
 fn the_schema_fits_the_presets_and_what_init_writes() {
     let schema = schema();
-    let mut presets = PRESETS.clone();
+    let mut presets: serde_json::Map<_, _> =
+        serde_json::from_str(include_str!("../../qi/src/config/presets.json")).unwrap();
     presets.values_mut().for_each(|preset| drop(preset.as_object_mut().unwrap().remove("env")));
     jsonschema::validate(&schema, &json!({"providers": presets})).unwrap();
     let world = blank_world();

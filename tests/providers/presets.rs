@@ -1,13 +1,13 @@
 //! The built-in providers. None of them is ever contacted.
 
-use qi::config::catalog::PRESETS;
-use serde_json::{Value, json};
+use qi::config::catalog::{PRESETS, Preset};
+use serde_json::json;
 
 use super::{KEY, blank_world};
 use crate::support::{Reply, World, assert_contains};
 
-fn vendors() -> impl Iterator<Item = (&'static String, &'static Value, &'static str)> {
-    PRESETS.iter().filter_map(|(name, preset)| Some((name, preset, preset["env"].as_str()?)))
+fn vendors() -> impl Iterator<Item = (&'static str, &'static Preset, &'static str)> {
+    PRESETS.iter().filter_map(|(name, preset)| Some((*name, preset, preset.host["env"].as_str()?)))
 }
 
 #[test]
@@ -15,9 +15,9 @@ fn its_key_alone_makes_each_preset_the_default() {
     assert_eq!(vendors().count(), 18);
     for (name, preset, variable) in vendors() {
         let report = blank_world().with_env(variable, KEY).run(&["doctor"]).ok().stdout;
-        assert_contains(&report, &format!("{name}/{}: no default is set", preset["models"][0]["id"].as_str().unwrap()));
+        assert_contains(&report, &format!("{name}/{}: no default is set", preset.models()[0]["id"].as_str().unwrap()));
         assert_contains(&report, &format!("env:{variable}"));
-        assert!(preset["baseUrl"].as_str().unwrap().starts_with("https://") && !report.contains(KEY));
+        assert!(preset.host["baseUrl"].as_str().unwrap().starts_with("https://") && !report.contains(KEY));
     }
 }
 
@@ -26,8 +26,8 @@ fn each_presets_first_model_completes_a_tool_round_in_its_hosts_dialect() {
     let mut summary = String::new();
     for (name, preset, _) in vendors() {
         let world = World::new();
-        let mut copy = preset.clone();
-        copy["baseUrl"] = world.provider.origin.clone().into();
+        let mut copy = preset.host.clone();
+        (copy["baseUrl"], copy["models"]) = (world.provider.origin.clone().into(), preset.models().into());
         world.mock(copy);
         world.provider.play([Reply::call("ls", json!({})).thinking("Hm."), Reply::say("ok")]);
         world.run(&["--provider", "mock", "--session-id", "s", "-p", "hi"]).ok();

@@ -29,9 +29,9 @@ pub fn run(config: Config, args: &InitArgs) -> Result<()> {
     }
     for name in &args.preset {
         ensure!(
-            PRESETS.contains_key(name),
+            PRESETS.contains_key(name.as_str()),
             "there is no preset `{name}`.{}",
-            text::did_you_mean(name, PRESETS.keys().map(String::as_str))
+            text::did_you_mean(name, PRESETS.keys().copied())
         );
     }
     for (at, name) in args.preset.iter().enumerate() {
@@ -47,10 +47,9 @@ pub fn run(config: Config, args: &InitArgs) -> Result<()> {
 
 fn list_presets() -> Result<()> {
     let rows = PRESETS.iter().map(|(name, preset)| {
-        let ids: Vec<_> =
-            preset["models"].as_array().into_iter().flatten().filter_map(|model| model["id"].as_str()).collect();
-        let field = |key: &str| preset[key].as_str().unwrap_or("-").to_owned();
-        [name.clone(), field("env"), field("baseUrl"), ids.join(", ")]
+        let ids: Vec<_> = preset.models().iter().map(|model| text::plain(&model["id"])).collect();
+        let field = |key: &str| preset.host[key].as_str().unwrap_or("-").to_owned();
+        [(*name).to_owned(), field("env"), field("baseUrl"), ids.join(", ")]
     });
     let heading = ["preset", "key", "url", "models"].map(String::from);
     Ok(print(&columns(&std::iter::once(heading).chain(rows).collect::<Vec<_>>()))?)
@@ -114,7 +113,7 @@ fn definition(draft: &Draft, name: &str) -> Value {
 /// A list in this file replaces the inherited one, so a new list starts with the models known so far.
 fn inherit_models(draft: &Draft, provider: &Provider) {
     if definition(draft, &provider.name)["models"].is_null() {
-        add_models(draft, &provider.name, &provider.entries);
+        add_models(draft, &provider.name, &provider.entries());
     }
 }
 
@@ -128,7 +127,7 @@ fn add_models(draft: &Draft, name: &str, models: &[Value]) -> usize {
 
 /// Fills in what a preset knows and the file does not yet say.
 fn write_preset(draft: &Draft, name: &str) {
-    let Some(preset) = PRESETS.get(name) else { return };
+    let Some((preset, models)) = PRESETS.get(name).map(|preset| (&preset.host, preset.models())) else { return };
     let own = definition(draft, name);
     if own["baseUrl"].is_string() && own["baseUrl"] != preset["baseUrl"] {
         return;
@@ -139,7 +138,7 @@ fn write_preset(draft: &Draft, name: &str) {
             draft.set(&["providers", name, field], value);
         }
     }
-    add_models(draft, name, preset["models"].as_array().map_or(&[], Vec::as_slice));
+    add_models(draft, name, &models);
 }
 
 fn apply(config: &Config, scope: Scope, args: &InitArgs, make_default: bool) -> Result<()> {
@@ -177,7 +176,7 @@ fn apply(config: &Config, scope: Scope, args: &InitArgs, make_default: bool) -> 
         let provider = Provider::new(name, definition(draft, name), &mut Vec::new())?;
         let layers = || std::iter::once(&provider).chain(inherited);
         let url = layers().map(|provider| &provider.template.base_url).find(|url| !url.is_empty());
-        let hint = text::did_you_mean(name, PRESETS.keys().map(String::as_str));
+        let hint = text::did_you_mean(name, PRESETS.keys().copied());
         ensure!(name == LLAMA || url.is_some(), "`{name}` is not a preset, so it needs --base-url.{hint}");
         ensure!(
             url.is_none_or(|url| url.starts_with("http://") || url.starts_with("https://")),

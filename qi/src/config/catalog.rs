@@ -3,6 +3,7 @@
 pub mod agents;
 mod models;
 mod offer;
+mod presets;
 
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -16,15 +17,12 @@ pub use self::agents::Agent;
 use self::agents::BRANDS;
 use self::models::Models;
 pub use self::offer::{DEFAULT_MODEL, Offer, Offered, Standing};
+pub use self::presets::{PRESETS, Preset};
 use super::{Api, Environment, Model, Paths, Scope, Thinking, document};
 use crate::base::text::did_you_mean;
 
 /// The provider whose model ids name a file or repository for `llama-server` to load.
 pub const LLAMA: &str = "llama";
-
-/// In the format of models.json's `providers`, and in the order in which a default is looked for.
-pub static PRESETS: LazyLock<Map<String, Value>> =
-    LazyLock::new(|| serde_json::from_str(include_str!("presets.json")).expect("the presets are valid JSON"));
 
 /// Keys of a provider that its models inherit.
 const INHERITED: [&str; 4] = ["api", "baseUrl", "headers", "compat"];
@@ -37,8 +35,8 @@ pub struct Provider {
     /// The variable that holds this provider's key by convention.
     pub key_variable: Option<String>,
     pub models: Models,
-    /// The list of models as a file wrote it, or the preset's ids.
-    pub entries: Vec<Value>,
+    /// The list of models as a file wrote it, if one did.
+    written: Option<Vec<Value>>,
     /// What a model that is not listed looks like.
     pub template: Model,
     /// The last file that mentions it; `None` for a preset or an extension's provider.
@@ -51,7 +49,7 @@ pub struct Provider {
 #[serde(default, rename_all = "camelCase")]
 struct Definition {
     api_key: Option<String>,
-    models: Vec<Value>,
+    models: Option<Vec<Value>>,
 }
 
 impl Provider {
@@ -60,12 +58,12 @@ impl Provider {
         if Agent::is_meant(name, &own) {
             return Agent::new(name, own, slips).map(Self::bridged);
         }
-        let preset = PRESETS.get(if name == "gemini" { "google" } else { name }).unwrap_or(&Value::Null);
+        let preset = PRESETS.get(if name == "gemini" { "google" } else { name }).unwrap_or(Preset::NONE);
         let host = |value: &Value| value["baseUrl"].as_str().map(|url| url.split('/').nth(2).map(str::to_owned));
         // The quirks and protocol of a vendor's own host say nothing about a gateway that borrows its name.
-        let same_host = host(&own).is_none() || host(&own) == host(preset);
+        let same_host = host(&own).is_none() || host(&own) == host(&preset.host);
         let mut shared = json!({});
-        for source in [if same_host { preset } else { &Value::Null }, &own] {
+        for source in [if same_host { &preset.host } else { &Value::Null }, &own] {
             for key in INHERITED {
                 if let Some(value) = source.get(key) {
                     document::merge(&mut shared[key], value.clone());
@@ -90,16 +88,10 @@ impl Provider {
         }
 
         let definition: Definition = document::typed(&own)?;
-        let known = preset["models"].as_array().map_or(&[][..], Vec::as_slice);
-        let listed = if own.get("models").is_some() {
-            definition.models
-        } else {
-            known.iter().map(|m| m["id"].clone()).collect()
-        };
-        let entries = listed.clone();
+        let written = definition.models.clone();
         let build_all = move |slips: &mut Vec<String>| -> Result<Vec<Arc<Model>>> {
-            let mut models = Vec::new();
-            for mut entry in entries {
+            let (known, mut models) = (preset.models(), Vec::new());
+            for mut entry in written.unwrap_or_else(|| known.iter().map(|model| model["id"].clone()).collect()) {
                 if entry.is_string() {
                     entry = json!({"id": entry});
                 } else {
@@ -121,13 +113,13 @@ impl Provider {
             true => Models::later(|| build_all(&mut Vec::new()).expect("the presets' models are valid")),
             false => build_all(slips)?.into(),
         };
-        let key_variable = preset["env"].as_str().map(str::to_owned);
+        let key_variable = preset.host["env"].as_str().map(str::to_owned);
         Ok(Self {
             name: name.to_owned(),
             api_key: definition.api_key,
             key_variable,
             models,
-            entries: listed,
+            written: definition.models,
             template,
             file: None,
             agent: None,
@@ -140,11 +132,18 @@ impl Provider {
             api_key: None,
             key_variable: None,
             models: Vec::new().into(),
-            entries: Vec::new(),
+            written: None,
             template: Offer::default().model(&agent, &Offered::default()),
             file: None,
             agent: Some(Arc::new(agent)),
         }
+    }
+
+    /// The list of models as a file wrote it, or else their ids.
+    pub fn entries(&self) -> Vec<Value> {
+        let ids =
+            || self.models.iter().filter(|_| self.agent.is_none()).map(|model| model.id.as_str().into()).collect();
+        self.written.clone().unwrap_or_else(ids)
     }
 
     /// The listed model of this id, or one with the provider's defaults.
@@ -167,7 +166,7 @@ fn default_base_url(api: Api) -> Option<&'static str> {
         Api::Google => "google",
         _ => return None,
     };
-    PRESETS[vendor]["baseUrl"].as_str()
+    PRESETS[vendor].host["baseUrl"].as_str()
 }
 
 static MODEL_SHAPE: LazyLock<Value> = LazyLock::new(|| {
@@ -240,7 +239,7 @@ impl Catalog {
             warnings.extend(slips.iter().map(|slip| format!("{}: {slip}", file.display())));
             catalog.insert(Provider { file: Some(file), ..provider });
         }
-        for name in PRESETS.keys() {
+        for name in PRESETS.keys().copied() {
             if !catalog.providers.contains_key(name) && !catalog.defined_agents.contains_key(name) {
                 catalog.insert(Provider::new(name, json!({}), &mut Vec::new())?);
             }
