@@ -91,28 +91,56 @@ impl Kind {
 }
 
 /// Usage as session files and the event stream write it.
-pub fn usage_json(usage: &Usage) -> Value {
-    json!({
-        "prompt_tokens": usage.input,
-        "completion_tokens": usage.output,
-        "total_tokens": usage.total(),
-        "cache_read_tokens": usage.cache_read,
-        "cache_write_tokens": usage.cache_write,
-        "llm_calls": usage.requests,
-        "cost": usage.cost,
-    })
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Spent {
+    prompt_tokens: Count,
+    completion_tokens: Count,
+    total_tokens: Count,
+    cache_read_tokens: Count,
+    cache_write_tokens: Count,
+    llm_calls: Count,
+    cost: Value,
+    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    context_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    turns: Option<u64>,
 }
 
-fn read_usage(json: &Value) -> Usage {
-    let count = |name: &str| json[name].as_u64().unwrap_or(0);
-    Usage {
-        input: count("prompt_tokens"),
-        output: count("completion_tokens"),
-        cache_read: count("cache_read_tokens"),
-        cache_write: count("cache_write_tokens"),
-        requests: json["llm_calls"].as_u64().unwrap_or(json.is_object().into()),
-        cost: json["cost"].as_f64(),
+/// Another writer may have put anything there.
+type Count = Value;
+
+impl From<&Usage> for Spent {
+    fn from(usage: &Usage) -> Self {
+        Self {
+            prompt_tokens: usage.input.into(),
+            completion_tokens: usage.output.into(),
+            total_tokens: usage.total().into(),
+            cache_read_tokens: usage.cache_read.into(),
+            cache_write_tokens: usage.cache_write.into(),
+            llm_calls: usage.requests.into(),
+            cost: usage.cost.into(),
+            ..Self::default()
+        }
     }
+}
+
+impl From<Spent> for Usage {
+    fn from(spent: Spent) -> Self {
+        let count = |count: Count| count.as_u64().unwrap_or(0);
+        Self {
+            input: count(spent.prompt_tokens),
+            output: count(spent.completion_tokens),
+            cache_read: count(spent.cache_read_tokens),
+            cache_write: count(spent.cache_write_tokens),
+            requests: spent.llm_calls.as_u64().unwrap_or(1),
+            cost: spent.cost.as_f64(),
+        }
+    }
+}
+
+pub fn usage_json(usage: &Usage) -> Value {
+    json!(Spent::from(usage))
 }
 
 /// The fields of messages and tool results, which are nearly all of a file. The rare entries go through `Value`.
@@ -131,8 +159,8 @@ struct Line<'a> {
     origin: Option<Origin>,
     #[serde(skip_serializing_if = "Option::is_none")]
     finish: Option<Finish>,
-    #[serde(skip_serializing_if = "Value::is_null")]
-    usage: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    usage: Option<Box<Spent>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     injected_by: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -174,15 +202,14 @@ impl<'a> Line<'a> {
                 ..spoken()
             },
             Message::Assistant(reply) => {
-                let mut usage = usage_json(&reply.usage);
-                (usage["context_tokens"], usage["turns"]) = (reply.usage.input.into(), 1.into());
+                let usage = Spent { context_tokens: Some(reply.usage.input), turns: Some(1), ..(&reply.usage).into() };
                 let only_words = matches!(&reply.blocks[..], [Block::Text { opaque: Value::Null, .. }]);
                 let blocks = if only_words { &[] } else { &reply.blocks[..] };
                 Self {
                     blocks: blocks.into(),
                     origin: reply.origin.clone(),
                     finish: Some(reply.finish),
-                    usage,
+                    usage: Some(Box::new(usage)),
                     ..spoken()
                 }
             }
@@ -235,7 +262,7 @@ impl<'a> Line<'a> {
                     self.blocks.into_owned()
                 },
                 origin: self.origin,
-                usage: read_usage(&self.usage),
+                usage: self.usage.map(|spent| (*spent).into()).unwrap_or_default(),
                 finish: self.finish.unwrap_or_default(),
             }),
             Kind::Tool => Message::Tool(ToolResult {
@@ -337,7 +364,7 @@ impl Entry {
         let list = |name: &str| Vec::deserialize(&json[name]).unwrap_or_default();
         let summary = || Summary {
             text: text("summary"),
-            usage: read_usage(&json["usage"]),
+            usage: Spent::deserialize(&json["usage"]).map(Usage::from).unwrap_or_default(),
             files_read: list("filesRead"),
             files_changed: list("filesChanged"),
         };

@@ -114,7 +114,7 @@ impl Log {
     /// The lines of a file that was just opened.
     pub fn lines(&self) -> io::Result<Lines> {
         let Self::File { file, .. } = self else { return Err(io::ErrorKind::Unsupported.into()) };
-        Lines::with_buffer(file, 128 << 10)
+        Lines::with_buffer(file, 32 << 10)
     }
 }
 

@@ -6,20 +6,17 @@
 pub mod entry;
 pub mod export;
 mod history;
+mod load;
 mod log;
 mod owners;
 pub mod store;
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use anyhow::{Context, Result, bail};
-use indexmap::IndexMap;
-use memchr::memmem::Finder;
+use anyhow::{Context, Result};
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 pub use self::entry::{Entry, Kind, Summary};
@@ -69,7 +66,7 @@ fn preview(entry: &Entry) -> Option<String> {
 
 #[derive(Clone, Debug)]
 pub struct Node {
-    pub id: Box<str>,
+    pub id: CompactString,
     pub parent: Option<NodeId>,
     pub kind: Kind,
     span: Span,
@@ -87,7 +84,6 @@ pub struct Session {
     path: Option<PathBuf>,
     log: Log,
     nodes: Vec<Node>,
-    ids: HashMap<Box<str>, NodeId>,
     /// The node that the next entry will follow.
     position: Option<NodeId>,
     name: Option<String>,
@@ -95,44 +91,6 @@ pub struct Session {
     name_offset: Option<u64>,
     labels: HashMap<String, Label>,
     pub warnings: Vec<String>,
-}
-
-/// What every line has in common, which is all that opening a session needs.
-#[derive(Deserialize)]
-struct Envelope<'a> {
-    #[serde(rename = "type", borrow, default)]
-    kind: Cow<'a, str>,
-    #[serde(borrow)]
-    id: Option<&'a RawValue>,
-    #[serde(rename = "parentId", borrow, default = "absent")]
-    parent: Option<&'a RawValue>,
-    #[serde(borrow)]
-    role: Option<&'a RawValue>,
-}
-
-impl<'a> Envelope<'a> {
-    /// `None` for a damaged line.
-    fn parse(line: &'a [u8]) -> Option<Self> {
-        let text = str::from_utf8(line).ok().filter(|text| text.starts_with('{'))?;
-        // Text goes to the provider as it was saved, and half a surrogate pair would get every request refused.
-        static ESCAPE: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(b"\\u"));
-        if ESCAPE.find_iter(line).any(|at| matches!(line.get(at + 2), Some(b'd' | b'D'))) {
-            serde_json::from_str::<Value>(text).ok()?;
-        }
-        serde_json::from_str::<Self>(text).ok().filter(|envelope| !envelope.kind.is_empty())
-    }
-}
-
-/// No `parentId` at all is not the same as a null one.
-fn absent<'a>() -> Option<&'a RawValue> {
-    Some(RawValue::FALSE)
-}
-
-/// The value of a field, if it is a string.
-fn string(field: Option<&RawValue>) -> Option<Cow<'_, str>> {
-    let json = field?.get();
-    let inside = json.strip_prefix('"')?.strip_suffix('"')?;
-    if inside.contains('\\') { serde_json::from_str(json).ok() } else { Some(inside.into()) }
 }
 
 /// Maps on all cores when there are enough items to pay for the threads, keeping their order.
@@ -168,14 +126,13 @@ impl Session {
     }
 
     fn empty(header: Header, path: Option<PathBuf>, log: Log) -> Self {
-        let (nodes, ids, labels, warnings) = Default::default();
+        let (nodes, labels, warnings) = Default::default();
         Self {
             name: as_name(header.title.clone()),
             header,
             path,
             log,
             nodes,
-            ids,
             position: None,
             name_offset: None,
             labels,
@@ -183,69 +140,8 @@ impl Session {
         }
     }
 
-    /// Opens a session to go on with it. Only one process at a time can.
-    pub fn open(path: &Path) -> Result<Self> {
-        Self::load(path, Log::open(path, true)?)
-    }
-
-    /// Opens a session to look at it, even while another process writes to it.
-    pub fn peek(path: &Path) -> Result<Self> {
-        Self::load(path, Log::open(path, false)?)
-    }
-
-    fn load(path: &Path, log: Log) -> Result<Self> {
-        let mut lines = log.lines()?;
-        let mut session = Self::empty(Header::default(), Some(path.to_owned()), log);
-        let (mut number, mut damaged) = (0, Vec::new());
-        while let Some((line, span)) = lines.next().with_context(|| format!("cannot read {}", path.display()))? {
-            number += 1;
-            match Envelope::parse(line) {
-                _ if line.is_empty() => {}
-                Some(envelope) if envelope.kind == "session" && session.header.kind.is_empty() => {
-                    session.header = Header::parse(line).unwrap_or_default();
-                    session.name = as_name(session.header.title.clone());
-                }
-                Some(envelope) => session.index(&envelope, line, span, number),
-                None => damaged.push(number.to_string()),
-            }
-        }
-        if session.header.kind.is_empty() {
-            if !session.nodes.iter().any(|node| node.kind == Kind::User) {
-                bail!("{} is not a qi session: no line of it is a session header or a prompt", path.display());
-            }
-            (session.header.kind, session.header.id) = ("session".into(), store::id_of(path).to_owned());
-        }
-        if let Some(version) = session.header.version.as_u64().filter(|version| *version > FORMAT) {
-            bail!("{} is in session format {version}, which needs a newer qi", path.display());
-        }
-        if !damaged.is_empty() {
-            let (count, lines) = (text::count(damaged.len(), "damaged line"), text::one_line(&damaged.join(", "), 60));
-            session.warnings.push(format!("{}: skipped {count} (line {lines}); the rest is whole", path.display()));
-        }
-        Ok(session)
-    }
-
-    fn index(&mut self, envelope: &Envelope<'_>, line: &[u8], span: Span, number: usize) {
-        // Format 1 has no ids. Numbering by line gives the same ones on every read, so the file need not change.
-        let id = string(envelope.id).unwrap_or_else(|| format!("{number:012x}").into());
-        let previous = self.nodes.len().checked_sub(1);
-        let parent = envelope.parent.and_then(|_| match string(envelope.parent) {
-            Some(named) if previous.is_some_and(|previous| *self.nodes[previous].id != *named) => {
-                self.find(&named).or(previous)
-            }
-            // An entry whose parent was lost follows the one before it, so a torn line costs only itself.
-            _ => previous,
-        });
-        let kind = Kind::of(&envelope.kind, &string(envelope.role).unwrap_or_default());
-        if matches!(kind, Kind::Name | Kind::Label) || (kind == Kind::User && self.header.preview.is_none()) {
-            self.note(&Entry::parse(line), span);
-        }
-        self.add(Node { id: id.into(), parent, kind, span });
-    }
-
     fn add(&mut self, node: Node) {
         self.position = Some(self.nodes.len());
-        self.ids.insert(node.id.clone(), self.nodes.len());
         self.nodes.push(node);
     }
 
@@ -318,7 +214,7 @@ impl Session {
     }
 
     pub fn find(&self, id: &str) -> Option<NodeId> {
-        self.ids.get(id).copied()
+        self.nodes.iter().rposition(|node| node.id == id)
     }
 
     pub fn label(&self, node: NodeId) -> Option<&Label> {
@@ -368,46 +264,9 @@ impl Session {
         self.nodes[node].parent.map(|parent| &*self.nodes[parent].id)
     }
 
-    /// An entry's line for another file, in which its id and parent cannot be told from its place.
-    fn portable_line(&self, node: NodeId) -> Result<Vec<u8>> {
-        let (line, id, parent) = (self.line(node)?, &*self.nodes[node].id, self.parent_id(node));
-        let envelope: Envelope<'_> = serde_json::from_slice(&line)?;
-        if string(envelope.id).as_deref() == Some(id) && string(envelope.parent).as_deref() == parent {
-            return Ok(line);
-        }
-        let mut fields: IndexMap<String, Box<RawValue>> = serde_json::from_slice(&line)?;
-        fields.extend([("id".into(), to_raw_value(id)?), ("parentId".into(), to_raw_value(&parent)?)]);
-        Ok(serde_json::to_vec(&fields)?)
-    }
-
     /// The latest entry of a kind on the active branch.
     pub fn latest(&self, kind: Kind) -> Result<Option<Entry>> {
         let mut upward = std::iter::successors(self.position, |node| self.nodes[*node].parent);
         upward.find(|node| self.nodes[*node].kind == kind).map(|node| self.entry(node)).transpose()
-    }
-
-    /// A new, saved session that holds copies of `nodes`, ids and all.
-    pub fn copy(&self, nodes: &[NodeId], cwd: &Path, folder: Option<&Path>, name: Option<&str>) -> Result<Self> {
-        let mut copy = Self::new(cwd, folder, None);
-        copy.header.parent = self.file().map(|path| path.to_string_lossy().into_owned());
-        for node in nodes {
-            let line = self.portable_line(*node)?;
-            let span = copy.log.append(line.clone())?;
-            copy.index(&serde_json::from_slice(&line)?, &line, span, 0);
-        }
-        for (node, copied) in nodes.iter().zip(0..) {
-            let label = self.label(*node);
-            if label.map(|label| &label.text) != copy.label(copied).map(|label| &label.text) {
-                copy.append(&Entry::Label { target: self.nodes[*node].id.to_string(), label: label.cloned() })?;
-            }
-        }
-        match name.or(self.name()) {
-            Some(name) if copy.name_offset.is_some() && copy.name() != Some(name) => {
-                copy.append(&Entry::Name(name.into()))?;
-            }
-            name => copy.name = name.map(str::to_owned),
-        }
-        copy.save()?;
-        Ok(copy)
     }
 }
