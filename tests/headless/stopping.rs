@@ -47,6 +47,17 @@ fn each_signal_ends_the_command_and_gives_every_open_call_a_result() {
     }
 }
 
+#[test]
+fn commands_do_not_outlive_a_qi_that_is_killed() {
+    let world = World::new();
+    let earlier = Reply::bash("sleep 300 & echo $! >earlier");
+    world.provider.play([earlier, Reply::bash("true"), Reply::bash(SLEEPER)]);
+    let running = world.spawn(&["-p", "go"]);
+    wait_for("the command", || world.work.join("pid").exists());
+    running.signal(Signal::KILL);
+    wait_for("both to end", || !is_running(&world.read("pid")) && !is_running(&world.read("earlier")));
+}
+
 fn dies_of_hang_up() -> bool {
     !std::process::Command::new("sh").args(["-c", "kill -HUP $$"]).status().unwrap().success()
 }

@@ -1,5 +1,8 @@
 //! Children in process groups of their own, so that none of them, nor their descendants, outlives qi.
 
+#[cfg(unix)]
+mod reaper;
+
 use std::io;
 use std::process::Command;
 
@@ -8,17 +11,26 @@ use parking_lot::Mutex;
 /// Groups that may still have members.
 static GROUPS: Mutex<Vec<u32>> = Mutex::new(Vec::new());
 
+fn change_groups<T>(change: impl FnOnce(&mut Vec<u32>) -> T) -> T {
+    let mut groups = GROUPS.lock();
+    let result = change(&mut groups);
+    #[cfg(unix)]
+    reaper::watch(&groups);
+    result
+}
+
 /// Starts `command` with no controlling terminal, as the leader of a new group.
 pub fn spawn(mut command: Command) -> io::Result<(tokio::process::Child, Group)> {
     detach(&mut command);
     let _runtime = super::runtime::handle().enter();
-    let mut groups = GROUPS.lock();
-    // A group that has emptied is forgotten before its number can be given to a stranger.
-    groups.retain(|id| is_alive(*id));
-    let child = tokio::process::Command::from(command).spawn()?;
-    let id = child.id().ok_or_else(|| io::Error::other("the process ended at once"))?;
-    groups.push(id);
-    Ok((child, Group(id)))
+    change_groups(|groups| {
+        let child = tokio::process::Command::from(command).spawn()?;
+        let id = child.id().ok_or_else(|| io::Error::other("the process ended at once"))?;
+        // A group that has emptied is forgotten before its number can be given to a stranger.
+        groups.retain(|id| is_alive(*id));
+        groups.push(id);
+        Ok((child, Group(id)))
+    })
 }
 
 /// A child and all that it started. Dropping this leaves them running until [`kill_all`].
@@ -42,9 +54,7 @@ impl Group {
     }
 
     pub fn kill(self) {
-        if GROUPS.lock().extract_if(.., |id| *id == self.0).count() > 0 {
-            signal(self.0, true);
-        }
+        change_groups(|groups| groups.extract_if(.., |id| *id == self.0).for_each(|id| signal(id, true)));
     }
 }
 
@@ -65,9 +75,7 @@ impl Family {
 }
 
 pub fn kill_all() {
-    for id in GROUPS.lock().drain(..) {
-        signal(id, true);
-    }
+    change_groups(|groups| groups.drain(..).for_each(|id| signal(id, true)));
 }
 
 #[cfg(unix)]
