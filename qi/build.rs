@@ -24,7 +24,8 @@ fn main() -> io::Result<()> {
     fs::write(out.join("manual.rs"), format!("&[{}]", pages.concat()))
 }
 
-/// Takes about 2 MB off a release build of `qi`, if a trial shows that this machine's linker and libc allow it.
+/// Takes about 2 MB off a release build of `qi` and 3 MB off its memory, if a trial shows that this machine's linker
+/// and libc allow it.
 fn link_tightly() -> io::Result<()> {
     let variable = |name| env::var(name).unwrap_or_default();
     let is_native = variable("CARGO_CFG_TARGET_OS") == "linux" && variable("HOST") == variable("TARGET");
@@ -33,8 +34,13 @@ fn link_tightly() -> io::Result<()> {
     }
     let [script, source, trial] =
         ["tight.ld", "trial.rs", "trial"].map(|name| PathBuf::from(variable("OUT_DIR")).join(name));
+    // The kernel maps code in runs of 64 KiB or more, so what a usual run executes is kept together.
+    println!("cargo::rerun-if-changed=hot-functions.txt");
+    let hot = fs::read_to_string("hot-functions.txt")?;
+    let hot: String = hot.lines().filter(|line| !line.starts_with('#')).map(|name| format!(".text.{name} ")).collect();
+    let order = format!("SECTIONS {{ .text.hot : {{ *({hot}) }} }} INSERT BEFORE .text;");
     // qi never unwinds: its panic hook exits.
-    fs::write(&script, "SECTIONS { /DISCARD/ : { *(.eh_frame) } } INSERT AFTER .text;")?;
+    fs::write(&script, order + "SECTIONS { /DISCARD/ : { *(.eh_frame) } } INSERT AFTER .text;")?;
     fs::write(&source, "fn main() {}")?;
     let flags = format!("-Wl,--icf=all,-O2,-z,pack-relative-relocs,--no-eh-frame-hdr,-T,{}", script.display());
     let mut rustc = Command::new(variable("RUSTC"));
@@ -50,8 +56,11 @@ fn link_tightly() -> io::Result<()> {
 
 #[cfg(feature = "python")]
 fn describe_python() -> io::Result<()> {
-    pyo3_build_config::add_libpython_rpath_link_args();
     let config = pyo3_build_config::get();
+    // For qi-python alone: qi would search this folder for libc at every start.
+    if let Some(folder) = config.lib_dir().filter(|_| env::var_os("CARGO_CFG_UNIX").is_some()) {
+        println!("cargo::rustc-link-arg-bin=qi-python=-Wl,-rpath,{folder}");
+    }
     let version = config.version();
     if (version.major, version.minor) < (3, 10) {
         return Err(io::Error::other(

@@ -27,7 +27,7 @@ pub fn too_large(limit: u64) -> io::Error {
 
 /// Reads to the end, and gives up as soon as there is more than `limit`.
 pub fn read_limited(reader: impl Read, limit: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(2 << 10);
     reader.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit { Err(too_large(limit)) } else { Ok(bytes) }
 }

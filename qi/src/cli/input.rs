@@ -41,6 +41,9 @@ pub fn gather(cli: &Cli, paths: &Paths, abort: &Abort) -> Result<Option<Input>> 
 
 /// Waits for the end, however slow the producer, but does not wait in silence.
 fn read_stdin(abort: &Abort) -> Result<Vec<u8>> {
+    if !can_block() {
+        return files::read_limited(io::stdin(), files::INPUT_LIMIT).context("cannot read standard input");
+    }
     let (sender, mut receiver) = tokio::sync::oneshot::channel();
     let heard = Arc::new(Notify::new());
     let stdin = Overheard(heard.clone());
@@ -57,6 +60,14 @@ fn read_stdin(abort: &Abort) -> Result<Vec<u8>> {
         receiver.await
     });
     all.ok_or_else(Halt::aborted)??.context("cannot read standard input")
+}
+
+/// False for a file and for /dev/null, which need no thread to watch them.
+fn can_block() -> bool {
+    #[cfg(unix)]
+    return rustix::fs::seek(io::stdin(), rustix::fs::SeekFrom::Current(0)).is_err();
+    #[cfg(not(unix))]
+    true
 }
 
 /// Standard input, with a signal for each piece that arrives.

@@ -136,7 +136,12 @@ impl Shell {
     }
 
     fn start(&self, job: &Job<'_>) -> Result<Started> {
-        let mut command = self.command(self.program(job.dialect)?);
+        let program = self.program(job.dialect)?;
+        let mut command = self.command(&program);
+        // Containers and cron jobs often lack this, and bash then searches the user database at every start.
+        if job.dialect == Dialect::Bash && self.env.get("SHELL").is_none() {
+            command.env("SHELL", program);
+        }
         let mut script = None;
         if job.dialect == Dialect::PowerShell {
             command.args(["-NoProfile", "-NonInteractive", "-Command", job.command]);
