@@ -206,6 +206,11 @@ impl Shell {
                     report(&mut unsent, job.progress);
                 }
                 Step::Exited(exit) => (status, deadline) = (Some(exit), Some(Instant::now() + AFTER_EXIT.0)),
+                // On a starved machine the time can be up before tokio has noticed what the pipe holds.
+                #[cfg(unix)]
+                Step::Deadline if !running && rustix::io::ioctl_fionread(&pipe).is_ok_and(|unread| unread > 0) => {
+                    deadline = Some(Instant::now() + AFTER_EXIT.0);
+                }
                 Step::Deadline if !running => break,
                 Step::Deadline if stopped.is_some() => {
                     group.kill();
