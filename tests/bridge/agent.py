@@ -205,6 +205,12 @@ class Agent:
     def step_until_cancelled(self, _: None) -> None:
         self.cancelled.wait()
 
+    def step_raw(self, line: str) -> None:
+        print(line, flush=True)
+
+    def step_repeat(self, count: int) -> None:
+        self.step_say("x" * count)
+
     def step_hang(self, _: None) -> None:
         threading.Event().wait()
 

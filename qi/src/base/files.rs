@@ -3,6 +3,7 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
 
 use super::text;
 
@@ -55,6 +56,23 @@ pub fn children(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort();
     paths
+}
+
+/// Deletes a folder's files that are over a week old, and then the oldest for as long as it holds over 512 MiB.
+pub fn prune(folder: &Path) {
+    const FOLDER_LIMIT: u64 = 512 << 20;
+    const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+    let facts =
+        |path: PathBuf| path.metadata().ok().map(|m| (m.modified().ok().and_then(|t| t.elapsed().ok()), m.len(), path));
+    let mut logs: Vec<_> = children(folder).into_iter().filter_map(facts).collect();
+    logs.sort();
+    let mut total = 0;
+    for (age, size, path) in logs {
+        total += size;
+        if total > FOLDER_LIMIT || age > Some(KEPT_FOR) {
+            let _ = fs::remove_file(path);
+        }
+    }
 }
 
 /// Options for a file that only its owner may read.

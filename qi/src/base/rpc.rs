@@ -98,22 +98,48 @@ impl Peer {
     }
 
     /// Reads to the end of `input`. Answers go to whoever asked; calls, and lines that are no messages, to `handle`.
-    pub fn listen(&self, mut input: impl BufRead, mut handle: impl FnMut(Result<Call, Error>)) {
-        let mut line = Vec::new();
-        while input.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
+    pub fn listen(&self, input: impl BufRead, mut handle: impl FnMut(Result<Call, Error>)) {
+        self.read(input, |call, _| {
+            handle(call);
+            None
+        });
+    }
+
+    /// The same for a program that prints banners and logs among its messages. Those are passed over, but a message
+    /// that cannot be read would leave a hole in what it says, so it ends the reading and is returned.
+    pub fn listen_among_noise(&self, input: impl BufRead, mut handle: impl FnMut(Call)) -> Option<Error> {
+        self.read(input, |call, line| {
+            let is_message = || line.starts_with(b"{") && memchr::memmem::find(line, b"\"jsonrpc\"").is_some();
+            let is_lost =
+                |error: &Error| line.len() as u64 == LINE_LIMIT || (error.code == Error::PARSE && is_message());
+            call.map(&mut handle).err().filter(is_lost)
+        })
+    }
+
+    fn read(
+        &self,
+        mut input: impl BufRead,
+        mut handle: impl FnMut(Result<Call, Error>, &[u8]) -> Option<Error>,
+    ) -> Option<Error> {
+        let (mut line, mut failure) = (Vec::new(), None);
+        while failure.is_none()
+            && input.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut line).is_ok_and(|count| count > 0)
+        {
             if line.len() as u64 == LINE_LIMIT && !line.ends_with(b"\n") {
                 let _ = input.skip_until(b'\n');
-                handle(Err(Error::new(Error::INVALID_REQUEST, "a message may be 64 MiB at most")));
+                failure = handle(Err(Error::new(Error::INVALID_REQUEST, "a message may be 64 MiB at most")), &line);
             } else if !line.trim_ascii().is_empty() {
-                self.sort(&line).transpose().into_iter().for_each(&mut handle);
+                failure = self.sort(&line).transpose().and_then(|call| handle(call, &line));
             }
             line.clear();
         }
         self.waiting.lock().take();
+        failure
     }
 
     fn sort(&self, line: &[u8]) -> Result<Option<Call>, Error> {
-        let message: Value = serde_json::from_slice(line).map_err(|error| Error::new(Error::PARSE, error))?;
+        let line = str::from_utf8(line).map_err(|error| Error::new(Error::PARSE, error))?;
+        let message: Value = super::text::mend_json(line).parse().map_err(|error| Error::new(Error::PARSE, error))?;
         let Value::Object(mut message) = message else {
             return Err(Error::new(Error::INVALID_REQUEST, "a message must be an object"));
         };

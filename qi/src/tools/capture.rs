@@ -3,15 +3,11 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use crate::base::{files, new_id, text};
 use crate::config::Paths;
 
 const FILE_LIMIT: u64 = 64 << 20;
-/// Older saved output goes when the folder holds more than this, or when it is older than a week.
-const FOLDER_LIMIT: u64 = 512 << 20;
-const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub fn folder(paths: &Paths) -> PathBuf {
     paths.agent.join("output")
@@ -28,7 +24,7 @@ pub struct Log {
 impl Log {
     pub fn create(folder: &Path) -> io::Result<Self> {
         files::create_private_dir(folder)?;
-        prune(folder);
+        files::prune(folder);
         let path = folder.join(format!("{}.log", new_id()));
         Ok(Self { file: files::private().append(true).create_new(true).open(&path)?, path, size: 0, is_whole: true })
     }
@@ -38,20 +34,6 @@ impl Log {
             let room = bytes.len().min((FILE_LIMIT - self.size) as usize);
             self.is_whole = self.file.write_all(&bytes[..room]).is_ok() && room == bytes.len();
             self.size += room as u64;
-        }
-    }
-}
-
-fn prune(folder: &Path) {
-    let facts =
-        |path: PathBuf| path.metadata().ok().map(|m| (m.modified().ok().and_then(|t| t.elapsed().ok()), m.len(), path));
-    let mut logs: Vec<_> = files::children(folder).into_iter().filter_map(facts).collect();
-    logs.sort();
-    let mut total = 0;
-    for (age, size, path) in logs {
-        total += size;
-        if total > FOLDER_LIMIT || age > Some(KEPT_FOR) {
-            let _ = std::fs::remove_file(path);
         }
     }
 }

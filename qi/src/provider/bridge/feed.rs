@@ -119,18 +119,22 @@ impl Feed<'_> {
     }
 
     fn quote(&self, message: &Message) -> String {
-        let mut body = format!("{}{}", message.text(), self.handles(images(message)));
+        let mut body = format!("{}{}", without_tags(&message.text()), self.handles(images(message)));
         match message {
             Message::User(_) => format!("<user>\n{body}\n</user>\n"),
             Message::Assistant(reply) => {
                 for call in reply.calls() {
-                    body += &format!("\n<called tool=\"{}\">{}</called>", call.name, json!(call.args));
+                    body += &format!(
+                        "\n<called tool=\"{}\">{}</called>",
+                        without_tags(&call.name),
+                        without_tags(&json!(call.args).to_string())
+                    );
                 }
                 format!("<assistant>\n{body}\n</assistant>\n")
             }
             Message::Tool(result) => {
-                let arguments = json!(result.args).to_string();
-                let (tool, arguments) = (&result.tool, crate::base::text::shorten(&arguments, 200));
+                let arguments = without_tags(&json!(result.args).to_string());
+                let (tool, arguments) = (without_tags(&result.tool), crate::base::text::shorten(&arguments, 200));
                 format!(
                     "<result tool=\"{tool}\" status=\"{}\" of={arguments}>\n{body}\n</result>\n",
                     result.outcome.status()
@@ -155,6 +159,17 @@ impl Feed<'_> {
     }
 }
 
+/// Disarms the tags that frame a message, or a file's text could pass for a turn of the user's.
+fn without_tags(text: &str) -> String {
+    let mut pieces = text.split('<');
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |all, piece| {
+        let name = piece.strip_prefix('/').unwrap_or(piece).split(['>', ' ', '\t', '\n']).next();
+        let is_frame = ["user", "assistant", "result", "called", "instructions"].map(Some).contains(&name);
+        all + if is_frame { "&lt;" } else { "<" } + piece
+    })
+}
+
 fn images(message: &Message) -> &[Image] {
     match message {
         Message::User(user) => &user.images,
@@ -167,7 +182,7 @@ fn save_read_only(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     if path.exists() {
         return Ok(());
     }
-    path.parent().map(files::create_private_dir).transpose()?;
+    path.parent().inspect(|folder| files::prune(folder)).map(files::create_private_dir).transpose()?;
     files::replace(path, bytes, files::Access::OwnerOnly)?;
     let mut permissions = path.metadata()?.permissions();
     permissions.set_readonly(true);

@@ -91,7 +91,9 @@ impl Link {
         });
         let (status, exited) = (link.status.clone(), link.ended[0].clone());
         runtime::handle().spawn(async move {
-            *status.lock() = child.wait().await.ok().map(|status| status.to_string());
+            if let Ok(exit) = child.wait().await {
+                status.lock().get_or_insert(exit.to_string());
+            }
             // What it started may hold the pipes open.
             group.kill();
             exited.cancel();
@@ -106,15 +108,19 @@ impl Link {
             }
             drained.cancel();
         });
-        let peer = link.peer.clone();
+        let (peer, status) = (link.peer.clone(), link.status.clone());
         std::thread::spawn(move || {
-            // Programs print banners and logs among their messages, so other lines are passed over.
-            peer.listen(BufReader::new(stdout), |call| {
-                let Ok(call) = call else { return };
+            // Held until the cause is noted, since closing it may end the agent.
+            let mut stdout = BufReader::new(stdout);
+            let failure = peer.listen_among_noise(&mut stdout, |call| {
                 let answer =
                     handle(&call).ok_or_else(|| rpc::Error::new(rpc::Error::NO_METHOD, "qi does not offer this"));
                 call.id.inspect(|id| peer.respond(id, answer));
             });
+            if let Some(failure) = failure {
+                *status.lock() = Some(format!("qi cannot read one of its messages: {failure}"));
+                group.kill();
+            }
         });
 
         let hello = json!({
