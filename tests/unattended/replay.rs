@@ -155,3 +155,15 @@ fn extensions_run_in_a_replay_and_their_messages_are_not_taken_for_the_prompt() 
     assert_eq!(other.run(&[&STRICT[..], &["-p", "-e", "kind"]].concat()).ok().stdout, "Done.\n");
     assert_contains(&print(&other, &STRICT).exits(1).stderr, "-Be kind.");
 }
+
+#[test]
+fn a_recording_is_replaced_only_once_there_is_a_new_reply() {
+    let (world, old) = (World::new(), recorded([Reply::say(&"Old. ".repeat(999))]));
+    let path = world.write(RECORD[1], &old);
+    world.provider.play([Reply::fail(401, "No"), Reply::say("New.")]);
+    print(&world, &RECORD).exits(1);
+    assert_eq!(world.read(RECORD[1]), old);
+    print(&world, &RECORD).ok();
+    assert_eq!(print(&world, &REPLAY).ok().stdout, "New.\n");
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
