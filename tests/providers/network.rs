@@ -307,3 +307,18 @@ fn a_key_that_the_host_repeats_reaches_no_output_or_session() {
         assert!(!everything.contains(&KEY[..12]), "{everything}");
     }
 }
+
+#[test]
+fn a_mistyped_url_does_not_show_its_password() {
+    let world = World::new();
+    world.mock(json!({"baseUrl": "htp://me:hunter2@127.0.0.1:1/v1"}));
+    let run = world.run(&["-p", "hi"]).exits(1);
+    assert!(run.stderr.contains("check `baseUrl`") && !run.stderr.contains("hunter2"), "{}", run.stderr);
+}
+
+#[test]
+fn authorities_that_cannot_be_read_are_not_replaced_by_the_public_ones() {
+    let world = World::new().with_env("SSL_CERT_FILE", "gone.pem");
+    world.mock(json!({"baseUrl": world.provider.origin.replace("http:", "https:")}));
+    assert_contains(&world.run(&["-p", "hi"]).exits(1).stderr, "SSL_CERT_FILE names no readable PEM certificate");
+}

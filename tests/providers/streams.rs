@@ -171,3 +171,58 @@ fn calls_are_told_apart_without_an_index_or_an_id() {
         assert_eq!(world.read("a") + &world.read("b"), "xx");
     }
 }
+
+#[test]
+fn half_a_character_does_not_spoil_its_reply() {
+    for api in World::APIS {
+        let world = World::speaking(api);
+        let stream: String = greeting(api).iter().map(|event| format!("data: {event}\n\n")).collect();
+        world.provider.play([Reply::raw(200, stream.replace("Hi", r"\udeab\\ud83d\ud83d\udeab\ud83d"))]);
+        assert_eq!(world.run(&["-p", "hi"]).ok().stdout, "\u{fffd}\\ud83d🚫\u{fffd}\n", "{api}");
+    }
+}
+
+#[test]
+fn a_reply_over_the_limit_is_refused_however_it_comes_and_is_not_saved() {
+    let (big, done) = ("x".repeat(33 << 20), "stop");
+    let calls: Vec<_> = (0..30_000).map(|index| json!({"index": index, "function": {"name": "ls"}})).collect();
+    let delta = |delta: Value| Reply::events([json!({"choices": [{"delta": delta, "finish_reason": done}]})]);
+    let signature = json!({"type": "content_block_delta", "index": 0, "delta": {"signature": &big[..1 << 20]}});
+    let call = json!({"functionCall": {"name": "ls", "args": {"path": big}}});
+    let replies = [
+        (COMPLETIONS, Reply::raw(200, json!({"choices": [{"message": {"content": big}, "finish_reason": done}]}))),
+        (COMPLETIONS, delta(json!({"content": "Hi", "reasoning_details": [{"data": big}]}))),
+        (COMPLETIONS, delta(json!({"tool_calls": calls}))),
+        (ANTHROPIC, Reply::events(vec![signature; 33])),
+        (GOOGLE, Reply::events([json!({"candidates": [{"content": {"parts": [call]}, "finishReason": "STOP"}]})])),
+    ];
+    for (api, reply) in replies {
+        let world = World::speaking(api);
+        world.provider.play([reply]);
+        assert_contains(&world.run(&["-p", "hi"]).exits(1).stderr, "over the limit of 32 MiB or 10,000 parts");
+        assert!(world.session_files().is_empty(), "{api}");
+    }
+}
+
+#[test]
+fn a_call_that_only_the_final_event_names_still_runs() {
+    let world = World::speaking(RESPONSES);
+    let call =
+        json!({"type": "function_call", "call_id": "c", "name": "write", "arguments": r#"{"path":"a","content":"x"}"#});
+    let events = [
+        json!({"type": "response.output_text.delta", "output_index": 0, "delta": "I will."}),
+        json!({"type": "response.completed", "response": {"output": [call]}}),
+    ];
+    world.provider.play([Reply::events(events), Reply::say("Done.")]);
+    assert_eq!((world.run(&["-p", "hi"]).ok().stdout.as_str(), world.read("a").as_str()), ("Done.\n", "x"));
+}
+
+#[test]
+fn arguments_too_deep_to_read_back_are_refused_and_the_turn_is_kept() {
+    let world = World::new();
+    let deep = (0..124).fold(json!(1), |inner, _| json!([inner]));
+    world.provider.play([Reply::call("ls", json!({"path": deep})), Reply::say("Done."), Reply::say("Again.")]);
+    world.run(&["-p", "hi"]).ok();
+    world.run(&["-p", "-c", "more"]).ok();
+    assert_contains(world.provider.request(2).last_tool_result(), "nest over 100 levels");
+}

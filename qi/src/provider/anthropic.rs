@@ -104,8 +104,10 @@ impl Adapter for Anthropic {
                     draft.add(Kind::Call, index, text(&delta["partial_json"]));
                 }
                 if let Some(piece) = delta["signature"].as_str() {
-                    let opaque = &mut draft.part(Kind::Thinking, index).opaque;
-                    *opaque = json!({"signature": text(&opaque["signature"]).to_owned() + piece});
+                    match &mut draft.part(Kind::Thinking, index).opaque["signature"] {
+                        Value::String(so_far) => so_far.push_str(piece),
+                        none => *none = piece.into(),
+                    }
                 }
             }
             "content_block_start" => read_block(&content_block, index, draft),

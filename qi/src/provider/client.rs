@@ -152,7 +152,7 @@ fn read_stream(
     let mut is_stream = false;
     let mut decode = |data: &str, draft: &mut Draft<'_>| {
         is_stream = true;
-        if draft.closed { Ok(()) } else { adapter.decode(data, draft) }
+        if draft.closed { Ok(()) } else { adapter.decode(&text::mend_json(data), draft) }
     };
     while !draft.closed {
         match next() {

@@ -249,7 +249,9 @@ fn read_delta(delta: &Change, draft: &mut Draft<'_>) {
     }
     draft.add(Kind::Text, 0, delta.refusal.as_deref().unwrap_or_default());
     for fragment in delta.tool_calls.iter().flatten() {
-        read_call(fragment, draft);
+        if !draft.has_too_many_parts() {
+            read_call(fragment, draft);
+        }
     }
 }
 

@@ -10,6 +10,10 @@ use crate::message::{Args, Assistant, Block, Finish, ToolCall, Usage};
 /// Some ten times the longest reply that any model can write.
 const REPLY_LIMIT: usize = 32 << 20;
 const PART_LIMIT: usize = 10_000;
+/// The pauses between two looks at a reply's size, in which at most 2 MiB arrive.
+const WEIGH_EVERY: usize = 64;
+/// Of arguments. A session's line nests them further, and no JSON deeper than 128 can be read back.
+const DEPTH_LIMIT: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -42,13 +46,14 @@ pub struct Draft<'a> {
     pub closed: bool,
     /// Text held back by an adapter until it knows what it is.
     pub(super) held: String,
-    size: usize,
+    /// How often the input has run dry.
+    pauses: usize,
 }
 
 impl<'a> Draft<'a> {
     pub fn new(model: &'a Model, observer: &'a mut dyn Observer) -> Self {
         let usage = Usage::default();
-        Self { model, observer, parts: Vec::new(), usage, finish: None, closed: false, held: String::new(), size: 0 }
+        Self { model, observer, parts: Vec::new(), usage, finish: None, closed: false, held: String::new(), pauses: 0 }
     }
 
     pub(super) fn open(&mut self, kind: Kind, index: u64) -> &mut Part {
@@ -59,7 +64,9 @@ impl<'a> Draft<'a> {
 
     /// The latest part of this kind and index, opened if there is none.
     pub(super) fn part(&mut self, kind: Kind, index: u64) -> &mut Part {
-        match self.parts.iter().rposition(|part| part.kind == kind && part.index == index) {
+        // A reply that will be refused is not searched again for each of its parts.
+        let is_refused = self.has_too_many_parts();
+        match self.parts.iter().rposition(|part| is_refused || (part.kind == kind && part.index == index)) {
             Some(at) => &mut self.parts[at],
             None => self.open(kind, index),
         }
@@ -69,7 +76,7 @@ impl<'a> Draft<'a> {
         if piece.is_empty() {
             return;
         }
-        self.size += piece.len();
+
         self.part(kind, index).text.push_str(piece);
         match kind {
             Kind::Text => self.observer.delta(Delta::Text(piece)),
@@ -88,7 +95,17 @@ impl<'a> Draft<'a> {
     /// Call whenever the input has run dry.
     pub fn idle(&mut self) -> Result<(), ModelError> {
         self.observer.idle();
-        if self.size > REPLY_LIMIT || self.parts.len() > PART_LIMIT {
+        self.pauses += 1;
+        if self.has_too_many_parts() || self.pauses.is_multiple_of(WEIGH_EVERY) { self.weigh() } else { Ok(()) }
+    }
+
+    pub(super) fn has_too_many_parts(&self) -> bool {
+        self.parts.len() > PART_LIMIT
+    }
+
+    fn weigh(&self) -> Result<(), ModelError> {
+        let size = |part: &Part| part.text.len() + part.id.len() + part.name.len() + weight(&part.opaque);
+        if self.has_too_many_parts() || self.held.len() + self.parts.iter().map(size).sum::<usize>() > REPLY_LIMIT {
             return Err(ModelError::new(Fault::Fatal, "the reply is over the limit of 32 MiB or 10,000 parts"));
         }
         Ok(())
@@ -96,6 +113,7 @@ impl<'a> Draft<'a> {
 
     /// The reply, or `failure` with whatever words had come. A half-received call never leaves here.
     pub fn conclude(mut self, failure: Option<ModelError>) -> Result<Assistant, ModelError> {
+        self.weigh()?;
         let unfinished_call = self.parts.iter().any(|part| part.kind == Kind::Call && part.pending);
         let failure = failure.or_else(|| match self.finish {
             Some(Finish::Length)
@@ -104,7 +122,14 @@ impl<'a> Draft<'a> {
                 Some(ModelError::new(Fault::ContextFull, "the conversation fills the model's whole window"))
             }
             Some(finish) if finish != Finish::Complete || !unfinished_call => None,
-            _ => Some(ModelError::passing(format!("the reply from {} was cut before it ended", self.model.provider))),
+            _ => {
+                // A stream in another protocol looks just like this.
+                let hint = if self.parts.is_empty() { "; if that always happens, check `api`" } else { "" };
+                Some(ModelError::passing(format!(
+                    "the reply from {} was cut before it ended{hint}",
+                    self.model.provider
+                )))
+            }
         });
         let Some(mut error) = failure else {
             let finish = self.finish.unwrap_or_default();
@@ -135,11 +160,27 @@ impl<'a> Draft<'a> {
     }
 }
 
+/// About the memory that a value takes.
+fn weight(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(|item| size_of::<Value>() + weight(item)).sum(),
+        Value::Object(fields) => fields.iter().map(|(key, item)| size_of::<Value>() + key.len() + weight(item)).sum(),
+        _ => 0,
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    let items = value.as_array().into_iter().flatten();
+    items.chain(value.as_object().into_iter().flat_map(Args::values)).map(|item| 1 + depth(item)).max().unwrap_or(0)
+}
+
 fn parse_arguments(json: &str) -> Result<Args, String> {
     if json.trim().is_empty() {
         return Ok(Args::new());
     }
     match serde_json::from_str(json) {
+        Ok(value) if depth(&value) > DEPTH_LIMIT => Err(format!("the arguments nest over {DEPTH_LIMIT} levels deep")),
         Ok(Value::Object(args)) => Ok(args),
         Ok(Value::Null) => Ok(Args::new()),
         // Some models encode the object twice.

@@ -105,7 +105,8 @@ impl ModelError {
 
     /// From an HTTP error.
     pub(super) fn from_response(model: &Model, status: u16, headers: &HeaderMap, body: &str) -> Self {
-        let json = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body));
+        let mut json = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body));
+        drop_echoes(&mut json);
         let mut error = Self::classify(model, Some(status), &json, retry_after(headers));
         match headers.get("x-should-retry").map(|value| value.as_bytes()) {
             Some(b"true") if error.fault == Fault::Fatal => error.fault = Fault::Passing(retry_after(headers)),
@@ -173,6 +174,18 @@ impl ModelError {
 impl From<std::io::Error> for ModelError {
     fn from(error: std::io::Error) -> Self {
         Self::new(Fault::Fatal, format!("the reply cannot be read: {error}"))
+    }
+}
+
+/// Some hosts quote the request in their error, and a prompt's words say nothing of what went wrong.
+fn drop_echoes(json: &mut Value) {
+    match json {
+        Value::Array(items) => items.iter_mut().for_each(drop_echoes),
+        Value::Object(fields) => fields.retain(|key, value| {
+            drop_echoes(value);
+            !["input", "messages", "request", "failed_generation"].contains(&key.as_str())
+        }),
+        _ => {}
     }
 }
 

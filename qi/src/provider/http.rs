@@ -87,8 +87,8 @@ impl Http {
     ) -> Result<Response<'a>, ModelError> {
         let fatal = |message: String| ModelError::new(Fault::Fatal, message);
         let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
-        // A query may hold a key.
-        let shown = url.split('?').next().unwrap_or_default();
+        // A query may hold a key, and what comes before an `@` a password.
+        let shown = url.split('?').next().and_then(|url| url.rsplit('@').next()).unwrap_or_default();
         let uri = uri.ok_or_else(|| fatal(format!("`{shown}` is not an http:// or https:// URL; check `baseUrl`")))?;
         let host = uri.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();
         let origin = format!("{}://{host}", uri.scheme_str().unwrap_or_default());
@@ -206,6 +206,10 @@ impl Response<'_> {
                 let waited = text::elapsed(self.http.network.idle_timeout.unwrap_or_default());
                 ModelError::passing(format!("{origin} stalled: it sent nothing for {waited}"))
             }
+            Error::Timeout(ureq::Timeout::Connect) => ModelError::passing(format!(
+                "cannot reach {origin} within {}",
+                text::elapsed(super::network::CONNECT_TIMEOUT)
+            )),
             Error::BadUri(_) | Error::Http(_) | Error::InvalidProxyUrl => {
                 ModelError::new(Fault::Fatal, format!("cannot ask {origin}: {error}"))
             }

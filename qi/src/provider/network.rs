@@ -16,7 +16,7 @@ use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 use crate::config::credentials::is_loopback;
 use crate::config::{Config, Environment, Scope};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long an idle connection, and a host's address, are used again.
 const KEPT_FOR: Duration = Duration::from_secs(60);
 pub(super) const READ_SIZE: usize = 32 << 10;
@@ -102,6 +102,11 @@ impl Network {
             _ => rustls_native_certs::load_native_certs().certs,
         };
         if certificates.is_empty() {
+            // Whoever names their own authorities has not asked for the public ones.
+            if let Some(name) = ["SSL_CERT_FILE", "SSL_CERT_DIR"].into_iter().find(|name| self.env.get(name).is_some())
+            {
+                ensure!(self.ca_file.is_some(), "{name} names no readable PEM certificate");
+            }
             certificates.extend_from_slice(webpki_root_certs::TLS_SERVER_ROOT_CERTS);
         }
         if let Some(path) = &self.ca_file {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::body::{Json, arguments, object};
-use super::draft::{Kind, parse};
+use super::draft::{Kind, Part, parse};
 use super::{Adapter, Draft, ModelError, Request, count, items, text};
 use crate::base::Text;
 use crate::config::{Model, Thinking};
@@ -170,6 +170,11 @@ fn read_item(item: &Value, index: u64, draft: &mut Draft<'_>) {
 fn read_end(response: &Value, draft: &mut Draft<'_>) {
     let streamed = !draft.parts.is_empty();
     for (index, item) in (0..).zip(items(&response["output"])) {
+        if draft.has_too_many_parts() {
+            break;
+        }
+        let is_known = |part: &Part| part.kind == Kind::Call && (part.id.is_empty() || item["call_id"] == part.id);
+        let is_new_call = item["type"] == "function_call" && !draft.parts.iter().any(is_known);
         // Azure gives the encrypted reasoning only here.
         let same = draft.parts.iter_mut().find(|part| part.kind == Kind::Thinking && part.opaque["id"] == item["id"]);
         match (same, item.get("encrypted_content")) {
@@ -177,6 +182,8 @@ fn read_end(response: &Value, draft: &mut Draft<'_>) {
                 part.opaque["encrypted_content"] = content.clone();
             }
             _ if !streamed => read_item(item, index, draft),
+            // Numbered from the other end, since the streamed items may have been numbered otherwise.
+            _ if is_new_call => read_item(item, u64::MAX - index, draft),
             _ => {}
         }
     }
