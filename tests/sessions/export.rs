@@ -95,3 +95,33 @@ fn conversation_text_never_becomes_markup_or_a_fetch() {
     }
     assert_contains(&page, "&lt;script&gt;alert(1)");
 }
+
+#[test]
+fn a_session_file_replaces_only_an_earlier_export_of_itself() {
+    let world = World::new();
+    chat(&world, &[], "old", "Old.");
+    let other = world.session_files().remove(0);
+    chat(&world, &[], "new", "New.");
+    for target in [other, world.write("main.py", "print()")] {
+        let before = world.read(&target);
+        assert_contains(&world.run(&["--export", target.to_str().unwrap()]).exits(1).stderr, "left alone");
+        assert_eq!(world.read(&target), before);
+    }
+    export(&world, "out.jsonl");
+    let user = std::fs::File::open(world.work.join("out.jsonl")).unwrap();
+    user.lock().unwrap();
+    assert_contains(&world.run(&["--export", "out.jsonl"]).exits(1).stderr, "in use");
+    user.unlock().unwrap();
+    chat(&world, &["-c"], "more", "More.");
+    assert_contains(&export(&world, "out.jsonl"), "More.");
+}
+
+#[test]
+fn markup_and_escapes_stay_text_in_markdown() {
+    let world = World::new();
+    chat(&world, &[], "<div>\n```\n\n```\n<img src=x>\n```\n```", "A <b>b</b> `Vec<T>`\x1b]0;title\x07");
+    let page = export(&world, "out.md");
+    let is_html = |event: &_| matches!(event, pulldown_cmark::Event::Html(_) | pulldown_cmark::Event::InlineHtml(_));
+    assert!(!pulldown_cmark::Parser::new(&page).any(|event| is_html(&event)) && !page.contains('\x1b'), "{page}");
+    assert_contains(&page, "`Vec<T>`");
+}

@@ -115,3 +115,17 @@ fn a_large_folder_follows_files_that_are_added_replaced_and_deleted_by_hand() {
     world.write(world.agent.join("sessions/.directories-1"), "damaged ".repeat(99));
     assert_eq!((continued(), titles(&world, &["--all"]).len()), ("other7".into(), 301));
 }
+
+#[test]
+fn a_prefix_that_fits_two_renamed_files_deletes_neither_and_a_pipe_is_passed_over() {
+    let world = World::new();
+    for (name, id) in [("one", "abc111"), ("two", "abc222")] {
+        let header = json!({"type": "session", "version": 3, "id": id, "cwd": world.work});
+        world.write(world.agent.join(format!("sessions/{name}.jsonl")), format!("{header}\n"));
+    }
+    let pipe = world.root.join("pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    std::os::unix::fs::symlink(pipe, world.agent.join("sessions/pipe.jsonl")).unwrap();
+    assert_contains(&world.run(&["sessions", "rm", "abc"]).exits(2).stderr, "fits 2 sessions");
+    assert_eq!(listed(&world).len(), 2);
+}

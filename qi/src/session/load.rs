@@ -84,7 +84,9 @@ impl Session {
         let mut lines = log.lines()?;
         let mut session = Self::empty(Header::default(), Some(path.to_owned()), log);
         let (mut number, mut damaged, mut ids) = (0, Vec::new(), Ids::default());
-        while let Some((line, span)) = lines.next().with_context(|| format!("cannot read {}", path.display()))? {
+        while let Some((line, span)) =
+            lines.next().with_context(|| format!("cannot read line {} of {}", number + 1, path.display()))?
+        {
             number += 1;
             match Envelope::parse(line) {
                 _ if line.is_empty() => {}

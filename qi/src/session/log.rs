@@ -8,8 +8,12 @@ use anyhow::{Context, Result, bail};
 
 use crate::base::files;
 
-/// Above any entry that qi writes: a 16 MiB prompt of nothing but escapes, with pictures.
+/// Above a 16 MiB prompt of nothing but escapes, with pictures.
 const LINE_LIMIT: u64 = 256 << 20;
+
+fn entry_too_large() -> io::Error {
+    io::Error::new(io::ErrorKind::FileTooLarge, format!("an entry is over the limit of {} MiB", LINE_LIMIT >> 20))
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Span {
@@ -72,7 +76,7 @@ impl Log {
         let create = |path: &Path| files::private().read(true).append(true).create_new(true).open(path);
         let mut draft = tempfile::Builder::new().make_in(folder, create)?;
         let _ = draft.as_file().try_lock();
-        draft.as_file_mut().write_all(&[header, b"\n", bytes].concat())?;
+        [&[header, b"\n"].concat(), bytes].into_iter().try_for_each(|part| draft.as_file_mut().write_all(part))?;
         let file = draft.persist_noclobber(path)?;
         *self = Self::File { file, base: header.len() as u64 + 1, length: bytes.len() as u64, ends_in_newline: true };
         Ok(())
@@ -81,6 +85,9 @@ impl Log {
     pub fn append(&mut self, mut line: Vec<u8>) -> io::Result<Span> {
         let mut span = Span { offset: self.len(), length: line.len() };
         line.push(b'\n');
+        if line.len() as u64 >= LINE_LIMIT {
+            return Err(entry_too_large());
+        }
         match self {
             Self::Memory(bytes) => bytes.extend(line),
             Self::File { file, base, length, ends_in_newline } => {
@@ -163,7 +170,7 @@ impl Lines {
         self.line.clear();
         let length = (&mut self.reader).take(LINE_LIMIT).read_until(b'\n', &mut self.line)?;
         if length as u64 == LINE_LIMIT {
-            return Err(files::too_large(LINE_LIMIT));
+            return Err(entry_too_large());
         }
         let rest = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line).trim_ascii_start();
         let (offset, line) = (self.offset + (length - rest.len()) as u64, rest.trim_ascii_end());

@@ -5,11 +5,11 @@
 //! were added or deleted by hand, or by the Python qi, need no care.
 
 use std::collections::HashMap;
-use std::fs::{DirEntry, File};
+use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
 use super::spread;
-use super::store::{HEAD, entries, read_head};
+use super::store::{entries, origin};
 use crate::base::files::{self, Access};
 use crate::base::stable_hash;
 
@@ -42,10 +42,7 @@ pub fn of(folder: &Path, cwd: &Path) -> Vec<DirEntry> {
         pairs.map(|[file, cwd]| (u64::from_le_bytes(*file), u64::from_le_bytes(*cwd))).collect();
 
     let unknown: Vec<_> = all.iter().filter(|(key, _)| !owners.contains_key(key)).collect();
-    let learned = spread(&unknown, |(key, entry)| {
-        let (header, _) = read_head(&mut File::open(entry.path()).ok()?, &mut [0; HEAD])?;
-        Some((*key, directory_key(Path::new(&header.cwd.unwrap_or_default()))))
-    });
+    let learned = spread(&unknown, |(key, entry)| Some((*key, directory_key(&origin(&entry.path())?))));
     let cache = cache.filter(|_| learned.len() >= WORTH_A_REWRITE);
     owners.extend(learned);
     if let Some(cache) = cache {

@@ -16,7 +16,7 @@ use super::{Entry, Header, Session, as_name, owners, preview, spread};
 use crate::base::files;
 
 /// How much of each end of a file a listing reads.
-pub(super) const HEAD: usize = 4 << 10;
+const HEAD: usize = 4 << 10;
 pub(super) const TAIL: u64 = 16 << 10;
 
 #[derive(Clone, Debug)]
@@ -49,12 +49,17 @@ pub(super) fn entries(folder: &Path) -> Vec<DirEntry> {
     let all = folder.read_dir().into_iter().flatten().flatten();
     all.filter(|entry| {
         entry.file_name().as_encoded_bytes().ends_with(b".jsonl")
-            && entry.file_type().is_ok_and(|kind| kind.is_file() || kind.is_symlink())
+            && entry.file_type().is_ok_and(|kind| kind.is_file() || (kind.is_symlink() && entry.path().is_file()))
     })
     .collect()
 }
 
-pub(super) fn read_head<'a>(file: &mut File, buffer: &'a mut [u8; HEAD]) -> Option<(Header, &'a [u8])> {
+/// The directory in which a session began.
+pub(super) fn origin(path: &Path) -> Option<PathBuf> {
+    Some(read_head(&mut File::open(path).ok()?, &mut [0; HEAD])?.0.cwd.unwrap_or_default().into())
+}
+
+fn read_head<'a>(file: &mut File, buffer: &'a mut [u8; HEAD]) -> Option<(Header, &'a [u8])> {
     let length = file.read(buffer).ok()?;
     let head = &buffer[..length];
     // The slow way is for a header that is very long, or has a byte-order mark or blank lines before it.
@@ -140,10 +145,7 @@ pub fn latest(folder: &Path, cwd: &Path) -> Option<PathBuf> {
     let entries = owners::of(folder, cwd);
     let mut by_age = spread(&entries, |entry| Some((entry.metadata().ok()?.modified().ok()?, entry)));
     by_age.sort_unstable_by(|a, b| b.0.cmp(&a.0).then_with(|| b.1.file_name().cmp(&a.1.file_name())));
-    by_age.iter().map(|(_, entry)| entry.path()).find(|path| {
-        let header = File::open(path).ok().and_then(|mut file| Some(read_head(&mut file, &mut [0; HEAD])?.0));
-        header.and_then(|header| header.cwd).is_some_and(|began| Path::new(&began) == cwd)
-    })
+    by_age.iter().map(|(_, entry)| entry.path()).find(|path| origin(path).is_some_and(|began| began == cwd))
 }
 
 /// Finds a session by its path, its id, or the start of its id or file name.
@@ -158,15 +160,16 @@ pub fn resolve(folder: &Path, cwd: &Path, reference: &str) -> Result<PathBuf> {
         id_of(path).starts_with(reference)
             || path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(reference))
     };
-    match if exact.is_empty() { paths.iter().filter(starts).collect() } else { exact }[..] {
+    let mut found: Vec<PathBuf> =
+        if exact.is_empty() { paths.iter().filter(starts).collect() } else { exact }.into_iter().cloned().collect();
+    if found.is_empty() {
+        let renamed = list(folder).into_iter().filter(|session| session.header.id.starts_with(reference));
+        found.extend(renamed.map(|session| session.path));
+    }
+    match &found[..] {
         [path] => Ok(path.clone()),
-        [] => {
-            let renamed_file = list(folder).into_iter().find(|session| session.header.id.starts_with(reference));
-            renamed_file
-                .map(|session| session.path)
-                .with_context(|| format!("there is no session `{reference}`; see `qi sessions list`"))
-        }
-        ref several => {
+        [] => bail!("there is no session `{reference}`; see `qi sessions list`"),
+        several => {
             let names: Vec<_> = several.iter().take(5).filter_map(|path| path.file_stem()?.to_str()).collect();
             bail!("`{reference}` fits {} sessions, such as {}", several.len(), names.join(", "))
         }

@@ -1,6 +1,7 @@
 //! The active branch as Markdown.
 
 use anyhow::Result;
+use pulldown_cmark::{Event, Parser};
 
 use super::{Passage, subject};
 use crate::base::text;
@@ -11,6 +12,26 @@ fn fenced(language: &str, content: &str) -> String {
     let longest = content.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}{language}\n{}\n{fence}", content.trim_end_matches('\n'))
+}
+
+/// Turns HTML into text, which a viewer would otherwise run or hide. Code stays as it is.
+pub fn without_html(mut page: String) -> String {
+    // Text that was inside HTML may open a fence once it is not, and so bring other HTML out of one.
+    for _ in 0..4 {
+        let events = Parser::new(&page).into_offset_iter();
+        let html = events.filter(|(event, _)| matches!(event, Event::Html(_) | Event::InlineHtml(_)));
+        let (mut mended, mut at) = (String::new(), 0);
+        for (_, range) in html {
+            mended += &page[at..range.start];
+            mended += &page[range.clone()].replace('<', "&lt;");
+            at = range.end;
+        }
+        if at == 0 {
+            return page;
+        }
+        page = mended + &page[at..];
+    }
+    page.replace('<', "&lt;")
 }
 
 pub fn render(session: &Session) -> Result<String> {

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::entry::{NARRATION, THINKING};
+use super::log::Log;
 use super::{Entry, Session};
 use crate::base::files::{self, Access};
 use crate::base::text;
@@ -87,10 +88,24 @@ impl Session {
     pub fn export(&self, path: &Path) -> Result<()> {
         let own = self.file().is_some_and(|own| files::real_path(own).ok() == files::real_path(path).ok());
         ensure!(!own, "{} is the session's own file", path.display());
+        // Also keeps another qi from opening it meanwhile.
+        let old = path.is_file().then(|| Log::open(path, true)).transpose()?;
         let bytes = match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
             "html" | "htm" => html(self)?.into_bytes(),
-            "md" | "markdown" => markdown(self)?.into_bytes(),
-            _ => self.jsonl()?,
+            "md" | "markdown" => markdown::without_html(text::printable(&markdown(self)?).into_owned()).into_bytes(),
+            _ => {
+                // A session only grows, so an earlier export of it is the start of this one.
+                let bytes = self.jsonl()?;
+                let is_earlier =
+                    || files::read_bytes(path, bytes.len() as u64).is_ok_and(|old| bytes.starts_with(&old));
+                ensure!(
+                    old.is_none() || is_earlier(),
+                    "{} exists and is no earlier export of this session, so it is left alone. \
+                     To export a given session, name it with --session",
+                    path.display()
+                );
+                bytes
+            }
         };
         files::replace(path, &bytes, Access::OwnerOnly).with_context(|| format!("cannot write {}", path.display()))
     }
