@@ -66,7 +66,7 @@ fn pairs(written: &[String], separator: char) -> Result<Map<String, Value>> {
     written.iter().map(pair).collect::<Option<_>>().with_context(|| format!("write it as NAME{separator}VALUE"))
 }
 
-pub fn run(config: Config, command: &Command) -> Result<()> {
+pub fn run(config: Config, command: &Command) -> Result<u8> {
     let file = |local: bool| config.paths.writable(if local { Scope::Project } else { Scope::User }, "mcp.json");
     match command {
         Command::Add { name, target, env, header, direct, local } => {
@@ -123,11 +123,17 @@ pub fn run(config: Config, command: &Command) -> Result<()> {
             config.trust.notice().iter().for_each(|notice| complain(format_args!("qi: warning: {notice}")));
             let servers = servers(&Arc::new(config))?;
             let listing = describe(&servers, name.as_deref(), *tools, &Signals::watch(true).closing);
+            let has_failed = |server: &Arc<Server>| {
+                let is_asked = name.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(server.name()));
+                *tools && is_asked && !server.declaration.is_disabled() && !server.is_connected()
+            };
+            let code = servers.iter().any(has_failed).into();
             together(&servers, |server| server.close());
             print(&listing?)?;
+            return Ok(code);
         }
     }
-    Ok(())
+    Ok(0)
 }
 
 pub(super) fn examine(config: &Arc<Config>, checks: &mut Checks) {

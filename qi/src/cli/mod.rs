@@ -108,7 +108,7 @@ fn dispatch(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
         Some(Subcommand::Sync { dry_run }) => packages::sync(&config()?, *dry_run)?,
         Some(Subcommand::List { json }) => packages::list(&config()?, *json)?,
         Some(Subcommand::Sessions { command }) => sessions::run(&config()?, command.as_ref())?,
-        Some(Subcommand::Mcp { command }) => mcp::run(config()?, command)?,
+        Some(Subcommand::Mcp { command }) => return mcp::run(config()?, command),
         Some(Subcommand::Docs { page }) => print(manual::page(page.as_deref().unwrap_or_default())?.trim_end())?,
         Some(Subcommand::Completions { shell }) => {
             let mut script = Vec::new();

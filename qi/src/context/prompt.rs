@@ -42,6 +42,8 @@ pub fn sections(resources: &Resources, tools: &[&ToolSpec], roots: &[impl AsRef<
     let mut place = String::new();
     if has("read") {
         place += &format!("For questions about qi itself, read {}index\n", manual::PREFIX);
+    } else if has("bash") {
+        place += "For questions about qi itself, run `qi docs`\n";
     }
     for (index, root) in roots.iter().enumerate() {
         place += &format!(

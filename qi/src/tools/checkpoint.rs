@@ -163,7 +163,8 @@ impl Store {
                     {
                         let mut found = found.lock();
                         found.push(entry.into_path());
-                        if found.len() > TREE_LIMIT.0 || bytes.fetch_add(size, Ordering::Relaxed) > TREE_LIMIT.1 {
+                        if found.len() > TREE_LIMIT.0 || bytes.fetch_add(size, Ordering::Relaxed) + size > TREE_LIMIT.1
+                        {
                             stop.cancel();
                         }
                     }

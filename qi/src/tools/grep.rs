@@ -241,7 +241,11 @@ fn report(mut found: Earliest, limit: usize, around: u64, context: &Context<'_>)
     if total == 0 {
         text += "No matches.";
     } else if shown < total || found.amount.reaches(found.enough) {
-        text += "[More matches were left out. Narrow the search, or raise max_count.]";
+        let can_ask_for_more = shown == total && limit < MATCH_LIMIT;
+        text += &format!(
+            "[More matches were left out. Narrow the search{}.]",
+            if can_ask_for_more { ", or raise max_count" } else { "" }
+        );
     }
     found.unsearched.sort();
     if let Some(first) = found.unsearched.first() {

@@ -35,7 +35,9 @@ pub fn from_base64(data: &str) -> Result<Image> {
 fn fit(mut bytes: Vec<u8>) -> Result<(Image, String)> {
     let mut format = image::guess_format(&bytes)?;
     let mut decoder = ImageReader::with_format(Cursor::new(&bytes), format).into_decoder()?;
-    image::Limits::default().reserve(decoder.total_bytes())?;
+    let (width, height) = decoder.dimensions();
+    let room = image::Limits::default().reserve(decoder.total_bytes());
+    room.ok().with_context(|| format!("its {width}x{height} pixels are over the limit of 512 MiB once decoded"))?;
     let orientation = decoder.orientation()?;
     let mut picture = DynamicImage::from_decoder(decoder)?;
     picture.apply_orientation(orientation);

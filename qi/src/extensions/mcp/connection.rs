@@ -208,6 +208,7 @@ impl Connection {
                 Some(program),
             ) => program.obituary(),
             (ClientInitializeError::TransportError { error, .. }, None) => explain(error),
+            (ClientInitializeError::ResponseTooLarge { .. }, _) => too_large(),
             _ => anyhow!("{}", text::one_line(&error.to_string(), 300)),
         })?;
         Ok(Self {
@@ -300,6 +301,7 @@ impl Connection {
         match (&error, &self.program) {
             (_, Some(program)) if is_fatal => program.obituary(),
             (ServiceError::TransportSend(error), _) => explain(error),
+            (ServiceError::McpError(error), _) if error.message.contains("AsyncRwTransport") => too_large(),
             (ServiceError::McpError(error), _) => anyhow!("{} ({})", error.message, error.code.0),
             _ => error.into(),
         }
@@ -316,7 +318,7 @@ impl Connection {
             };
             items.extend(page.get_mut(kind).and_then(Value::as_array_mut).into_iter().flat_map(std::mem::take));
             match page["nextCursor"].as_str().filter(|cursor| {
-                !cursor.is_empty() && cursors.len() < PAGE_LIMIT && cursors.insert((*cursor).to_owned())
+                !cursor.is_empty() && cursors.len() + 1 < PAGE_LIMIT && cursors.insert((*cursor).to_owned())
             }) {
                 Some(cursor) => params = json!({"cursor": cursor}),
                 None => return Ok(items),
@@ -333,4 +335,9 @@ impl Connection {
             program.group.kill();
         }
     }
+}
+
+/// The SDK's own words for this tell a programmer which method to call.
+fn too_large() -> anyhow::Error {
+    anyhow!("its answer is over the limit of {} MiB", MESSAGE_LIMIT >> 20)
 }
