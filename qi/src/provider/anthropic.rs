@@ -51,20 +51,22 @@ impl Adapter for Anthropic {
         headers.into_iter().flatten().map(|(name, value)| (name.into(), value.into())).collect()
     }
 
-    fn body<'a>(&self, request: &Request<'a>) -> Json<'a> {
+    fn items<'a>(&self, request: &Request<'a>) -> Vec<Json<'a>> {
+        let mut turns = turns(request);
+        // A breakpoint looks back only 20 blocks, so the end of the previous request gets one too.
+        let latest = turns.iter_mut().rev().filter(|(role, _)| *role == "user").take(2);
+        latest.for_each(|(_, blocks)| add_breakpoint(blocks, request));
+        turns.into_iter().map(|(role, blocks)| object!("role" => role, "content" => blocks)).collect()
+    }
+
+    fn body<'a>(&self, request: &Request<'a>, items: Vec<Json<'a>>) -> Json<'a> {
         let compat = &request.model.compat;
         let tools = request.tools.iter();
         let mut tools: Vec<_> =
             tools.map(|tool| object!("name" => &tool.name, "description" => &tool.description, "input_schema" => &tool.parameters)).collect();
         let mut system = Vec::from_iter((!request.system.is_empty()).then(|| words(request.system)));
-        let mut turns = turns(request);
-        // A breakpoint looks back only 20 blocks, so the end of the previous request gets one too.
-        let latest = turns.iter_mut().rev().filter(|(role, _)| *role == "user").take(2).map(|(_, blocks)| blocks);
-        for blocks in [&mut tools, &mut system].into_iter().chain(latest).filter(|_| !request.cache_key.is_empty()) {
-            if let Some(block) = blocks.last_mut() {
-                block.set("cache_control", object!("type" => "ephemeral"));
-            }
-        }
+        add_breakpoint(&mut tools, request);
+        add_breakpoint(&mut system, request);
         let binding = compat.thinking_binding.then(|| object!("prefix_mismatch_behavior" => "drop_block"));
         let (thinking, effort) = match plan(request) {
             Plan::Unsaid => (Json::Absent, None),
@@ -82,7 +84,7 @@ impl Adapter for Anthropic {
             "stream" => true,
             "tools" => Json::some(tools),
             "system" => Json::some(system),
-            "messages" => Json::some(turns.into_iter().map(|(role, blocks)| object!("role" => role, "content" => blocks))),
+            "messages" => Json::some(items),
             "max_tokens" => request.max_tokens,
             "thinking" => thinking,
             "output_config" => output,
@@ -156,6 +158,13 @@ fn finish(reason: &str, empty: bool) -> Result<Option<Finish>, ModelError> {
         }
         _ => Some(Finish::Complete),
     })
+}
+
+/// Asks the host to cache the request up to the end of these blocks.
+fn add_breakpoint(blocks: &mut [Json<'_>], request: &Request<'_>) {
+    if let Some(block) = blocks.last_mut().filter(|_| !request.cache_key.is_empty()) {
+        block.set("cache_control", object!("type" => "ephemeral"));
+    }
 }
 
 fn words<'a>(text: impl Into<Json<'a>>) -> Json<'a> {

@@ -1,6 +1,4 @@
 //! A request's JSON, made from the conversation without copying it.
-//!
-//! Every request holds the whole conversation, so this runs over all of it on every turn.
 
 use std::borrow::Cow;
 use std::io::{self, Read};
@@ -23,8 +21,8 @@ pub enum Json<'a> {
     Value(Cow<'a, Value>),
     Args(&'a Args),
     List(Vec<Json<'a>>),
-    /// A list whose items are made as they are written, so that they never take memory together.
-    Each(Box<dyn Iterator<Item = Json<'a>> + 'a>),
+    /// Stands in a list for the items that [`Body::extend`] has encoded.
+    Items(&'a Body),
     Object(Vec<(&'a str, Json<'a>)>),
 }
 
@@ -86,8 +84,16 @@ impl Body {
             }
             Json::Value(value) => self.value(&value),
             Json::Args(args) => self.value(args),
-            Json::List(items) => self.list(&mut items.into_iter()),
-            Json::Each(mut items) => self.list(&mut items),
+            Json::List(items) => {
+                self.raw("[");
+                self.items(items, self.bytes.len());
+                self.raw("]");
+            }
+            Json::Items(items) => {
+                let start = self.bytes.len();
+                self.texts.extend(items.texts.iter().map(|(at, text)| (start + at, text.clone())));
+                self.bytes.extend_from_slice(&items.bytes);
+            }
             Json::Object(fields) => {
                 self.raw("{");
                 let start = self.bytes.len();
@@ -102,13 +108,16 @@ impl Body {
         }
     }
 
-    fn list(&mut self, items: &mut dyn Iterator<Item = Json<'_>>) {
-        self.raw("[");
-        for (index, item) in items.enumerate() {
-            self.raw(if index > 0 { "," } else { "" });
+    /// Adds to the inside of a list.
+    pub(super) fn extend(&mut self, items: Vec<Json<'_>>) {
+        self.items(items, 0);
+    }
+
+    fn items(&mut self, items: Vec<Json<'_>>, start: usize) {
+        for item in items {
+            self.raw(if self.bytes.len() > start { "," } else { "" });
             self.put(item);
         }
-        self.raw("]");
     }
 
     #[inline(always)]

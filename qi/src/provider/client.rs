@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::encoder::Encoder;
 use super::http::Http;
 use super::{
-    Access, Adapter, Body, Draft, Fault, Headers, ModelError, Network, Observer, Request, Retry, adapter, history, sse,
+    Access, Adapter, Draft, Fault, Headers, ModelError, Network, Observer, Request, Retry, adapter, history, sse,
 };
 use crate::base::{Abort, runtime, text};
 use crate::config::{Secrets, settings};
@@ -21,6 +22,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
 pub struct Client {
     http: Http,
+    encoder: Mutex<Encoder>,
     retry: settings::Retry,
     secrets: Arc<Secrets>,
     /// The optional parts that each model's host has refused, which are not sent again.
@@ -29,7 +31,7 @@ pub struct Client {
 
 impl Client {
     pub fn new(network: Arc<Network>, retry: settings::Retry, secrets: Arc<Secrets>) -> Self {
-        Self { http: Http::new(network), retry, secrets, refused: Mutex::default() }
+        Self { http: Http::new(network), encoder: Mutex::default(), retry, secrets, refused: Mutex::default() }
     }
 
     pub fn complete(
@@ -101,7 +103,7 @@ impl Client {
         observer: &mut dyn Observer,
     ) -> Result<Assistant, ModelError> {
         let adapter = adapter(request.model.api);
-        let mut body = Body::from(adapter.body(request));
+        let mut body = self.encoder.lock().encode(request);
         let mut headers = vec![("content-type".into(), "application/json".into())];
         headers.extend(adapter.headers(request));
         observer.outgoing(&mut body, &mut headers);

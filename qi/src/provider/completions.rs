@@ -19,7 +19,32 @@ impl Adapter for Completions {
         "/chat/completions".into()
     }
 
-    fn body<'a>(&self, request: &Request<'a>) -> Json<'a> {
+    fn items<'a>(&self, request: &Request<'a>) -> Vec<Json<'a>> {
+        let (mut list, mut tool_images) = (Vec::new(), Vec::new());
+        let mut messages = request.messages.iter().map(|message| &**message).peekable();
+        while let Some(message) = messages.next() {
+            list.push(match message {
+                Message::User(user) if user.images.is_empty() => object!("role" => "user", "content" => &user.text),
+                Message::User(user) => {
+                    object!("role" => "user", "content" => with_images((&user.text).into(), &user.images))
+                }
+                Message::Assistant(reply) => assistant(reply, request.model),
+                Message::Tool(result) => {
+                    tool_images.extend(&result.outcome.images);
+                    object!("role" => "tool", "tool_call_id" => &result.call_id, "content" => &result.outcome.text)
+                }
+            });
+            // A tool message holds only text, and nothing may come between the results of one turn.
+            if !tool_images.is_empty() && !matches!(messages.peek(), Some(Message::Tool(_))) {
+                let content = with_images("Images from the tool results above:".into(), tool_images.drain(..));
+                list.push(object!("role" => "user", "content" => content));
+            }
+        }
+        list
+    }
+
+    fn body<'a>(&self, request: &Request<'a>, items: Vec<Json<'a>>) -> Json<'a> {
+        let system = (!request.system.is_empty()).then(|| object!("role" => "system", "content" => request.system));
         let compat = &request.model.compat;
         let caches = !request.cache_key.is_empty();
         let tools = request.tools.iter().map(|tool| {
@@ -34,7 +59,7 @@ impl Adapter for Completions {
             "stream" => true,
             "stream_options" => compat.stream_usage.then(|| object!("include_usage" => true)),
             "tools" => Json::some(tools),
-            "messages" => messages(request),
+            "messages" => Vec::from_iter(system.into_iter().chain(items)),
             compat.max_tokens_field.as_str() => request.max_tokens,
             "prompt_cache_key" => (caches && compat.prompt_cache_key).then_some(request.cache_key),
             "cache_control" => (caches && compat.cache_control).then(|| object!("type" => "ephemeral")),
@@ -108,29 +133,6 @@ fn with_images<'a>(text: Json<'a>, images: impl IntoIterator<Item = &'a Image>) 
         .into_iter()
         .map(|image| object!("type" => "image_url", "image_url" => object!("url" => Json::DataUrl(image))));
     Json::List(std::iter::once(object!("type" => "text", "text" => text)).chain(images).collect())
-}
-
-fn messages<'a>(request: &Request<'a>) -> Json<'a> {
-    let system = (!request.system.is_empty()).then(|| object!("role" => "system", "content" => request.system));
-    let (messages, model, mut tool_images) = (request.messages, request.model, Vec::new());
-    let rest = messages.iter().enumerate().flat_map(move |(at, message)| {
-        let own = match &**message {
-            Message::User(user) if user.images.is_empty() => object!("role" => "user", "content" => &user.text),
-            Message::User(user) => {
-                object!("role" => "user", "content" => with_images((&user.text).into(), &user.images))
-            }
-            Message::Assistant(reply) => assistant(reply, model),
-            Message::Tool(result) => {
-                tool_images.extend(&result.outcome.images);
-                object!("role" => "tool", "tool_call_id" => &result.call_id, "content" => &result.outcome.text)
-            }
-        };
-        // A tool message holds only text, and nothing may come between the results of one turn.
-        let is_due = !tool_images.is_empty() && messages.get(at + 1).is_none_or(|next| next.role() != "tool");
-        let images = is_due.then(|| with_images("Images from the tool results above:".into(), tool_images.drain(..)));
-        std::iter::once(own).chain(images.map(|content| object!("role" => "user", "content" => content)))
-    });
-    Json::Each(Box::new(system.into_iter().chain(rest)))
 }
 
 fn assistant<'a>(reply: &'a Assistant, model: &Model) -> Json<'a> {

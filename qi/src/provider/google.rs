@@ -27,7 +27,11 @@ impl Adapter for Google {
         ("x-goog-api-key", key.into())
     }
 
-    fn body<'a>(&self, request: &Request<'a>) -> Json<'a> {
+    fn items<'a>(&self, request: &Request<'a>) -> Vec<Json<'a>> {
+        turns(request).into_iter().map(|(role, parts)| object!("role" => role, "parts" => parts)).collect()
+    }
+
+    fn body<'a>(&self, request: &Request<'a>, items: Vec<Json<'a>>) -> Json<'a> {
         let declarations = request.tools.iter();
         let declarations = declarations
             .map(|tool| object!("name" => &tool.name, "description" => &tool.description, "parametersJsonSchema" => &tool.parameters));
@@ -47,7 +51,7 @@ impl Adapter for Google {
         object!(
             "tools" => tools,
             "systemInstruction" => system,
-            "contents" => Json::some(turns(request).into_iter().map(|(role, parts)| object!("role" => role, "parts" => parts))),
+            "contents" => Json::some(items),
             "generationConfig" => object!(
                 "maxOutputTokens" => request.max_tokens,
                 "thinkingConfig" => thinking,

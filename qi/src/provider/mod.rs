@@ -8,6 +8,7 @@ pub mod bridge;
 mod client;
 mod completions;
 mod draft;
+mod encoder;
 mod error;
 mod google;
 mod history;
@@ -109,8 +110,11 @@ trait Adapter: Sync {
     fn headers(&self, _request: &Request<'_>) -> Headers {
         Vec::new()
     }
-    /// `request.messages` has been through [`history::prepare`].
-    fn body<'a>(&self, request: &Request<'a>) -> body::Json<'a>;
+    /// The list's items for `request.messages`, which have been through [`history::prepare`]. They may be any whole
+    /// rounds of the conversation; see [`encoder`].
+    fn items<'a>(&self, request: &Request<'a>) -> Vec<body::Json<'a>>;
+    /// The rest of the request, around the items of all its messages.
+    fn body<'a>(&self, request: &Request<'a>, items: Vec<body::Json<'a>>) -> body::Json<'a>;
     /// Adds one event's data to the reply.
     fn decode(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), ModelError>;
 }

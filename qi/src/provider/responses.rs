@@ -16,7 +16,20 @@ impl Adapter for Responses {
         "/responses".into()
     }
 
-    fn body<'a>(&self, request: &Request<'a>) -> Json<'a> {
+    fn items<'a>(&self, request: &Request<'a>) -> Vec<Json<'a>> {
+        let items = request.messages.iter().flat_map(|message| match &**message {
+            Message::User(user) => vec![object!("role" => "user", "content" => parts(&user.text, &user.images))],
+            Message::Assistant(reply) => output_items(reply),
+            Message::Tool(result) => {
+                let (words, images) = (&result.outcome.text, &result.outcome.images);
+                let output = if images.is_empty() { words.into() } else { parts(words, images) };
+                vec![object!("type" => "function_call_output", "call_id" => &result.call_id, "output" => output)]
+            }
+        });
+        items.collect()
+    }
+
+    fn body<'a>(&self, request: &Request<'a>, items: Vec<Json<'a>>) -> Json<'a> {
         let tools = request.tools.iter().map(|tool| {
             object!(
                 "type" => "function",
@@ -25,15 +38,6 @@ impl Adapter for Responses {
                 "parameters" => &tool.parameters,
                 "strict" => false,
             )
-        });
-        let input = request.messages.iter().flat_map(|message| match &**message {
-            Message::User(user) => vec![object!("role" => "user", "content" => parts(&user.text, &user.images))],
-            Message::Assistant(reply) => output_items(reply),
-            Message::Tool(result) => {
-                let (words, images) = (&result.outcome.text, &result.outcome.images);
-                let output = if images.is_empty() { words.into() } else { parts(words, images) };
-                vec![object!("type" => "function_call_output", "call_id" => &result.call_id, "output" => output)]
-            }
         });
         let reasoning = request.thinking.map(|level| match level {
             Thinking::Off => object!("effort" => "none"),
@@ -47,7 +51,7 @@ impl Adapter for Responses {
             "store" => false,
             "tools" => Json::some(tools),
             "instructions" => (!request.system.is_empty()).then_some(request.system),
-            "input" => Json::Each(Box::new(input)),
+            "input" => items,
             "max_output_tokens" => request.max_tokens.max(16),
             "include" => request.thinking.map(|_| json!(["reasoning.encrypted_content"])),
             "reasoning" => reasoning,

@@ -355,7 +355,8 @@ impl Entry {
     }
 
     pub fn parse(line: &[u8]) -> Self {
-        if let Some(message) = serde_json::from_slice::<Line<'_>>(line).ok().and_then(Line::into_message) {
+        let usual = str::from_utf8(line).ok().and_then(|line| serde_json::from_str::<Line<'_>>(line).ok());
+        if let Some(message) = usual.and_then(Line::into_message) {
             return Self::message(message);
         }
         let json: Value = serde_json::from_slice(line).unwrap_or_default();
