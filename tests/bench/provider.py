@@ -4,8 +4,10 @@ import json
 import socket
 import ssl
 import threading
+import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain, repeat
 from typing import Any
 
 APIS = ["openai-completions", "openai-responses", "anthropic-messages", "google-generative-ai"]
@@ -41,6 +43,14 @@ def say(deltas: int = 0, api: str = APIS[0]) -> bytes:
     return stream(events)
 
 
+def trickle(start: str, piece: str) -> Iterator[bytes]:
+    """`start`, then `piece` fifty times a second for as long as anyone listens."""
+    yield b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n"
+    for text in chain([start], repeat(piece)):
+        yield f"data: {json.dumps({'choices': [{'index': 0, 'delta': {'content': text}}]})}\n\n".encode()
+        time.sleep(0.02)
+
+
 def calls(tool: str, args: dict[str, Any], count: int = 1) -> list[bytes]:
     """`count` turns of one call each, then an answer."""
 
@@ -53,7 +63,7 @@ def calls(tool: str, args: dict[str, Any], count: int = 1) -> list[bytes]:
 
 class Provider:
     def __init__(self, tls: ssl.SSLContext | None = None) -> None:
-        self.replies: deque[bytes] = deque()
+        self.replies: deque[bytes | Iterator[bytes]] = deque()
         self.last_request = b""
         self.asked = threading.Event()
         self.listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
@@ -75,7 +85,9 @@ class Provider:
                 elif line == b"\r\n":
                     self.last_request = reader.read(length)
                     self.asked.set()
-                    connection.sendall(self.replies.popleft())
+                    reply = self.replies.popleft()
+                    for piece in [reply] if isinstance(reply, bytes) else reply:
+                        connection.sendall(piece)
         except OSError:
             pass
         connection.close()

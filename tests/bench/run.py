@@ -48,7 +48,7 @@ def main() -> None:
                 if is_secure:
                     world.settings(caFile=str(certificate))
                 run = workload.prepare(world, size)
-                median = statistics.median([run() for _ in range(options.runs + 1)][1:]) * 1000
+                median = statistics.median([run() for _ in range(options.runs + 1)][1:]) * workload.scale
                 medians.append(f"{median:.1f}" if median < 100 else f"{median:,.0f}")
                 world.folder.cleanup()
             sizes = " / ".join(f"{size:,}" for size in workload.sizes) if len(workload.sizes) > 1 else ""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from provider import APIS, calls, say
+from provider import APIS, LAST_WORD, calls, say, trickle
 from world import INTERFACES, READY, World
 
 Run = Callable[[], float]
@@ -23,6 +23,8 @@ class Workload:
     prepare: Callable[[World, int], Run]
     sizes: tuple[int, ...] = (1,)
     api: str = APIS[0]
+    # What a run's result is multiplied by: seconds are shown as milliseconds.
+    scale: int = 1000
 
 
 def reply(interface: str, api: str, world: World, deltas: int) -> Run:
@@ -75,6 +77,54 @@ def mcp(servers: int, world: World, count: int) -> Run:
 def with_session(args: list[str], world: World, turns: int) -> Run:
     tool_loop("-p", world, turns)()
     return partial(world.task, [say()], "-p", "-c") if args == ["-c"] else partial(world.command, *args)
+
+
+def large_session(is_compacted: bool, world: World, turns: int) -> Run:
+    result = LINE * max(1, (10**8 // turns - 400) // (len(LINE) + 3))
+    origin = {"provider": "mock", "api": APIS[0], "model": "m"}
+    entries: list[dict[str, object]] = [{"type": "message", "role": "user", "content": "go"}]
+    for n in range(turns):
+        call = {"type": "tool_call", "id": f"c{n}", "name": "read", "args": {"path": "text"}}
+        entries.append({"type": "message", "role": "assistant", "blocks": [call], "origin": origin})
+        entries.append({"type": "tool", "tool_call_id": f"c{n}", "tool": "read", "status": "ok", "result": result})
+    if is_compacted:
+        entries.append({"type": "compaction", "summary": "So far.", "firstKeptEntryId": str(len(entries) - 20)})
+    world.session(entries)
+    return partial(world.task, [say()], "-p", "-c")
+
+
+def peak_memory(interface: str, world: World, count: int) -> Run:
+    (world.work / "text").write_text(LINE * 95)
+    look = calls("bash", {"command": "grep VmHWM /proc/$PPID/status >peak"})
+
+    def run() -> float:
+        world.task(calls("bash", {"command": "cat text"}, count)[:-1] + look, interface)
+        return int((world.work / "peak").read_text().split()[1]) / 1024
+
+    return run
+
+
+def typing_after(world: World, messages: int) -> Run:
+    roles = ["user", "assistant"] * (messages // 2)
+    entries = [{"type": "message", "role": role, "content": f"A **word**:\n\n```rust\n{LINE}```"} for role in roles]
+    world.session([*entries, {"type": "message", "role": "assistant", "content": LAST_WORD}])
+
+    def run() -> float:
+        with world.terminal("tui", "-c") as terminal:
+            terminal.until(LAST_WORD.encode())
+            return terminal.key_to_paint()
+
+    return run
+
+
+def typing_during(world: World, lines: int) -> Run:
+    def run() -> float:
+        world.provider.replies.append(trickle(f"```rust\n{LINE * lines}// {LAST_WORD}\n", LINE))
+        with world.terminal("tui", "go") as terminal:
+            terminal.until(LAST_WORD.encode())
+            return terminal.key_to_paint()
+
+    return run
 
 
 def many_sessions(world: World, count: int) -> Run:
@@ -166,6 +216,8 @@ WORKLOADS = [
     Workload("MCP calls", partial(mcp, 1), TURNS),
     Workload("reply, ten MCP servers unused", partial(mcp, 10), (0,)),
     Workload("resume, turns", partial(with_session, ["-c"]), TURNS),
+    Workload("resume 100 MB compacted, turns", partial(large_session, True), (5000, 75_000)),
+    Workload("resume 100 MB and send it all, turns", partial(large_session, False), (5000, 75_000)),
     *(
         Workload(f"export .{kind}, turns", partial(with_session, ["--export", f"out.{kind}"]), TURNS)
         for kind in ["html", "md"]
@@ -173,6 +225,9 @@ WORKLOADS = [
     Workload("sessions list, sessions", many_sessions, (10, 1000, 10_000)),
     *(Workload(f"qi {' '.join(args)}", partial(subcommand, args)) for args in SUBCOMMANDS),
     *(Workload(f"ready for input, {way}", partial(ready, way)) for way in READY),
+    Workload("key to paint, messages", typing_after, (10, 1000, 10_000)),
+    Workload("key to paint, lines of code streaming", typing_during, (10, 1000, 10_000)),
     Workload("Ctrl-C, repl", interrupt),
     Workload("runs at once", at_once, (2, 20, 200)),
+    *(Workload(f"peak MiB, shell calls, {way}", partial(peak_memory, way), TURNS, scale=1) for way in INTERFACES),
 ]

@@ -5,12 +5,13 @@ import json
 import os
 import pty
 import select
+import statistics
 import struct
 import subprocess
 import tempfile
 import termios
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,21 @@ class Terminal:
             seen = seen[-100:] + os.read(self.master, 1 << 16)
 
 
+def key_to_paint(self) -> float:
+    """The median of twenty keys, typed at a person's pace."""
+    times = []
+    for _ in range(20):
+        pause = time.perf_counter() + 0.033
+        while (left := pause - time.perf_counter()) > 0:
+            if select.select([self.master], [], [], left)[0]:
+                os.read(self.master, 1 << 16)
+        began = time.perf_counter()
+        os.write(self.master, "ж".encode())
+        self.until("ж".encode())
+        times.append(time.perf_counter() - began)
+    return statistics.median(times)
+
+
 class World:
     def __init__(self, binaries: Path, provider: Provider, api: str = APIS[0]) -> None:
         self.binaries, self.provider = binaries, provider
@@ -48,6 +64,13 @@ class World:
     def write(self, name: str, text: str) -> None:
         (self.agent / name).parent.mkdir(parents=True, exist_ok=True)
         (self.agent / name).write_text(text)
+
+    def session(self, entries: Iterable[dict[str, Any]]) -> Path:
+        """Writes a session of one branch, in which an entry's id is its number."""
+        header = {"type": "session", "version": 3, "id": "s", "cwd": str(self.work)}
+        lines = [{**entry, "id": str(n), "parentId": str(n - 1) if n else None} for n, entry in enumerate(entries)]
+        self.write("sessions/0_s.jsonl", "".join(f"{json.dumps(line)}\n" for line in [header, *lines]))
+        return self.agent / "sessions/0_s.jsonl"
 
     def settings(self, **more: Any) -> None:
         self.write(
