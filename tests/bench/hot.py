@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from provider import Provider, calls, say
+from provider import calls, say, secure_provider
 from world import World
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -22,7 +22,10 @@ def without_hashes(symbol: str) -> str:
 
 
 def main() -> None:
-    world = World(ROOT / "target/release", Provider())
+    folder = tempfile.TemporaryDirectory()
+    provider, certificate = secure_provider(Path(folder.name))
+    world = World(ROOT / "target/release", provider)
+    world.settings(caFile=str(certificate))
     (world.work / "AGENTS.md").write_text("Be brief.\n")
     (world.work / "text").write_text('a "line"\n' * 100)
     turns = [

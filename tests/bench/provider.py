@@ -3,11 +3,13 @@
 import json
 import socket
 import ssl
+import subprocess
 import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
+from pathlib import Path
 from typing import Any
 
 APIS = ["openai-completions", "openai-responses", "anthropic-messages", "google-generative-ai"]
@@ -91,3 +93,15 @@ class Provider:
         except OSError:
             pass
         connection.close()
+
+
+def secure_provider(folder: Path) -> tuple[Provider, Path]:
+    certificate, key = folder / "certificate.pem", folder / "key.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench"
+    extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+    subprocess.run(
+        [*request.split(), *extensions.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    return Provider(context), certificate

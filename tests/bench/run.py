@@ -5,27 +5,13 @@ It uses the binaries of `cargo build --release --workspace`, and needs `openssl`
 """
 
 import argparse
-import ssl
 import statistics
-import subprocess
 import tempfile
 from pathlib import Path
 
-from provider import Provider
+from provider import Provider, secure_provider
 from workloads import WORKLOADS, on_tree
 from world import World
-
-
-def secure_provider(folder: Path) -> tuple[Provider, Path]:
-    certificate, key = folder / "certificate.pem", folder / "key.pem"
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench"
-    extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
-    subprocess.run(
-        [*request.split(), *extensions.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True
-    )
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
-    return Provider(context), certificate
 
 
 def main() -> None:

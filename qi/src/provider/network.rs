@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
+use rustls::crypto::ring::kx_group;
 use ureq::http::Uri;
 use ureq::http::uri::Authority;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
@@ -63,7 +64,10 @@ impl Network {
                 deprecated,
                 reason = "ring lacks post-quantum key exchange, but is far smaller and quicker to start"
             )]
-            let _ = rustls::crypto::ring::default_provider().install_default();
+            let usual = rustls::crypto::ring::default_provider();
+            // The first is offered at once. It would be P-384, which is slow and costs a round trip where it is unknown.
+            let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+            let _ = rustls::crypto::CryptoProvider { kx_groups, ..usual }.install_default();
             config = config.tls_config(TlsConfig::builder().root_certs(self.roots()?).build());
         }
         Ok(ureq::Agent::with_parts(config.proxy(proxy).build(), DefaultConnector::default(), Addresses::default()))
