@@ -31,9 +31,9 @@ def reply(interface: str, api: str, world: World, deltas: int) -> Run:
     return partial(world.task, [say(deltas, api)], interface)
 
 
-def tool_loop(interface: str, world: World, count: int) -> Run:
+def tool_loop(interface: str, world: World, count: int, command: str = "cat text") -> Run:
     (world.work / "text").write_text(LINE * 95)
-    return partial(world.task, calls("bash", {"command": "cat text"}, count), interface)
+    return partial(world.task, calls("bash", {"command": command}, count), interface)
 
 
 def file_tool(tool: str, world: World, lines: int) -> Run:
@@ -210,6 +210,7 @@ WORKLOADS = [
     *(Workload(f"reply, {api}", partial(reply, "-p", api), DELTAS, api) for api in APIS[1:]),
     Workload("reply, https", partial(reply, "-p", APIS[0]), DELTAS),
     *(Workload(f"shell calls, {way}", partial(tool_loop, way), TURNS) for way in INTERFACES),
+    Workload("shell calls that need bash, -p", partial(tool_loop, "-p", command="cat tex?"), TURNS),
     *(Workload(f"{tool}, lines", partial(file_tool, tool), LINES) for tool in ["read", "write", "edit", "bash"]),
     Workload("ls, entries", listing, (10, 2000, 20_000)),
     Workload("calls past a Python hook", extension, (0, 100, 1000)),

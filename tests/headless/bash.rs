@@ -126,3 +126,50 @@ fn a_command_may_be_longer_than_an_argument() {
     let command = format!("wc -c <<END\n{}\nEND", "x".repeat(199_999));
     assert_eq!(bash(&World::new(), &command).ok().trim(), "200000");
 }
+
+/// A command of plain words is started without a shell, and nobody must be able to tell.
+#[test]
+fn a_command_ends_as_it_would_under_bash() {
+    use std::os::unix::fs::PermissionsExt;
+    let world = World::new();
+    let (own, later) = (world.root.join("own"), world.root.join("later"));
+    let programs = [
+        ("show", "#!/bin/sh\nprintf '[%s]' \"$0\" \"$@\" \"$PWD\"; exit 3", 0o755),
+        ("bare", "echo ${BASH_VERSION:+bash}", 0o755),
+        ("broken", "#!/no/such\n", 0o755),
+        ("locked", "#!/bin/sh\necho first", 0o644),
+        ("../later/locked", "#!/bin/sh\necho second", 0o755),
+        ("type", "#!/bin/sh\necho program", 0o755),
+        ("a=b", "#!/bin/sh\necho program", 0o755),
+    ];
+    std::fs::create_dir(&own).unwrap();
+    for (name, text, mode) in programs {
+        std::fs::set_permissions(world.write(own.join(name), text), PermissionsExt::from_mode(mode)).unwrap();
+    }
+    let world = world.with_env("PATH", &format!("{}:{}:/usr/bin:/bin", own.display(), later.display()));
+    let named = ["bare", "broken", "locked", "type ls", "a=b show", "'' x", "gone", "ls gone", "# show", "'show' \"a"];
+    let rng = &mut fastrand::Rng::with_seed(1);
+    let pieces = [" ", " ", "a", "-", "=", "#", "'", "\"", "%", "'a b'", "\"\"", "~", "*", "$PWD", "\\", "{a,b}"];
+    let random = (0..150).map(|_| (0..6).fold("show ".to_owned(), |all, _| all + pieces[rng.usize(..pieces.len())]));
+    let commands: Vec<_> = named.map(String::from).into_iter().chain(random).collect();
+    let habits = [("UNUSED", ""), ("BASH_FUNC_show%%", "() { echo function; }")];
+    habits.into_iter().zip([&commands[..], &["show".to_owned()]]).fold(world, |world, ((name, value), commands)| {
+        let world = world.with_env(name, value);
+        world.provider.play(commands.iter().map(|command| Reply::bash(command)).chain([Reply::say("Done.")]));
+        world.settings(json!({"maxRepeats": 0}));
+        world.run(&["-p", "go"]).ok();
+        let last = world.provider.requests().pop().unwrap();
+        for (command, result) in commands.iter().zip(last.texts("tool")) {
+            let usual = world
+                .command_for(which::which_in("bash", Some("/usr/bin:/bin"), "/").unwrap(), &["-c", command])
+                .output()
+                .unwrap();
+            let said = String::from_utf8([usual.stdout, usual.stderr].concat()).unwrap();
+            let ending = usual.status.code().filter(|code| *code != 0).map(|code| format!("[Exit code {code}]"));
+            let expected = format!("{} {}", said.trim_end(), ending.unwrap_or_default());
+            let words = |text: &str| text.replace("(no output)", "").replace('\n', " ").trim().to_owned();
+            assert_eq!(words(result), words(&expected), "{command}");
+        }
+        world
+    });
+}

@@ -1,5 +1,8 @@
 //! Running one shell command to its end, whatever it does with its output, its children or the terminal.
 
+#[cfg(target_os = "linux")]
+mod plain;
+
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
@@ -136,13 +139,20 @@ impl Shell {
     }
 
     fn start(&self, job: &Job<'_>) -> Result<Started> {
-        let program = self.program(job.dialect)?;
-        let mut command = self.command(&program);
-        // Containers and cron jobs often lack this, and bash then searches the user database at every start.
-        if job.dialect == Dialect::Bash && self.env.get("SHELL").is_none() {
-            command.env("SHELL", program);
+        let shell = self.program(job.dialect)?;
+        #[cfg(target_os = "linux")]
+        if job.dialect == Dialect::Bash
+            && self.configured.is_none()
+            && let Some((program, words)) = plain::parse(job.command, &self.env)
+        {
+            let mut command = self.command(&program);
+            std::os::unix::process::CommandExt::arg0(&mut command, &words[0]).args(&words[1..]).env("_", program);
+            // The shell has the usual words for why a program does not start.
+            if let Ok(started) = self.launch(command, job, None) {
+                return Ok(started);
+            }
         }
-        let mut script = None;
+        let (mut command, mut script) = (self.command(shell), None);
         if job.dialect == Dialect::PowerShell {
             command.args(["-NoProfile", "-NonInteractive", "-Command", job.command]);
         } else if job.command.len() <= ARGUMENT_LIMIT {
@@ -152,6 +162,14 @@ impl Shell {
             let mut file = tempfile::NamedTempFile::new_in(readable.unwrap_or_else(std::env::temp_dir))?;
             file.write_all(job.command.as_bytes())?;
             command.arg(&*script.insert(file.into_temp_path()));
+        }
+        self.launch(command, job, script)
+    }
+
+    fn launch(&self, mut command: Command, job: &Job<'_>, script: Option<tempfile::TempPath>) -> Result<Started> {
+        // Containers and cron jobs often lack this, and bash then searches the user database at every start.
+        if job.dialect == Dialect::Bash && self.env.get("SHELL").is_none() {
+            command.env("SHELL", self.program(job.dialect)?);
         }
         for name in SESSION_VARIABLES {
             command.env_remove(name);
