@@ -1,13 +1,16 @@
-//! Builds the manual into the library, notes which Python qi-python links, and chooses how `qi` is linked.
+//! Builds the manual and the presets into the library, notes which Python qi-python links, and chooses how `qi` is linked.
 
 use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs, io};
 
+use serde_json::{Map, Value};
+
 fn main() -> io::Result<()> {
     #[cfg(feature = "python")]
     describe_python()?;
     link_tightly()?;
+    split_presets()?;
     let root = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
     // `manual` links to docs/ so that a packaged crate holds the pages. A checkout without links has only docs/.
     let folder = [root.join("manual"), root.join("../docs")].into_iter().find(|path| path.is_dir()).unwrap_or_default();
@@ -22,6 +25,20 @@ fn main() -> io::Result<()> {
     pages.sort();
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
     fs::write(out.join("manual.rs"), format!("&[{}]", pages.concat()))
+}
+
+/// Sets each preset's models apart, so that a start reads only those that it needs.
+fn split_presets() -> io::Result<()> {
+    let source = "src/config/presets.json";
+    println!("cargo::rerun-if-changed={source}");
+    let presets: Map<String, Value> = serde_json::from_slice(&fs::read(source)?)?;
+    let mut rows = String::new();
+    for (name, mut host) in presets {
+        let models = host.as_object_mut().and_then(|host| host.shift_remove("models"));
+        rows +=
+            &format!("({name:?}, {:?}, {:?}),", host.to_string(), models.map_or("[]".into(), |list| list.to_string()));
+    }
+    fs::write(PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join("presets.rs"), format!("&[{rows}]"))
 }
 
 /// Takes about 2 MB off a release build of `qi` and 3 MB off its memory, if a trial shows that this machine's linker

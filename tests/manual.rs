@@ -21,6 +21,7 @@ fn flags_and_subcommands(command: &clap::Command, path: &str) -> Vec<String> {
         .filter_map(|flag| Some(format!("--{}", flag.get_long()?)));
     let below = command
         .get_subcommands()
+        .filter(|inner| inner.get_name() != "help")
         .flat_map(|inner| flags_and_subcommands(inner, &format!("{path} {}", inner.get_name())));
     flags.chain([path.to_owned()]).chain(below).collect()
 }
@@ -35,11 +36,13 @@ fn dotted_keys(shape: &Value) -> Vec<String> {
 
 #[test]
 fn every_flag_and_subcommand_is_described_and_no_other() {
-    let names = flags_and_subcommands(&qi::cli::args::Cli::command(), "qi");
+    let mut command = qi::cli::args::Cli::command();
+    command.build();
+    let names = flags_and_subcommands(&command, "qi");
     let text = ["cli", "bridge"].map(|name| page(name).unwrap()).concat();
     assert_eq!(missing_from(&text, names.clone()), [""; 0]);
     for flag in Regex::new(r"--[a-z][a-z-]+").unwrap().find_iter(page("cli").unwrap()).map(|flag| flag.as_str()) {
-        assert!(flag == "--help" || names.iter().any(|name| name == flag), "there is no {flag}");
+        assert!(names.iter().any(|name| name == flag), "there is no {flag}");
     }
 }
 

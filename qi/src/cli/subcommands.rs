@@ -5,6 +5,7 @@ use clap::Args;
 use crate::config::Api;
 
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Subcommand {
     /// Set up a provider and the default model
     Init(Box<InitArgs>),

@@ -94,7 +94,8 @@ pub fn built_in() -> Vec<Arc<dyn Tool>> {
 }
 
 pub fn spec(name: &str, description: &str, required: &[&str], properties: Value) -> ToolSpec {
-    let parameters = serde_json::json!({"type": "object", "properties": properties, "required": required});
+    let parameters =
+        Value::from_iter([("type", "object".into()), ("properties", properties), ("required", required.into())]);
     ToolSpec { name: name.into(), description: description.into(), parameters, ..ToolSpec::default() }
 }
 

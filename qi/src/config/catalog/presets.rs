@@ -1,19 +1,14 @@
-//! The providers that qi knows without being told.
+//! The providers that qi knows without being told. They are written in presets.json, which build.rs takes apart.
 
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 /// In the order in which a default is looked for.
 pub static PRESETS: LazyLock<IndexMap<&str, Preset>> = LazyLock::new(|| {
-    let all: IndexMap<&str, IndexMap<&str, &RawValue>> = parse(include_str!("../presets.json"));
-    let preset = |(name, mut fields): (_, IndexMap<_, &'static RawValue>)| {
-        let models = fields.shift_remove("models").map_or("[]", RawValue::get);
-        (name, Preset { host: fields.iter().map(|(key, value)| (*key, parse::<Value>(value.get()))).collect(), models })
-    };
-    all.into_iter().map(preset).collect()
+    let all: &[(&str, &str, &str)] = include!(concat!(env!("OUT_DIR"), "/presets.rs"));
+    all.iter().map(|(name, host, models)| (*name, Preset { host: parse(host), models })).collect()
 });
 
 pub struct Preset {
