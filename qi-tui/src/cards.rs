@@ -6,7 +6,7 @@ use qi::base::text;
 use qi::event::{Agent, Stop};
 use qi::frontend::describe;
 use qi::message::{ToolCall, ToolResult};
-use qi::session::export::subject;
+use qi::session::transcript::subject;
 use ratatui::style::Style;
 use ratatui::text::Span;
 use serde_json::{Value, json};

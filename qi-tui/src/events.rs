@@ -7,7 +7,7 @@ use qi::event::{Agent, Event, Level, Place, Stop, Ui};
 use qi::frontend::describe;
 use qi::frontend::terminal::{self, tty};
 use qi::message::{Outcome, ToolCall, ToolResult, User};
-use qi::session::export::Passage;
+use qi::session::transcript::Passage;
 use serde_json::{Value, json};
 
 use crate::app::App;

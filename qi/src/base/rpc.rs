@@ -57,7 +57,7 @@ impl Peer {
     }
 
     /// Queues a whole message, as [`Self::notify`] does.
-    pub fn write(&self, message: &Value) {
+    pub fn write(&self, message: &impl Serialize) {
         let mut output = self.output.lock();
         let _ = serde_json::to_writer(&mut *output, message);
         let _ = output.write_all(b"\n");
@@ -68,10 +68,14 @@ impl Peer {
     }
 
     /// Goes out with the next request, response or [`Self::flush`].
-    pub fn notify(&self, method: &str, params: Value) {
-        let mut message = json!({"jsonrpc": "2.0", "method": method});
-        message["params"] = params;
-        self.write(&message);
+    pub fn notify(&self, method: &str, params: impl Serialize) {
+        #[derive(Serialize)]
+        struct Notification<'a, T> {
+            jsonrpc: &'a str,
+            method: &'a str,
+            params: T,
+        }
+        self.write(&Notification { jsonrpc: "2.0", method, params });
     }
 
     pub fn respond(&self, id: &Value, answer: Answer) {

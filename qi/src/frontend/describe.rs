@@ -3,7 +3,7 @@
 use crate::base::text::{self, compact_number};
 use crate::event::{Event, Report};
 use crate::message::{Args, Outcome, ToolResult};
-use crate::session::export::subject;
+use crate::session::transcript::subject;
 
 /// `read src/main.rs`, in at most `columns` cells.
 pub fn call(tool: &str, args: &Args, columns: usize) -> String {

@@ -10,6 +10,7 @@ mod load;
 mod log;
 mod owners;
 pub mod store;
+pub mod transcript;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

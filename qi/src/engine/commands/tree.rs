@@ -7,7 +7,7 @@ use crate::base::text;
 use crate::engine::Job;
 use crate::event::{Action, Choice, Event, Form, Picker};
 use crate::message::Message;
-use crate::session::export::subject;
+use crate::session::transcript::subject;
 use crate::session::{Entry, Kind, NodeId, Session};
 
 const FILTERS: [&str; 5] = ["default", "no-tools", "mine", "labelled", "all"];

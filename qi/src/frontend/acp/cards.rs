@@ -10,7 +10,7 @@ use crate::frontend::describe;
 use crate::message::{Args, Image, ToolResult};
 
 pub fn text_block(text: &str) -> Value {
-    json!({"type": "text", "text": text})
+    json!(super::wire::Content::Text { text })
 }
 
 pub fn image_block(image: &Image) -> Value {

@@ -13,6 +13,7 @@ mod relay;
 mod session;
 mod sign_in;
 mod updates;
+mod wire;
 
 use std::collections::HashMap;
 use std::io::{BufReader, Read, Write};

@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::task::AbortHandle;
 
+use super::wire::{Chunk, Content, Params, Update};
 use super::{cards, options};
 use crate::base::rpc::Peer;
 use crate::base::{runtime, text};
@@ -16,7 +18,7 @@ use crate::event::{Agent, Answer, Event, Form, Level, Question, Sink, Stop};
 use crate::frontend::describe;
 use crate::frontend::output::complain;
 use crate::message::ToolCall;
-use crate::session::export::Passage;
+use crate::session::transcript::Passage;
 
 /// How much of a running call's output is shown. Each update replaces the last, so all of it is sent each time.
 const PROGRESS_LIMIT: usize = 8 << 10;
@@ -81,17 +83,13 @@ impl Updates {
         self.state.lock().engine = None;
     }
 
-    fn send(&self, state: &State, kind: &str, mut update: Value) {
-        update["sessionUpdate"] = json!(kind);
-        let mut params = json!({"sessionId": state.session});
-        params["update"] = update;
-        self.client.notify("session/update", params);
+    fn send(&self, state: &State, kind: &str, fields: impl Serialize) {
+        let update = Update { session_update: kind, fields };
+        self.client.notify("session/update", Params { session_id: &state.session, update });
     }
 
-    fn chunk(&self, state: &State, kind: &str, content: Value) {
-        let mut update = json!({"messageId": format!("{:x}", state.message)});
-        update["content"] = content;
-        self.send(state, kind, update);
+    fn chunk(&self, state: &State, kind: &str, content: impl Serialize) {
+        self.send(state, kind, Chunk { message_id: format!("{:x}", state.message), content });
     }
 
     /// A message of its own from qi: the answer to a command, or during a run an aside that is no part of the answer.
@@ -268,9 +266,11 @@ impl Sink for Updates {
             Event::TextDelta(_) | Event::ThinkingDelta(_) if !agent.is_main() => return,
             Event::TextDelta(text) => {
                 state.has_spoken = true;
-                return self.chunk(state, "agent_message_chunk", cards::text_block(&text));
+                return self.chunk(state, "agent_message_chunk", Content::Text { text: &text });
             }
-            Event::ThinkingDelta(text) => return self.chunk(state, "agent_thought_chunk", cards::text_block(&text)),
+            Event::ThinkingDelta(text) => {
+                return self.chunk(state, "agent_thought_chunk", Content::Text { text: &text });
+            }
             Event::Ask { id, question } => self.ask(state, id, question),
             Event::Withdraw(id) => state.questions.remove(&id).iter().for_each(AbortHandle::abort),
             Event::ToolStart(call) => self.start_call(state, agent, call),

@@ -10,7 +10,7 @@ use crate::event::{Agent, Event, Level, Stop, Ui};
 use crate::frontend::describe;
 use crate::frontend::terminal::{self, Inbox, tty};
 use crate::message::{ToolResult, User};
-use crate::session::export::Passage;
+use crate::session::transcript::Passage;
 
 const TAIL_LINES: usize = 4;
 const DIFF_LINES: usize = 40;

@@ -11,7 +11,7 @@ use super::keys::{Input, Key};
 use crate::base::{Abort, runtime};
 use crate::engine::Engine;
 use crate::event::{Agent, Event, Sink};
-use crate::session::export::Passage;
+use crate::session::transcript::Passage;
 
 #[allow(clippy::large_enum_variant, reason = "nearly all mail is the large variant")]
 pub enum Mail {

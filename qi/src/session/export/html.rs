@@ -5,10 +5,10 @@
 use anyhow::Result;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-use super::{Passage, subject};
 use crate::base::text::{escape_markup as escape, one_line};
 use crate::message::{Image, ToolResult};
 use crate::session::Session;
+use crate::session::transcript::{Passage, subject};
 
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'";

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use pulldown_cmark::{Event, Parser};
 
-use super::{Passage, subject};
 use crate::base::text;
 use crate::session::Session;
+use crate::session::transcript::{Passage, subject};
 
 /// A code block whose fence is longer than any run of backticks inside it.
 fn fenced(language: &str, content: &str) -> String {
