@@ -54,8 +54,10 @@ fn link_tightly() -> io::Result<()> {
     // The kernel maps code in runs of 64 KiB or more, so what a usual run executes is kept together.
     println!("cargo::rerun-if-changed=hot-functions.txt");
     let hot = fs::read_to_string("hot-functions.txt")?;
-    let hot: String = hot.lines().filter(|line| !line.starts_with('#')).map(|name| format!(".text.{name} ")).collect();
-    let order = format!("SECTIONS {{ .text.hot : {{ *({hot}) }} }} INSERT BEFORE .text;");
+    let names = hot.lines().filter(|line| !line.starts_with('#'));
+    let hot: String = names.map(|name| format!(".text.{name} .text.unlikely.{name} ")).collect();
+    // The C runtime's start is hot too, and so are .init and .plt, which come next.
+    let order = format!("SECTIONS {{ .text.hot : {{ *({hot}) *crt*.o(.text) }} }} INSERT AFTER .text;");
     // qi never unwinds: its panic hook exits.
     fs::write(&script, order + "SECTIONS { /DISCARD/ : { *(.eh_frame) } } INSERT AFTER .text;")?;
     fs::write(&source, "fn main() {}")?;
