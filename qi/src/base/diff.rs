@@ -1,51 +1,38 @@
 //! The hunks of a unified diff.
 
-use std::fmt::Write;
-use std::ops::Range;
+use std::time::{Duration, Instant};
 
-use gix_imara_diff::{Algorithm, Diff, Hunk, InternedInput, Token};
+use similar::algorithms::{Capture, Compact, Replace, myers};
+use similar::udiff::UnifiedHunkHeader;
+use similar::{DiffTag, group_diff_ops};
+
+/// After this, what is left counts as replaced whole.
+const PATIENCE: Duration = Duration::from_millis(200);
 
 /// What turns `old` into `new`, with `context` unchanged lines around each change.
-pub fn hunks(old: &str, new: &str, context: u32) -> String {
-    let input = InternedInput::new(old, new);
-    // This one has bounds on its effort, where the histogram algorithm can take quadratic time.
-    let mut diff = Diff::compute(Algorithm::Myers, &input);
-    diff.postprocess_lines(&input);
-    let put = |text: &mut String, mark: char, side: &[Token], lines: Range<u32>| {
-        for line in side[lines.start as usize..lines.end as usize].iter().map(|token| input.interner[*token]) {
+pub fn hunks(old: &str, new: &str, context: usize) -> String {
+    let [old, new] = [old, new].map(|text| Vec::from_iter(text.split_inclusive('\n')));
+    let (old, new) = (&old[..], &new[..]);
+    // `TextDiff` would link every algorithm of the library, which is 500 KB.
+    let mut changes = Compact::new(Replace::new(Capture::new()), old, new);
+    let Ok(()) =
+        myers::diff_deadline(&mut changes, old, 0..old.len(), new, 0..new.len(), Some(Instant::now() + PATIENCE));
+    let put = |text: &mut String, mark: char, lines: &[&str]| {
+        for line in lines {
             text.push(mark);
             text.push_str(line);
             text.push_str(if line.ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" });
         }
     };
-    let changes: Vec<Hunk> = diff.hunks().collect();
     let mut text = String::new();
-    for near in changes.chunk_by(|one, next| next.before.start - one.before.end <= 2 * context) {
-        let (first, last) = (&near[0], &near[near.len() - 1]);
-        let (above, below) =
-            (context.min(first.before.start), context.min(input.before.len() as u32 - last.before.end));
-        let (before, after) =
-            (first.before.start - above..last.before.end + below, first.after.start - above..last.after.end + below);
-        let _ = writeln!(text, "@@ -{} +{} @@", place(&before), place(&after));
-        let mut at = before.start;
-        for change in near {
-            put(&mut text, ' ', &input.before, at..change.before.start);
-            put(&mut text, '-', &input.before, change.before.clone());
-            put(&mut text, '+', &input.after, change.after.clone());
-            at = change.before.end;
+    for hunk in group_diff_ops(changes.into_inner().into_inner().into_ops(), context) {
+        text += &format!("{}\n", UnifiedHunkHeader::new(&hunk));
+        for (tag, before, after) in hunk.iter().map(|change| change.as_tag_tuple()) {
+            put(&mut text, if tag == DiffTag::Equal { ' ' } else { '-' }, &old[before]);
+            put(&mut text, '+', if tag == DiffTag::Equal { &[] } else { &new[after] });
         }
-        put(&mut text, ' ', &input.before, at..before.end);
     }
     text
-}
-
-/// An empty range is named by the line above it.
-fn place(lines: &Range<u32>) -> String {
-    match lines.len() {
-        0 => format!("{},0", lines.start),
-        1 => lines.end.to_string(),
-        count => format!("{},{count}", lines.start + 1),
-    }
 }
 
 #[cfg(test)]
