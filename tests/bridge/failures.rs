@@ -91,12 +91,14 @@ fn a_message_that_cannot_be_read_fails_the_turn_and_leaves_no_hole() {
 }
 
 #[test]
-fn half_an_emoji_costs_only_itself_and_logs_cost_nothing() {
+fn a_split_emoji_and_logs_cost_nothing() {
     let update = r#"{"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "NOT \ud83d"}}"#;
     let half = format!(r#"{{"jsonrpc": "2.0", "method": "session/update", "params": {{"update": {update}}}}}"#);
     let logs = [json!({"raw": "{ level: 1 }"}), json!({"raw": r#"{"level": 1}"#})];
-    let stage = Stage::playing(json!([[say("Do "), {"raw": half}, logs[0], logs[1], say(" deploy.")]]));
-    assert_eq!(stage.run(&["-p", "go"]).ok().stdout, "Do NOT \u{fffd} deploy.\n");
+    let stage = Stage::playing(
+        json!([[say("Do "), {"raw": half}, logs[0], logs[1], {"raw": half.replace(r"NOT \ud83d", r"\udeab")}, say(" deploy.")]]),
+    );
+    assert_eq!(stage.run(&["-p", "go"]).ok().stdout, "Do NOT 🚫 deploy.\n");
 }
 
 #[test]

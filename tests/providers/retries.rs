@@ -165,10 +165,11 @@ fn a_signal_ends_the_wait_between_tries() {
 #[test]
 fn a_prompt_that_an_error_quotes_is_not_taken_for_the_error() {
     let world = World::new();
-    let detail = json!({"detail": [{"msg": "Field required", "input": {"content": "maximum context length"}}]});
+    let detail = json!({"messages": ["Mind the order"], "request": {"messages": [{"role": "user", "content": "prompt is too long"}]}, "detail": [{"msg": "Field required", "input": {"content": "maximum context length"}}]});
     world.provider.play([Reply::say("One."), Reply::raw(422, detail)]);
     world.run(&["-p", "one"]).ok();
     let run = world.run(&["-p", "-c", "two"]).exits(1);
     assert_contains(&run.stderr, "Field required");
+    assert_contains(&run.stderr, "Mind the order");
     assert!(world.provider.requests().len() == 2 && !run.stderr.contains("context length"));
 }

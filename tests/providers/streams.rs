@@ -177,9 +177,26 @@ fn half_a_character_does_not_spoil_its_reply() {
     for api in World::APIS {
         let world = World::speaking(api);
         let stream: String = greeting(api).iter().map(|event| format!("data: {event}\n\n")).collect();
-        world.provider.play([Reply::raw(200, stream.replace("Hi", r"\udeab\\ud83d\ud83d\udeab\ud83d"))]);
-        assert_eq!(world.run(&["-p", "hi"]).ok().stdout, "\u{fffd}\\ud83d🚫\u{fffd}\n", "{api}");
+        world.provider.play([Reply::raw(200, stream.replace("Hi", r"\udeab\\ud83d\ud83d\udeab\ud83d."))]);
+        assert_eq!(world.run(&["-p", "hi"]).ok().stdout, "\u{fffd}\\ud83d🚫\u{fffd}.\n", "{api}");
     }
+}
+
+#[test]
+fn a_character_that_is_split_over_two_events_arrives_whole() {
+    let world = World::new();
+    let piece = |arguments| json!({"choices": [{"delta": {"tool_calls": [{"index": 0, "function": {"name": "write", "arguments": arguments}}]}}]});
+    let events = [
+        piece(r#"{"path": "a", "content": "HIGH"#),
+        piece(r#"LOW"}"#),
+        json!({"choices": [{"finish_reason": "stop"}]}),
+    ];
+    let stream: String = events.iter().map(|event| format!("data: {event}\n\n")).collect();
+    world
+        .provider
+        .play([Reply::raw(200, stream.replace("HIGH", r"\ud83d").replace("LOW", r"\udeab")), Reply::say("Done.")]);
+    world.run(&["-p", "hi"]).ok();
+    assert_eq!(world.read("a"), "🚫");
 }
 
 #[test]

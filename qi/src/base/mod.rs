@@ -6,10 +6,12 @@ mod json_text;
 pub mod process;
 pub mod rpc;
 pub mod runtime;
+mod surrogates;
 pub mod text;
 
 pub use json_text::Text;
 pub use runtime::Abort;
+pub use surrogates::Mender;
 
 /// A fresh id of twelve hex digits, the form that sessions and their entries use.
 pub fn new_id() -> String {

@@ -9,6 +9,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
+use super::Mender;
+
 /// The longest line that is read.
 const LINE_LIMIT: u64 = 64 << 20;
 
@@ -125,7 +127,7 @@ impl Peer {
         mut input: impl BufRead,
         mut handle: impl FnMut(Result<Call, Error>, &[u8]) -> Option<Error>,
     ) -> Option<Error> {
-        let (mut line, mut failure) = (Vec::new(), None);
+        let (mut line, mut failure, mut mender) = (Vec::new(), None, Mender::default());
         while failure.is_none()
             && input.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut line).is_ok_and(|count| count > 0)
         {
@@ -133,7 +135,7 @@ impl Peer {
                 let _ = input.skip_until(b'\n');
                 failure = handle(Err(Error::new(Error::INVALID_REQUEST, "a message may be 64 MiB at most")), &line);
             } else if !line.trim_ascii().is_empty() {
-                failure = self.sort(&line).transpose().and_then(|call| handle(call, &line));
+                failure = self.sort(&line, &mut mender).transpose().and_then(|call| handle(call, &line));
             }
             line.clear();
         }
@@ -141,9 +143,9 @@ impl Peer {
         failure
     }
 
-    fn sort(&self, line: &[u8]) -> Result<Option<Call>, Error> {
+    fn sort(&self, line: &[u8], mender: &mut Mender) -> Result<Option<Call>, Error> {
         let line = str::from_utf8(line).map_err(|error| Error::new(Error::PARSE, error))?;
-        let message: Value = super::text::mend_json(line).parse().map_err(|error| Error::new(Error::PARSE, error))?;
+        let message: Value = mender.mend(line).parse().map_err(|error| Error::new(Error::PARSE, error))?;
         let Value::Object(mut message) = message else {
             return Err(Error::new(Error::INVALID_REQUEST, "a message must be an object"));
         };

@@ -15,25 +15,6 @@ pub fn plain(value: &serde_json::Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
-/// Replaces each escape of half a character with that of U+FFFD. A JavaScript program writes those when it cuts a
-/// string inside an emoji, and they would make the whole text invalid.
-pub fn mend_json(json: &str) -> Cow<'_, str> {
-    let unit = |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    let (mut mended, mut at) = (Cow::Borrowed(json), 0);
-    while let Some(skipped) = json.as_bytes().get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
-        at += skipped;
-        at += match unit(at) {
-            Some(0xd800..=0xdbff) if matches!(unit(at + 6), Some(0xdc00..=0xdfff)) => 12,
-            Some(0xd800..=0xdfff) => {
-                mended.to_mut().replace_range(at + 2..at + 6, "fffd");
-                6
-            }
-            _ => 2,
-        };
-    }
-    mended
-}
-
 /// The first `limit` bytes at most.
 pub fn head(text: &str, limit: usize) -> &str {
     &text[..text.floor_char_boundary(limit)]

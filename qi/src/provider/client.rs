@@ -11,7 +11,7 @@ use super::http::Http;
 use super::{
     Access, Adapter, Draft, Fault, Headers, ModelError, Network, Observer, Request, Retry, adapter, history, sse,
 };
-use crate::base::{Abort, runtime, text};
+use crate::base::{Abort, Mender, runtime, text};
 use crate::config::{Secrets, settings};
 use crate::message::Assistant;
 
@@ -151,10 +151,10 @@ fn read_stream(
     draft: &mut Draft<'_>,
 ) -> Result<(), ModelError> {
     let mut parser = sse::Parser::default();
-    let mut is_stream = false;
+    let (mut is_stream, mut mender) = (false, Mender::default());
     let mut decode = |data: &str, draft: &mut Draft<'_>| {
         is_stream = true;
-        if draft.closed { Ok(()) } else { adapter.decode(&text::mend_json(data), draft) }
+        if draft.closed { Ok(()) } else { adapter.decode(&mender.mend(data), draft) }
     };
     while !draft.closed {
         match next() {

@@ -181,10 +181,15 @@ impl From<std::io::Error> for ModelError {
 fn drop_echoes(json: &mut Value) {
     match json {
         Value::Array(items) => items.iter_mut().for_each(drop_echoes),
-        Value::Object(fields) => fields.retain(|key, value| {
-            drop_echoes(value);
-            !["input", "messages", "request", "failed_generation"].contains(&key.as_str())
-        }),
+        Value::Object(fields) => {
+            let is_validation = fields.contains_key("msg");
+            fields.retain(|key, value| match key.as_str() {
+                "input" if is_validation => false,
+                "messages" => value[0]["role"].is_null(),
+                _ => true,
+            });
+            fields.values_mut().for_each(drop_echoes);
+        }
         _ => {}
     }
 }

@@ -210,7 +210,7 @@ impl Response<'_> {
                 "cannot reach {origin} within {}",
                 text::elapsed(super::network::CONNECT_TIMEOUT)
             )),
-            Error::BadUri(_) | Error::Http(_) | Error::InvalidProxyUrl => {
+            Error::BadUri(_) | Error::Http(_) | Error::LargeResponseHeader(..) | Error::InvalidProxyUrl => {
                 ModelError::new(Fault::Fatal, format!("cannot ask {origin}: {error}"))
             }
             _ if self.status == 0 => ModelError::passing(format!("cannot reach {origin}: {error}")),
