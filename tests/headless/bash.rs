@@ -135,6 +135,7 @@ fn a_command_ends_as_it_would_under_bash() {
     let (own, later) = (world.root.join("own"), world.root.join("later"));
     let programs = [
         ("show", "#!/bin/sh\nprintf '[%s]' \"$0\" \"$@\" \"$PWD\"; exit 3", 0o755),
+        ("foreign", "\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x02\0\x01\x01\0\0\0\0", 0o755),
         ("bare", "echo ${BASH_VERSION:+bash}", 0o755),
         ("broken", "#!/no/such\n", 0o755),
         ("locked", "#!/bin/sh\necho first", 0o644),
@@ -147,13 +148,28 @@ fn a_command_ends_as_it_would_under_bash() {
         std::fs::set_permissions(world.write(own.join(name), text), PermissionsExt::from_mode(mode)).unwrap();
     }
     let world = world.with_env("PATH", &format!("{}:{}:/usr/bin:/bin", own.display(), later.display()));
-    let named = ["bare", "broken", "locked", "type ls", "a=b show", "'' x", "gone", "ls gone", "# show", "'show' \"a"];
+    let named = [
+        "show a",
+        "foreign",
+        "printenv PWD _",
+        "bare",
+        "broken",
+        "locked",
+        "type ls",
+        "a=b show",
+        "'' x",
+        "gone",
+        "ls gone",
+        "# show",
+        "'show' \"a",
+    ];
     let rng = &mut fastrand::Rng::with_seed(1);
     let pieces = [" ", " ", "a", "-", "=", "#", "'", "\"", "%", "'a b'", "\"\"", "~", "*", "$PWD", "\\", "{a,b}"];
-    let random = (0..150).map(|_| (0..6).fold("show ".to_owned(), |all, _| all + pieces[rng.usize(..pieces.len())]));
+    let random =
+        (0..150).map(|_| (0..6).fold("env printf %s: ".to_owned(), |all, _| all + pieces[rng.usize(..pieces.len())]));
     let commands: Vec<_> = named.map(String::from).into_iter().chain(random).collect();
-    let habits = [("UNUSED", ""), ("BASH_FUNC_show%%", "() { echo function; }")];
-    habits.into_iter().zip([&commands[..], &["show".to_owned()]]).fold(world, |world, ((name, value), commands)| {
+    let habits = [("UNUSED", ""), ("BASH_FUNC_ls%%", "() { echo function; }")];
+    habits.into_iter().zip([&commands[..], &["ls".to_owned()]]).fold(world, |world, ((name, value), commands)| {
         let world = world.with_env(name, value);
         world.provider.play(commands.iter().map(|command| Reply::bash(command)).chain([Reply::say("Done.")]));
         world.settings(json!({"maxRepeats": 0}));

@@ -48,8 +48,21 @@ fn each_signal_ends_the_command_and_gives_every_open_call_a_result() {
 }
 
 #[test]
-fn commands_do_not_outlive_a_qi_that_is_killed() {
+fn a_run_that_ends_leaves_no_process_for_another_to_reap() {
     let world = World::new();
+    world.provider.play([Reply::bash("sleep 0"), Reply::bash("cat /proc/$PPID/task/*/children"), Reply::say("Done.")]);
+    world.run(&["-p", "go"]).ok();
+    let request = world.provider.request(2);
+    let children: Vec<_> = request.last_tool_result().split_whitespace().collect();
+    assert!(
+        children.len() == 2 && !children.iter().any(|pid| std::fs::exists(format!("/proc/{pid}")).unwrap()),
+        "{children:?}"
+    );
+}
+
+#[test]
+fn commands_do_not_outlive_a_qi_that_is_killed() {
+    let world = World::new().with_env("TMPDIR", "/no/such");
     let earlier = Reply::bash("sleep 300 & echo $! >earlier");
     world.provider.play([earlier, Reply::bash("true"), Reply::bash(SLEEPER)]);
     let running = world.spawn(&["-p", "go"]);

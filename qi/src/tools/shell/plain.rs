@@ -29,8 +29,12 @@ pub fn parse(command: &str, env: &Environment) -> Option<(PathBuf, Vec<String>)>
         .filter(|name| !name.contains(['/', '=', '%']) && !OWN_WORDS.split(' ').any(|own| own == *name))?;
     let mut folders = env.get("PATH")?.split(':').map(Path::new).take_while(|folder| folder.is_absolute());
     let program = folders.find_map(|folder| Some(folder.join(name)).filter(|path| path.exists()))?;
-    // A script with no `#!` line is for bash itself to read.
-    let mut start = [0; 4];
-    program.is_file().then(|| File::open(&program).and_then(|mut file| file.read_exact(&mut start)))?.ok()?;
-    (start == *b"\x7fELF" || start.starts_with(b"#!")).then_some((program, words))
+    // What the kernel will not execute, bash reads itself or explains, so only this machine's own binaries qualify.
+    let start = |path: &Path| {
+        let mut start = [0; 20];
+        File::open(path).and_then(|mut file| file.read_exact(&mut start)).ok()?;
+        // ELF's mark with the word size and byte order, and the processor.
+        Some([&start[..6], &start[18..]].concat())
+    };
+    (program.is_file() && start(&program)? == start("/proc/self/exe".as_ref())?).then_some((program, words))
 }
