@@ -222,3 +222,15 @@ fn sync_notices_an_unmet_bound_a_removed_dependency_and_a_missing_folder() {
     world.settings(json!({"packages": ["local:gone"]}));
     assert_contains(&world.run(&["sync"]).exits(2).stderr, "`local:gone` has no extension.py");
 }
+
+#[test]
+fn a_linked_wheel_in_an_odd_folder_installs_and_is_not_needed_afterwards() {
+    let world = offline();
+    wheel(&world, json!({"name": "alpha", "version": "1.0"}));
+    shell(&world, "mkdir 'C#'; for w in wheels/*; do mv $w blob; ln -s ../blob C#/${w#*/}; done");
+    let link = qi::base::files::children(&world.work.join("C#")).remove(0);
+    world.run(&["install", link.to_str().unwrap()]).ok();
+    assert_runs(&world, "alpha", "1.0");
+    shell(&world, &format!("rm -r blob 'C#'; rm {}/python/*/qi-*-*", world.agent.display()));
+    assert_contains(&world.run(&["sync"]).ok().stderr, "Everything");
+}

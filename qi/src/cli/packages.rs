@@ -46,7 +46,8 @@ impl<'a> Installer<'a> {
     fn install_url(&self, url: &str, expected: Option<&String>) -> Result<String> {
         let before = self.site.distributions();
         self.install(url, None)?;
-        let fresh = self.site.distributions().into_iter().filter(|after| after.is_direct && !before.contains(after));
+        let fresh =
+            self.site.distributions().into_iter().filter(|after| after.url.is_some() && !before.contains(after));
         let likeliest = fresh.min_by_key(|fresh| (Some(&fresh.name) != expected, fresh.entry_points.is_empty()));
         Ok(likeliest.context("qi cannot tell which package that was; write it as `name @ URL`")?.name)
     }
@@ -190,8 +191,9 @@ pub fn sync(config: &Config, dry_run: bool) -> Result<()> {
     let is_missing = |declared: &Declaration| {
         let (Some(name), Source::Requirement(requirement)) = (&declared.name, &declared.source) else { return false };
         let is_bare = package_name(requirement).len() == requirement.len();
-        installed.iter().all(|have| have.name != *name)
-            || !(is_bare || installer.site.satisfies(std::slice::from_ref(requirement)))
+        let Some(have) = installed.iter().find(|have| have.name == *name) else { return true };
+        let is_from_there = have.url.is_some() && have.url == declared.url();
+        !(is_bare || is_from_there || installer.site.satisfies(std::slice::from_ref(requirement)))
     };
     let missing = requirements(packages::in_effect(config).into_iter().filter(is_missing));
     let inventory = Inventory::take(config);

@@ -46,7 +46,10 @@ fn split_named(requirement: &str) -> Option<(&str, &str)> {
 }
 
 pub fn file_url(path: &Path) -> String {
-    format!("file://{}", path.to_string_lossy().replace('%', "%25").replace(' ', "%20"))
+    format!(
+        "file://{}",
+        path.to_string_lossy().replace('%', "%25").replace(' ', "%20").replace('#', "%23").replace('?', "%3F")
+    )
 }
 
 /// A project's settings are shared, so they name what is in the project relatively.
@@ -68,7 +71,12 @@ impl Declaration {
             !is_named && !is_url && (is_archive || bare.starts_with(['.', '~']) || bare.contains(['/', '\\']));
         let resolve = |path: &str| {
             let path = config.paths.expand(path, base);
-            files::real_path(&path).unwrap_or(path)
+            // An installer knows an archive by its own name, whatever that links to.
+            let real = match path.parent().zip(path.file_name()).filter(|_| is_archive) {
+                Some((folder, name)) => files::real_path(folder).map(|folder| folder.join(name)),
+                None => files::real_path(&path),
+            };
+            real.unwrap_or(path)
         };
         let path = marked.or(looks_like_path.then_some(bare)).map(resolve);
         let file_name = bare.trim_end_matches('/').rsplit(['/', '\\']).next().unwrap_or_default();

@@ -26,15 +26,17 @@ pub struct Distribution {
     /// Its entries in the group `qi.extensions`, as name and `module:attribute`.
     pub entry_points: Vec<(String, String)>,
     pub requires: Vec<String>,
-    /// Whether it came from a URL or a path and not from an index.
-    pub is_direct: bool,
+    /// Where it came from, unless that was an index.
+    pub url: Option<String>,
     installed: Option<SystemTime>,
 }
 
-impl Distribution {
-    fn release(&self) -> String {
-        format!("{} {}", self.name, self.version)
-    }
+/// The URL in a `direct_url.json`, as a requirement writes it.
+fn direct_url(note: &serde_json::Value) -> Option<String> {
+    let (url, repository) = (note["url"].as_str()?, &note["vcs_info"]);
+    let kind = repository["vcs"].as_str().map(|kind| format!("{kind}+")).unwrap_or_default();
+    let revision = repository["requested_revision"].as_str().map(|revision| format!("@{revision}")).unwrap_or_default();
+    Some(format!("{kind}{url}{revision}"))
 }
 
 /// The name at the start of a requirement, in the one spelling that package indexes use.
@@ -84,7 +86,9 @@ impl Site {
                 version: field("Version").next()?,
                 entry_points: entry_points.collect(),
                 requires: field("Requires-Dist").collect(),
-                is_direct: folder.join("direct_url.json").exists(),
+                url: files::read_text(&folder.join("direct_url.json"))
+                    .ok()
+                    .and_then(|note| direct_url(&note.parse().ok()?)),
                 installed: folder.metadata().and_then(|metadata| metadata.modified()).ok(),
             })
         };
@@ -150,15 +154,15 @@ impl Site {
 
     /// The note that the installer has met these requirements. Only it can tell whether a version is within a bound.
     fn receipt(&self, requirements: &[String]) -> PathBuf {
-        self.root.join(format!("qi-receipt-{:016x}", crate::base::stable_hash(requirements.join("\n").as_bytes())))
+        self.root.join(format!("qi-script-{:016x}", crate::base::stable_hash(requirements.join("\n").as_bytes())))
     }
 
-    /// Writes down what meets them: each package that they name with its version, and the names of all that those need.
+    /// Writes down what meets them: the packages that they name, and all that those need.
     pub fn note_met(&self, requirements: &[String]) -> Result<()> {
         let installed = self.distributions();
         let find = |requirement: &String| installed.iter().find(|have| have.name == package_name(requirement));
         let mut pending: Vec<_> = requirements.iter().filter_map(find).collect();
-        let mut lines: BTreeSet<_> = pending.iter().map(|have| have.release()).collect();
+        let mut lines: BTreeSet<_> = pending.iter().map(|have| have.name.clone()).collect();
         while let Some(have) = pending.pop() {
             pending.extend(have.requires.iter().filter_map(find).filter(|needed| lines.insert(needed.name.clone())));
         }
@@ -169,7 +173,7 @@ impl Site {
     pub fn satisfies(&self, requirements: &[String]) -> bool {
         let holds = |receipt: String| {
             let installed = self.distributions();
-            receipt.lines().all(|line| installed.iter().any(|have| line == have.name || line == have.release()))
+            receipt.lines().all(|line| installed.iter().any(|have| line == have.name))
         };
         requirements.is_empty() || std::fs::read_to_string(self.receipt(requirements)).is_ok_and(holds)
     }
