@@ -105,3 +105,32 @@ fn a_stray_word_trusts_no_project() {
     terminal.enter("yes and");
     terminal.wait_for("Nothing fits that.");
 }
+
+#[test]
+fn a_question_that_is_withdrawn_takes_neither_the_draft_nor_the_run_with_it() {
+    let (world, gate) = (world(), Gate::default());
+    let impatient = "import asyncio, os
+async def guard(event, ctx):
+    question = asyncio.ensure_future(ctx.ui.confirm('Go?'))
+    while not os.path.exists('enough'):
+        await asyncio.sleep(0.01)
+    question.cancel()
+def register(api):
+    api.on('tool_call', guard)
+";
+    world.write(world.agent.join("extensions/impatient/extension.py"), impatient);
+    world.provider.play([Reply::bash("true").held_by(&gate), Reply::say("Over."), Reply::say("Hello.")]);
+    let terminal = Terminal::repl(&world, &[]);
+    terminal.enter("go");
+    world.provider.request(0);
+    terminal.send("hello");
+    terminal.wait_for("hello");
+    gate.open();
+    terminal.wait_for("A question is waiting");
+    terminal.send(" and the rest");
+    terminal.wait_for("and the rest");
+    world.write("enough", "");
+    terminal.wait_for("Over.");
+    terminal.enter("");
+    assert_eq!(world.provider.request(2).last_prompt(), "hello and the rest");
+}

@@ -42,9 +42,9 @@ impl Repl {
         if !self.view.takes_keys() || self.view.screen.draft.text().trim().is_empty() {
             return Some(());
         }
-        let begun = self.view.screen.draft.take();
+        let mut begun = self.view.screen.draft.take();
         self.view.screen.say(Tone::Faint, "A question is waiting. Send or erase your message to see it.");
-        let Some(message) = self.read("> ", &begun, purpose.clone()) else {
+        let Some(message) = self.edit("> ", &mut begun, purpose.clone()) else {
             self.view.screen.draft.insert(&begun);
             return None;
         };
@@ -55,17 +55,21 @@ impl Repl {
     }
 
     fn read(&mut self, prompt: &str, initial: &str, purpose: Purpose) -> Option<String> {
+        self.edit(prompt, &mut initial.to_owned(), purpose)
+    }
+
+    /// If the question is withdrawn, `text` is left as it was typed so far.
+    fn edit(&mut self, prompt: &str, text: &mut String, purpose: Purpose) -> Option<String> {
         let (Purpose::Answer(id, _) | Purpose::Secret(id)) = purpose else { return None };
         let is_over = |mail: &Mail| {
             matches!(mail, Mail::Closed) || matches!(mail, Mail::Event(_, Event::Withdraw(gone)) if *gone == id)
         };
-        let mut text = initial.to_owned();
-        while self
-            .inbox
-            .when(Some(std::time::Instant::now()), |queue| queue.iter().any(is_over).then_some(()))
-            .is_none()
-        {
-            text = match self.editor.read(prompt, &text, purpose.clone()) {
+        loop {
+            let now = Some(std::time::Instant::now());
+            if self.inbox.when(now, |queue| queue.iter().any(is_over).then_some(())).is_some() {
+                return None;
+            }
+            *text = match self.editor.read(prompt, text, purpose.clone()) {
                 Line::Entered(line) => return Some(line),
                 Line::Paused(line) => line,
                 Line::ForEditor(line) => terminal::edit_externally(&self.engine.config(), &line).unwrap_or(line),
