@@ -119,9 +119,15 @@ fn a_session_file_replaces_only_an_earlier_export_of_itself() {
 #[test]
 fn markup_and_escapes_stay_text_in_markdown() {
     let world = World::new();
-    chat(&world, &[], "<div>\n```\n\n```\n<img src=x>\n```\n```", "A <b>b</b> `Vec<T>`\x1b]0;title\x07");
+    chat(
+        &world,
+        &[],
+        "<div>\n```\n\n```\n<img src=x>\n```\n```",
+        "<p>\n~~~\n#include <a.h>\n~~~\n\nA <b>b</b> `Vec<T>`\x1b]0;title\x07",
+    );
     let page = export(&world, "out.md");
     let is_html = |event: &_| matches!(event, pulldown_cmark::Event::Html(_) | pulldown_cmark::Event::InlineHtml(_));
     assert!(!pulldown_cmark::Parser::new(&page).any(|event| is_html(&event)) && !page.contains('\x1b'), "{page}");
     assert_contains(&page, "`Vec<T>`");
+    assert_contains(&page, "<a.h>");
 }

@@ -17,14 +17,17 @@ fn fenced(language: &str, content: &str) -> String {
 /// Turns HTML into text, which a viewer would otherwise run or hide. Code stays as it is.
 pub fn without_html(mut page: String) -> String {
     // Text that was inside HTML may open a fence once it is not, and so bring other HTML out of one.
-    for _ in 0..4 {
-        let events = Parser::new(&page).into_offset_iter();
-        let html = events.filter(|(event, _)| matches!(event, Event::Html(_) | Event::InlineHtml(_)));
-        let (mut mended, mut at) = (String::new(), 0);
-        for (_, range) in html {
-            mended += &page[at..range.start];
-            mended += &page[range.clone()].replace('<', "&lt;");
-            at = range.end;
+    for _ in 0..8 {
+        let (mut mended, mut at, mut is_after_fence) = (String::new(), 0, false);
+        for (event, range) in Parser::new(&page).into_offset_iter() {
+            // What follows a fence inside HTML is left for the next pass, which may find it to be code.
+            is_after_fence =
+                matches!(&event, Event::Html(line) if is_after_fence || line.trim_start().starts_with(['`', '~']));
+            if matches!(event, Event::Html(_) | Event::InlineHtml(_)) && !is_after_fence {
+                mended += &page[at..range.start];
+                mended += &page[range.clone()].replace('<', "&lt;");
+                at = range.end;
+            }
         }
         if at == 0 {
             return page;
