@@ -54,10 +54,12 @@ fn link_tightly() -> io::Result<()> {
     // The kernel maps code in runs of 64 KiB or more, so what a usual run executes is kept together.
     println!("cargo::rerun-if-changed=hot-functions.txt");
     let hot = fs::read_to_string("hot-functions.txt")?;
-    let names = hot.lines().filter(|line| !line.starts_with('#'));
-    let hot: String = names.map(|name| format!(".text.{name} .text.unlikely.{name} ")).collect();
-    // The C runtime's start is hot too, and so are .init and .plt, which come next.
-    let order = format!("SECTIONS {{ .text.hot : {{ *({hot}) *crt*.o(.text) }} }} INSERT AFTER .text;");
+    let group = |names: &str| {
+        let names = names.lines().filter(|line| !line.starts_with('#'));
+        format!("*({}) ", names.map(|name| format!(".text.{name} .text.unlikely.{name} ")).collect::<String>())
+    };
+    let hot: String = hot.split("\n\n").map(group).collect();
+    let order = format!("SECTIONS {{ .text.hot : {{ *crt*.o(.text) {hot} }} }} INSERT AFTER .text;");
     // qi never unwinds: its panic hook exits.
     fs::write(&script, order + "SECTIONS { /DISCARD/ : { *(.eh_frame) } } INSERT AFTER .text;")?;
     fs::write(&source, "fn main() {}")?;

@@ -7,6 +7,7 @@ cargo rustc --release -p qi --bin qi -- -C strip=none
 import re
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from provider import Provider, calls, secure_provider, stream
@@ -22,42 +23,54 @@ def without_hashes(symbol: str) -> str:
     return re.sub(r"Cs[0-9a-zA-Z]{9,12}_", "Cs*_", re.sub(r"17h[0-9a-f]{16}E.*", "17h*", symbol))
 
 
-def executed(world: World) -> set[str]:
-    (world.work / "AGENTS.md").write_text("Be brief.\n")
-    (world.work / "text").write_text('a "line"\n' * 100)
-    turns = [
-        calls("bash", {"command": "cat text"})[0],
-        calls("bash", {"command": "cat tex?"})[0],
-        calls("read", {"path": "text"})[0],
-        calls("write", {"path": "new", "content": "one\n"})[0],
-        calls("edit", {"path": "new", "old_text": "one", "new_text": "two"})[0],
-    ]
+def executed(world: World, turns: list[bytes], *args: str) -> set[str]:
     choice = {"delta": {"role": "assistant", "content": "Done."}, "finish_reason": "stop"}
-    answer = stream([{"id": "1", "created": 1, "choices": [choice], "usage": {"prompt_tokens": 9}}])
-    ran: set[str] = set()
-    for args, replies in [(["-p"], turns), (["-p", "-c"], []), (["--mode=json"], turns[:1])]:
-        world.provider.replies.extend([*replies, answer])
-        with tempfile.NamedTemporaryFile("r") as trace:
-            tool = ["valgrind", "-q", "--tool=callgrind", "--demangle=no", "--compress-strings=no"]
-            command = [*tool, f"--callgrind-out-file={trace.name}", str(QI), *args, "go"]
-            subprocess.run(command, cwd=world.work, env=world.env, input=b"", capture_output=True, check=True)
-            ran |= set(re.findall(r"^fn=([\w$.]+)", Path(trace.name).read_text(), re.MULTILINE))
-    return ran
+    world.provider.replies.extend(
+        [*turns, stream([{"created": 1, "choices": [choice], "usage": {"prompt_tokens": 9}}])]
+    )
+    with tempfile.NamedTemporaryFile() as trace:
+        tool = ["valgrind", "--tool=callgrind", "--demangle=no", "--compress-strings=no"]
+        command = [*tool, f"--callgrind-out-file={trace.name}", str(QI), *args, "go"]
+        subprocess.run(
+            command, cwd=world.work, env=world.env, stdin=subprocess.DEVNULL, capture_output=True, check=True
+        )
+        return set(re.findall(r"^fn=([\w$.]+)", Path(trace.name).read_text(), re.MULTILINE))
 
 
-def main() -> None:
+def groups() -> Iterator[set[str]]:
+    """From what every run needs to what only some do."""
+    world = World(QI.parent, Provider())
+    (world.work / "AGENTS.md").write_text("Be brief.\n")
+    yield executed(world, [], "-p")
+    (world.work / "text").write_text('a "line"\n' * 100)
+    commands = [calls("bash", {"command": command})[0] for command in ["cat text", "cat tex?"] * 3]
+    yield executed(world, commands, "-p") | executed(world, [], "-p", "-c")
     with tempfile.TemporaryDirectory() as folder:
         provider, certificate = secure_provider(Path(folder))
         secure = World(QI.parent, provider)
         secure.settings(caFile=str(certificate))
-        ran = executed(secure) | executed(World(QI.parent, Provider()))
-    # The linker folds identical functions into one, which may be placed by any of their names.
+        yield executed(secure, [], "-p")
+    changes = [
+        calls("read", {"path": "text"})[0],
+        calls("write", {"path": "new", "content": "one\n"})[0],
+        calls("edit", {"path": "new", "old_text": "one", "new_text": "two"})[0],
+    ]
+    yield executed(world, changes, "--mode=json")
+
+
+def main() -> None:
     listing = subprocess.check_output(["nm", "--defined-only", QI], text=True)
     symbols = re.findall(r"^(\w+) [tT] (\S+)$", listing, re.MULTILINE)
-    places = {place for place, name in symbols if name in ran}
-    assert len(places) > 500, "qi has no symbols"
-    names = sorted({without_hashes(name) for place, name in symbols if place in places})
-    (ROOT / "qi/hot-functions.txt").write_text(HEADING + "".join(f"{name}\n" for name in names))
+    assert symbols, "qi has no symbols"
+    listed: set[str] = set()
+    paragraphs = []
+    for ran in groups():
+        # The linker folds identical functions into one, which may be placed by any of their names.
+        places = {place for place, name in symbols if name in ran}
+        names = {without_hashes(name) for place, name in symbols if place in places} - listed
+        paragraphs.append("".join(f"{name}\n" for name in sorted(names)))
+        listed |= names
+    (ROOT / "qi/hot-functions.txt").write_text(HEADING + "\n".join(paragraphs))
 
 
 if __name__ == "__main__":

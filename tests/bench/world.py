@@ -33,20 +33,19 @@ class Terminal:
             assert select.select([self.master], [], [], 120)[0], f"no {sign!r} after {seen[-300:]!r}"
             seen = seen[-100:] + os.read(self.master, 1 << 16)
 
-
-def key_to_paint(self) -> float:
-    """The median of twenty keys, typed at a person's pace."""
-    times = []
-    for _ in range(20):
-        pause = time.perf_counter() + 0.033
-        while (left := pause - time.perf_counter()) > 0:
-            if select.select([self.master], [], [], left)[0]:
-                os.read(self.master, 1 << 16)
-        began = time.perf_counter()
-        os.write(self.master, "ж".encode())
-        self.until("ж".encode())
-        times.append(time.perf_counter() - began)
-    return statistics.median(times)
+    def key_to_paint(self) -> float:
+        """The median of twenty keys, typed at a person's pace."""
+        times = []
+        for _ in range(20):
+            pause = time.perf_counter() + 0.033
+            while (left := pause - time.perf_counter()) > 0:
+                if select.select([self.master], [], [], left)[0]:
+                    os.read(self.master, 1 << 16)
+            began = time.perf_counter()
+            os.write(self.master, "ж".encode())
+            self.until("ж".encode())
+            times.append(time.perf_counter() - began)
+        return statistics.median(times)
 
 
 class World:
