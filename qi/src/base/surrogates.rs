@@ -40,3 +40,31 @@ impl Mender {
         (mended + &json[copied..]).into()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::Mender;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn text_that_is_split_anywhere_comes_out_whole(text in "[a\"\\\\é😀🚫]{0,30}", size in 1..6usize) {
+            let (units, mut mender, mut whole) = (Vec::from_iter(text.encode_utf16()), Mender::default(), String::new());
+            for piece in units.chunks(size) {
+                let escaped: String = piece.iter().map(|unit| format!("\\u{unit:04x}")).collect();
+                whole += &serde_json::from_str::<String>(&mender.mend(&format!("\"{escaped}\"")))?;
+            }
+            prop_assert_eq!(whole, text);
+        }
+
+        #[test]
+        fn valid_json_is_left_alone(json in r#""(\\|u|\\u|d83d|de00|\\ud83d|\\ude00|"|é){0,12}""#) {
+            let mended = Mender::default().mend(&json);
+            prop_assert!(mended == json || serde_json::from_str::<String>(&json).is_err());
+        }
+    }
+}
