@@ -234,3 +234,14 @@ fn a_linked_wheel_in_an_odd_folder_installs_and_is_not_needed_afterwards() {
     shell(&world, &format!("rm -r blob 'C#'; rm {}/python/*/qi-*-*", world.agent.display()));
     assert_contains(&world.run(&["sync"]).ok().stderr, "Everything");
 }
+
+#[test]
+fn a_receipt_that_lists_whole_requirements_still_holds_offline() {
+    let world = offline();
+    wheel(&world, json!({"name": "library", "version": "4.0", "extension": false}));
+    place(&world, world.agent.join("extensions/script"), "script");
+    world.run(&["sync"]).ok();
+    let rewrite = r#"for r in */qi-script-*; do test -f "$r"; printf 'Library>=4\ngone; os_name=="nt"' >"$r"; done"#;
+    shell(&world, &format!("cd {}/python; {rewrite}", world.agent.display()));
+    assert_contains(&world.run(&["--offline", "-p", "/script"]).ok().stderr, "library is 4.0");
+}

@@ -173,7 +173,9 @@ impl Site {
     pub fn satisfies(&self, requirements: &[String]) -> bool {
         let holds = |receipt: String| {
             let installed = self.distributions();
-            receipt.lines().all(|line| installed.iter().any(|have| line == have.name))
+            // A line may be a whole requirement, and one with a marker need not have applied to this machine.
+            let mut names = receipt.lines().filter(|line| !line.contains(';')).map(package_name);
+            names.all(|name| installed.iter().any(|have| have.name == name))
         };
         requirements.is_empty() || std::fs::read_to_string(self.receipt(requirements)).is_ok_and(holds)
     }
