@@ -1,7 +1,6 @@
 //! A unified diff as rows.
 
 use qi::base::text;
-use qi::frontend::describe;
 use ratatui::text::Span;
 
 use crate::look::Look;
@@ -13,7 +12,7 @@ const FOLDED_LINE: usize = 2000;
 /// Each line has its number: in the old file for what went, in the new for the rest.
 pub fn numbered(diff: &str, look: &Look<'_>) -> Vec<Row> {
     let (mut old, mut new, mut rows) = (0u64, 0u64, Vec::new());
-    for line in describe::diff_lines(diff) {
+    for line in qi::base::diff::body(diff) {
         let (number, color) = match line.bytes().next() {
             Some(b'@') if line.starts_with("@@ -") && line.ends_with(" @@") => {
                 let start = |sign| {

@@ -9,6 +9,11 @@ use similar::{DiffTag, group_diff_ops};
 /// After this, what is left counts as replaced whole.
 const PATIENCE: Duration = Duration::from_millis(200);
 
+/// A whole diff without the two lines that name the file.
+pub fn body(diff: &str) -> impl Iterator<Item = &str> {
+    diff.lines().skip(2)
+}
+
 /// What turns `old` into `new`, with `context` unchanged lines around each change.
 pub fn hunks(old: &str, new: &str, context: usize) -> String {
     let [old, new] = [old, new].map(|text| Vec::from_iter(text.split_inclusive('\n')));

@@ -41,7 +41,7 @@ impl Text {
 
     /// The length in bytes once escaped.
     pub fn size(&self) -> usize {
-        self.json().get().len() - 2
+        self.escaped().len()
     }
 
     pub fn is_blank(&self) -> bool {

@@ -10,7 +10,7 @@ use super::signals::Signals;
 use crate::base::files::Access;
 use crate::base::{Abort, text};
 use crate::config::{Config, Scope, Secrets, document};
-use crate::extensions::mcp::commands::describe;
+use crate::extensions::mcp::commands::{describe, named};
 use crate::extensions::mcp::declaration::{self, Declaration};
 use crate::extensions::mcp::server::{Server, together};
 
@@ -123,11 +123,8 @@ pub fn run(config: Config, command: &Command) -> Result<u8> {
             config.trust.notice().iter().for_each(|notice| complain(format_args!("qi: warning: {notice}")));
             let servers = servers(&Arc::new(config))?;
             let listing = describe(&servers, name.as_deref(), *tools, &Signals::watch(true).closing);
-            let has_failed = |server: &Arc<Server>| {
-                let is_asked = name.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(server.name()));
-                *tools && is_asked && !server.declaration.is_disabled() && !server.is_connected()
-            };
-            let code = servers.iter().any(has_failed).into();
+            let has_failed = |server: &Arc<Server>| !server.declaration.is_disabled() && !server.is_connected();
+            let code = (*tools && named(&servers, name.as_deref()).iter().any(has_failed)).into();
             together(&servers, |server| server.close());
             print(&listing?)?;
             return Ok(code);

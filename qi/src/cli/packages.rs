@@ -195,7 +195,7 @@ pub fn sync(config: &Config, dry_run: bool) -> Result<()> {
         let is_from_there = have.url.is_some() && have.url == declared.url();
         !(is_bare || is_from_there || installer.site.satisfies(std::slice::from_ref(requirement)))
     };
-    let missing = requirements(packages::in_effect(config).into_iter().filter(is_missing));
+    let missing = requirements(packages::in_effect(packages::declared(config)).into_iter().filter(is_missing));
     let inventory = Inventory::take(config);
     let scripts = inventory.found.iter().filter(|found| found.enabled).map(|found| found.script_requirements());
     let mut scripts = scripts.collect::<Result<Vec<_>>>()?;
@@ -238,7 +238,7 @@ pub fn update(config: &Config, args: &UpdateArgs) -> Result<()> {
     if !(args.all || args.extensions || named.is_some()) {
         return Ok(());
     }
-    let declared = packages::in_effect(config);
+    let declared = packages::in_effect(packages::declared(config));
     let chosen = named.map_or_else(|| Ok(declared.clone()), |source| meant(config, source, &declared))?;
     ensure!(named.is_none() || !chosen.is_empty(), "that is not a declared package; see `qi list`");
     for folder in chosen.iter().filter(|declared| matches!(declared.source, Source::Folder(_))) {

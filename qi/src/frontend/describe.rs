@@ -19,7 +19,7 @@ pub fn outcome(result: &ToolResult) -> String {
             outcome.error.as_deref().unwrap_or("failed").replace("tool_error", "failed").replace('_', " ")
         }
         (_, Some(diff)) => {
-            let lines = |mark| diff_lines(diff).filter(|line| line.starts_with(mark)).count();
+            let lines = |mark| crate::base::diff::body(diff).filter(|line| line.starts_with(mark)).count();
             format!("+{} -{}", lines('+'), lines('-'))
         }
         _ => match outcome.text.lines().count() {
@@ -38,11 +38,6 @@ pub fn outcome(result: &ToolResult) -> String {
 /// Whether the call is a `!command` or `!!command` of the user's own.
 pub fn is_users_command(tool: &str) -> bool {
     tool.starts_with('!')
-}
-
-/// A unified diff without the two lines that name the file.
-pub fn diff_lines(diff: &str) -> impl Iterator<Item = &str> {
-    diff.lines().skip(2)
 }
 
 /// A result's text without the exit code at its end, which [`outcome`] tells.

@@ -1,11 +1,12 @@
 //! Ends qi's process groups when qi cannot: after SIGKILL, or when the kernel finds memory short.
 
-use parking_lot::Mutex;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+
+use parking_lot::Mutex;
 
 /// Its input ends when qi does. The list is a file and not that input, so that a change wakes nobody.
 const SCRIPT: &str = "read _; read groups <&1; kill -s KILL -- $groups";

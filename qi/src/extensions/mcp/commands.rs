@@ -45,11 +45,7 @@ fn mcp(servers: &[Arc<Server>], job: &Job, words: &str) -> Result<()> {
 
 /// A line for each server, or for the one named. With `connect`, its tools and prompts follow.
 pub fn describe(servers: &[Arc<Server>], only: Option<&str>, connect: bool, abort: &Abort) -> Result<String> {
-    let chosen: Vec<_> = servers
-        .iter()
-        .filter(|server| only.is_none_or(|name| name.eq_ignore_ascii_case(server.name())))
-        .cloned()
-        .collect();
+    let chosen = named(servers, only);
     if let Some(name) = only.filter(|_| chosen.is_empty()) {
         bail!(
             "there is no MCP server `{name}`.{}",
@@ -91,6 +87,11 @@ pub fn describe(servers: &[Arc<Server>], only: Option<&str>, connect: bool, abor
     } else {
         together(&chosen, section).join("\n")
     })
+}
+
+/// The server of this name, or with no name all of them.
+pub fn named(servers: &[Arc<Server>], only: Option<&str>) -> Vec<Arc<Server>> {
+    servers.iter().filter(|server| only.is_none_or(|name| name.eq_ignore_ascii_case(server.name()))).cloned().collect()
 }
 
 fn parameters(prompt: &Value) -> impl Iterator<Item = (&str, bool)> {

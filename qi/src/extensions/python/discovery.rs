@@ -132,9 +132,10 @@ impl Inventory {
     }
 
     fn add_packages(&mut self, config: &Config, lists: &[PathList]) {
-        let (mut declared, mut users) = (packages::in_effect(config), packages::declared(config));
+        let all = packages::declared(config);
+        let users: Vec<_> = all.iter().filter(|declaration| declaration.scope == Scope::User).cloned().collect();
+        let mut declared = packages::in_effect(all);
         declared.sort_by(|a, b| a.name.cmp(&b.name));
-        users.retain(|declaration| declaration.scope == Scope::User);
         let installed = if declared.is_empty() { Vec::new() } else { Site::new(config).distributions() };
         for declaration in declared {
             let (before, Declaration { spec, scope, enabled, .. }) = (self.found.len(), declaration.clone());

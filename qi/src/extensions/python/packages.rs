@@ -154,9 +154,9 @@ pub fn declared(config: &Config) -> Vec<Declaration> {
 }
 
 /// The declarations that count: none that is built in, and of those for one package the first.
-pub fn in_effect(config: &Config) -> Vec<Declaration> {
+pub fn in_effect(declared: Vec<Declaration>) -> Vec<Declaration> {
     let mut kept = Vec::<Declaration>::new();
-    for declaration in declared(config) {
+    for declaration in declared {
         if !declaration.is_built_in() && !kept.iter().any(|first| first.is_same(&declaration)) {
             kept.push(declaration);
         }

@@ -217,7 +217,7 @@ impl View {
             screen.paint(Tone::Faint, &gist)
         ));
         if let Some(diff) = outcome.details["diff"].as_str().filter(|_| prefix.is_empty()) {
-            let lines: Vec<_> = describe::diff_lines(diff).collect();
+            let lines: Vec<_> = crate::base::diff::body(diff).collect();
             for line in lines.iter().take(DIFF_LINES) {
                 screen.say(
                     Tone::of_diff(line),

@@ -118,8 +118,10 @@ impl Replay {
 
 fn difference(before: &Asked, now: &Asked) -> Option<String> {
     let describe = |what: &str, old: &str, new: &str| {
-        let lines = diff::hunks(&format!("{old}\n"), &format!("{new}\n"), 1);
-        (old != new).then(|| format!("{what} differs (- recorded, + now):\n{}", text::shorten(lines.trim_end(), 2000)))
+        (old != new).then(|| {
+            let lines = diff::hunks(&format!("{old}\n"), &format!("{new}\n"), 1);
+            format!("{what} differs (- recorded, + now):\n{}", text::shorten(lines.trim_end(), 2000))
+        })
     };
     let flat = |asked: &Asked| asked.input.iter().map(|(role, text)| format!("[{role}]\n{text}\n")).collect::<String>();
     let parts = [

@@ -72,7 +72,7 @@ fn tool(result: &ToolResult) -> String {
 }
 
 fn diff(diff: &str) -> String {
-    let lines = diff.lines().skip(2).map(|line| {
+    let lines = crate::base::diff::body(diff).map(|line| {
         let class = match line.bytes().next() {
             Some(b'+') => "added",
             Some(b'-') => "removed",

@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use crate::config::Environment;
 
@@ -23,18 +24,23 @@ pub fn parse(command: &str, env: &Environment) -> Option<(PathBuf, Vec<String>)>
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b" -_./:,+@%=#'\"".contains(&byte);
     let has_habits =
         || env.variables().any(|(name, _)| HABITS.iter().any(|habit| name.to_string_lossy().starts_with(habit)));
-    let words = shlex::split(command).filter(|_| command.bytes().all(is_plain) && !has_habits())?;
+    if !command.bytes().all(is_plain) || has_habits() {
+        return None;
+    }
+    let words = shlex::split(command)?;
     let name = words
         .first()
         .filter(|name| !name.contains(['/', '=', '%']) && !OWN_WORDS.split(' ').any(|own| own == *name))?;
     let mut folders = env.get("PATH")?.split(':').map(Path::new).take_while(|folder| folder.is_absolute());
     let program = folders.find_map(|folder| Some(folder.join(name)).filter(|path| path.exists()))?;
     // What the kernel will not execute, bash reads itself or explains, so only this machine's own binaries qualify.
-    let start = |path: &Path| {
-        let mut start = [0; 20];
-        File::open(path).and_then(|mut file| file.read_exact(&mut start)).ok()?;
-        // ELF's mark with the word size and byte order, and the processor.
-        Some([&start[..6], &start[18..]].concat())
-    };
-    (program.is_file() && start(&program)? == start("/proc/self/exe".as_ref())?).then_some((program, words))
+    static OWN_KIND: LazyLock<Option<Vec<u8>>> = LazyLock::new(|| kind_of("/proc/self/exe".as_ref()));
+    (program.is_file() && kind_of(&program)? == *OWN_KIND.as_ref()?).then_some((program, words))
+}
+
+/// ELF's mark with the word size and byte order, and the processor.
+fn kind_of(program: &Path) -> Option<Vec<u8>> {
+    let mut start = [0; 20];
+    File::open(program).and_then(|mut file| file.read_exact(&mut start)).ok()?;
+    Some([&start[..6], &start[18..]].concat())
 }
