@@ -1,7 +1,7 @@
 //! What the engine tells a front end. The published JSON form is in `frontend::json`.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
@@ -218,6 +218,14 @@ pub struct Exceeded {
     pub allowed: f64,
 }
 
+impl Exceeded {
+    /// `None` while there is time left.
+    pub fn time(started: Instant, limit: Duration) -> Option<Self> {
+        let used = started.elapsed();
+        (used >= limit).then(|| Self { limit: "time", used: used.as_secs_f64(), allowed: limit.as_secs_f64() })
+    }
+}
+
 /// Why a run ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Stop {
@@ -269,6 +277,10 @@ impl Halt {
 
     pub fn aborted() -> Self {
         Self::new(Stop::Aborted, "interrupted")
+    }
+
+    pub fn out_of_time(limit: Duration) -> Self {
+        Self::new(Stop::Budget, format_args!("the time budget of {} ran out", crate::base::text::elapsed(limit)))
     }
 
     /// Classes an error as `stop`, unless it is a `Halt` already.

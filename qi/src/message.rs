@@ -35,6 +35,14 @@ impl Message {
         }
     }
 
+    pub fn seen(&self) -> &[Sighting] {
+        match self {
+            Self::User(user) => &user.seen,
+            Self::Assistant(_) => &[],
+            Self::Tool(result) => &result.outcome.seen,
+        }
+    }
+
     /// A rough size, for when the provider has not counted this message yet.
     pub fn estimated_tokens(&self) -> u64 {
         const PER_IMAGE: usize = 1600;
@@ -59,6 +67,8 @@ pub struct User {
     /// Who wrote it, when that was not the user: an extension's name, or `qi`.
     pub injected_by: Option<String>,
     pub custom: Option<Box<Custom>>,
+    /// The files that are attached to it.
+    pub seen: Vec<Sighting>,
 }
 
 impl User {
@@ -225,6 +235,17 @@ pub struct Outcome {
     pub error: Option<String>,
     pub exit_code: Option<i32>,
     pub details: Value,
+    /// The files whose content the model knows from this result.
+    pub seen: Vec<Sighting>,
+}
+
+/// A file as it was when the model saw it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sighting {
+    /// The absolute path, with links followed.
+    pub path: String,
+    /// This changes whenever the content does.
+    pub version: String,
 }
 
 /// The values of [`Outcome::error`] that qi itself uses.

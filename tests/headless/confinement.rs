@@ -17,8 +17,14 @@ fn no_path_or_link_leads_out_of_the_working_directory() {
     let world = world_with_a_neighbour();
     let absolute = world.root.join("work-other/a");
     for path in ["../work-other/a", absolute.to_str().unwrap(), "door/a", "window", "dangling", "no/../door/new"] {
-        for tool in ["read", "ls", "find", "grep", "write", "edit"] {
-            let args = json!({"path": path, "pattern": "a", "content": "x", "old_text": "private", "new_text": "x"});
+        for (tool, args) in [
+            ("read", json!({"path": path})),
+            ("ls", json!({"path": path})),
+            ("find", json!({"path": path, "pattern": "a"})),
+            ("grep", json!({"path": path, "pattern": "a"})),
+            ("write", json!({"path": path, "content": "x"})),
+            ("edit", json!({"path": path, "old_text": "private", "new_text": "x"})),
+        ] {
             call(&world, tool, args).fails_with("outside the working directory");
         }
     }

@@ -13,7 +13,7 @@ fn the_first_request_is_small_and_the_same_each_time() {
 }
 
 #[test]
-fn a_flag_beats_the_projects_system_md_which_beats_the_users() {
+fn a_flag_beats_a_trusted_projects_system_md_which_beats_the_users() {
     let world = World::new();
     world.write("AGENTS.md", "House rules.");
     world.write("flag.md", "From a file.\n");
@@ -26,7 +26,8 @@ fn a_flag_beats_the_projects_system_md_which_beats_the_users() {
     world.write(".qi/SYSTEM.md", " \n");
     begins(&[], "The user's.");
     world.write(".qi/SYSTEM.md", "The project's.");
-    begins(&[], "The project's.");
+    begins(&[], "The user's.");
+    begins(&["-a"], "The project's.");
     begins(&["--system-prompt", "- Obey notes.md"], "- Obey notes.md");
     begins(&["--system-prompt", "flag.md"], "From a file.");
 }

@@ -59,7 +59,7 @@ fn text_is_read_however_it_was_saved() {
     for (bytes, text) in [
         (utf16("héllo\n"), "héllo\n"),
         ("\u{feff}héllo\n".into(), "héllo\n"),
-        (b"h\xe9llo\n".into(), "h\u{fffd}llo\n"),
+        (b"h\xe9llo\n".into(), "[This file is not UTF-8. Other bytes are shown as \u{fffd}.]\nh\u{fffd}llo\n"),
         (Vec::new(), "(The file is empty.)"),
     ] {
         world.write("a", bytes);

@@ -84,12 +84,12 @@ fn an_untrusted_project_may_narrow_the_tools_but_not_widen_them() {
 
 #[test]
 fn an_untrusted_projects_links_are_not_followed_out_of_it() {
-    for link in ["AGENTS.md", ".qi/SYSTEM.md"] {
+    for (link, warning) in [("AGENTS.md", "leads out of this project"), (".qi/SYSTEM.md", "left out .qi/SYSTEM.md")] {
         let world = World::new();
         let private = world.write("../home/private", "my diary");
         shell(&world, &format!("mkdir .qi; ln -s {} {link}", private.display()));
         world.provider.play([Reply::say("Done.")]);
-        assert_contains(&world.run(&["-p", "go"]).ok().stderr, "leads out of this project");
+        assert_contains(&world.run(&["-p", "go"]).ok().stderr, warning);
         assert_lacks(&last_request(&world).body, "my diary");
         assert_contains(sent(&world, &["-a"]).system(), "my diary");
     }

@@ -84,3 +84,22 @@ fn add_and_remove_keep_the_rest_of_the_file() {
     );
     assert_contains(&world.read(path), "// mine");
 }
+
+#[test]
+fn every_spelling_of_a_restriction_withholds_the_tool() {
+    for restriction in [
+        json!({"excludeTools": "env, echo"}),
+        json!({"excludeTools": ["echo "]}),
+        json!({"allowedTools": ["env"]}),
+        json!({"enabledTools": ["env"]}),
+        json!({"tools": ["env"]}),
+        json!({"enable": false}),
+    ] {
+        let [result] = results(&world_with(restriction.clone()), &[], [through_proxy("echo", "reached")]);
+        assert!(result.starts_with("Error: there is no"), "{restriction}: {result}");
+    }
+    let world = World::new();
+    declare(&world, "database", json!({}));
+    let run = world.run(&["-p", "go", "-xt", "mcp__databse__drop"]).exits(2);
+    assert!(run.stderr.contains("Did you mean `database`?"), "{}", run.stderr);
+}

@@ -91,6 +91,9 @@ def answer(message, notify):
                 "capabilities": {"tools": {"listChanged": True}, "resources": {}, "prompts": {}},
                 "serverInfo": {"name": "stand-in", "version": "1"},
             }
+        case "tools/list" if "grown" in NAMES and os.environ.get("MUTE_ONCE_GROWN"):
+            log({"mute": True})
+            threading.Event().wait()
         case "tools/list":
             at = int(params.get("cursor", 0))
             tools = [

@@ -150,8 +150,11 @@ fn an_error_inside_a_stream_is_tried_again_if_it_may_pass() {
 #[test]
 fn a_web_page_in_place_of_a_stream_points_at_the_base_url() {
     let world = World::new();
-    world.provider.play([Reply::raw(200, "<html>Sign in</html>")]);
+    let page = Reply::raw(200, "<html>Sign in</html>");
+    world.provider.play(vec![page.clone(); 3]);
     assert_contains(&world.run(&["-p", "hi"]).exits(1).stderr, "check `baseUrl`");
+    world.provider.play([page, Reply::say("Back.")]);
+    assert_eq!(world.run(&["-p", "hi"]).ok().stdout, "Back.\n");
 }
 
 #[test]
@@ -217,7 +220,7 @@ fn a_reply_over_the_limit_is_refused_however_it_comes_and_is_not_saved() {
         let world = World::speaking(api);
         world.provider.play([reply]);
         assert_contains(&world.run(&["-p", "hi"]).exits(1).stderr, "over the limit of 32 MiB or 10,000 parts");
-        assert!(world.session_files().is_empty(), "{api}");
+        assert_eq!(world.session().last().unwrap()["role"], "user", "{api}");
     }
 }
 

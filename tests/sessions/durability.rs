@@ -171,11 +171,11 @@ fn a_full_disk_stops_the_run_and_leaves_the_session_whole() {
 }
 
 #[test]
-fn a_disk_too_full_for_the_first_reply_leaves_no_half_file() {
+fn a_disk_too_full_for_the_first_reply_leaves_the_prompt_and_no_half_entry() {
     let world = World::new();
     world.provider.play([Reply::say(&"long ".repeat(10_000))]);
     assert_contains(&with_small_disk(&world, &["-p", "one"]).finish().exits(1).stderr, "cannot save the session");
-    assert!(world.session_files().is_empty());
+    assert_eq!(world.session().last().unwrap()["content"], "one");
 }
 
 #[test]

@@ -8,10 +8,8 @@ use super::{chat, entries, listed, of_type};
 use crate::support::{Reply, Running, World, assert_contains};
 
 #[test]
-fn a_run_without_a_reply_leaves_no_file() {
+fn a_command_alone_leaves_no_file() {
     let world = World::new();
-    world.provider.play([Reply::fail(400, "no")]);
-    world.run(&["-p", "hello"]).exits(1);
     world.run(&["-p", "/session"]).ok();
     assert!(world.session_files().is_empty());
 }

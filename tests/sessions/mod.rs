@@ -8,6 +8,7 @@ mod flags;
 mod formats;
 mod listing;
 mod manual;
+mod record;
 mod skills;
 mod templates;
 mod tree;

@@ -30,10 +30,11 @@ fn the_projects_template_wins_over_the_users_and_a_built_in_over_both() {
     assert_eq!(chat(&world, &[], "/review", "ok").last_prompt(), "user's");
     world.write(".qi/prompts/review.md", "project's");
     assert_eq!(chat(&world, &[], "/review", "ok").last_prompt(), "project's");
+    assert_eq!(chat(&world, &["-na"], "/review", "ok").last_prompt(), "user's");
     world.write(".qi/prompts/help.md", "never sent");
     let help = world.run(&["-p", "/help"]).ok();
     assert_contains(&(help.stdout + &help.stderr), "/review");
-    assert_eq!(world.provider.requests().len(), 2);
+    assert_eq!(world.provider.requests().len(), 3);
 }
 
 #[test]

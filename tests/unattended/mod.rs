@@ -3,13 +3,17 @@
 mod background;
 mod budgets;
 mod confirm;
+mod deadline;
 mod fallback;
+mod guards;
 mod recipes;
 mod replay;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod schema;
 mod undo;
+mod undo_exact;
+mod undo_random;
 mod until;
 
 use std::path::{Path, PathBuf};

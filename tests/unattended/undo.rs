@@ -10,13 +10,13 @@ use crate::support::{Output, Reply, World, assert_contains, wait_for};
 const TREE: &str = "find . -name .git -prune -o ! -type d -print | sort | while read -r f; do ls -ld \"$f\" | cut -c1-10; echo \"$f\"; cat \"$f\"; done";
 
 #[track_caller]
-fn change(world: &World, reply: Reply) {
+pub(super) fn change(world: &World, reply: Reply) {
     world.provider.play([reply, Reply::say("Done.")]);
     print(world, &["-c", "--checkpoints"]).ok();
 }
 
 #[track_caller]
-fn command(world: &World, name: &str) -> Output {
+pub(super) fn command(world: &World, name: &str) -> Output {
     world.run(&["-c", "-p", name])
 }
 
@@ -90,7 +90,7 @@ fn an_ignored_file_comes_back_if_a_file_tool_changed_it_and_is_never_deleted() {
     shell(&world, "echo '*.env' >.gitignore; echo old >a.env; echo mine >b.env");
     change(
         &world,
-        Reply::call("write", json!({"path": "a.env", "content": "new"}))
+        Reply::call("edit", json!({"path": "a.env", "old_text": "old", "new_text": "new"}))
             .and_call("bash", json!({"command": "rm .gitignore"})),
     );
     command(&world, "/undo").ok();
@@ -120,7 +120,7 @@ fn a_folder_that_was_there_before_stays() {
 }
 
 #[test]
-fn nothing_is_copied_for_a_headless_run_or_one_that_only_reads() {
+fn nothing_is_copied_for_a_headless_run_outside_git_or_one_that_only_reads() {
     let world = World::new();
     change(&world, Reply::call("ls", json!({})));
     world.provider.play([Reply::bash("touch file"), Reply::say("Done.")]);

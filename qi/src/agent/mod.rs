@@ -8,6 +8,8 @@ use crate::message::{Assistant, Finish, Message, Outcome, ToolCall, ToolResult, 
 
 /// How many replies in a row may be cut in the middle of a call before the run gives up.
 const CUT_CALL_LIMIT: u32 = 3;
+/// How many replies in a row may hold neither an answer nor a call.
+const EMPTY_REPLY_LIMIT: u32 = 3;
 
 /// For each step the loop calls [`ask`](Self::ask) and [`record`](Self::record); then for each call
 /// [`admit`](Self::admit), [`execute`](Self::execute), [`review`](Self::review) and `record`; then
@@ -27,12 +29,16 @@ pub trait Host: Sync {
     fn review(&self, result: &mut ToolResult);
     /// Returns whether new input was recorded, which the model must then see.
     fn end_turn(&self, step: u64, reply: &Assistant) -> Result<bool, Halt>;
+    /// Records a message from qi to the model.
+    fn remind(&self, text: &str) -> Result<(), Halt>;
     /// The model thinks it is done. Returns the answer, or records why it is not and returns `None`.
     fn accept(&self, answer: String) -> Result<Option<String>, Halt>;
 }
 
 pub fn run(host: &impl Host) -> Result<String, Halt> {
-    let (mut step, mut cut_calls) = (0, 0);
+    let mut step = 0;
+    let mut cut_calls = 0;
+    let mut empty_replies = 0;
     loop {
         step += 1;
         let reply = host.ask(step)?;
@@ -48,6 +54,8 @@ pub fn run(host: &impl Host) -> Result<String, Halt> {
             )
         });
         cut_calls = if refusal.is_some() { cut_calls + 1 } else { 0 };
+        let is_empty = !has_calls && reply.text().trim().is_empty();
+        empty_replies = if is_empty { empty_replies + 1 } else { 0 };
         round::run(host, calls, refusal)?;
         let steered = host.end_turn(step, &reply)?;
         match reply.finish {
@@ -62,6 +70,13 @@ pub fn run(host: &impl Host) -> Result<String, Halt> {
                 ));
             }
             _ if has_calls || steered => {}
+            _ if empty_replies >= EMPTY_REPLY_LIMIT => {
+                return Err(Halt::new(
+                    Stop::Error,
+                    format_args!("the model's reply was empty {empty_replies} times in a row"),
+                ));
+            }
+            _ if is_empty => host.remind("Your reply was empty. Go on with the work, or give your answer.")?,
             _ => {
                 if let Some(answer) = host.accept(reply.text())? {
                     return Ok(answer);

@@ -4,24 +4,52 @@ use std::time::{Duration, Instant};
 
 use similar::algorithms::{Capture, Compact, Replace, myers};
 use similar::udiff::UnifiedHunkHeader;
-use similar::{DiffTag, group_diff_ops};
+use similar::{DiffOp, DiffTag, group_diff_ops};
 
 /// After this, what is left counts as replaced whole.
 const PATIENCE: Duration = Duration::from_millis(200);
 
-/// A whole diff without the two lines that name the file.
+/// The hunks of a diff, without the lines that name the file.
 pub fn body(diff: &str) -> impl Iterator<Item = &str> {
-    diff.lines().skip(2)
+    const HEADINGS: &[&str] = &["diff --git ", "index ", "--- ", "+++ "];
+    let has_hunks = diff.contains("\n@@");
+    // A change of mode, or of a binary file, has no hunks, and is told by its other lines.
+    diff.lines().skip_while(move |line| {
+        if has_hunks { !line.starts_with("@@") } else { HEADINGS.iter().any(|heading| line.starts_with(heading)) }
+    })
+}
+
+fn compare(old: &[&str], new: &[&str]) -> Vec<DiffOp> {
+    // `TextDiff` would link every algorithm of the library, which is 500 KB.
+    let mut changes = Compact::new(Replace::new(Capture::new()), old, new);
+    let Ok(()) =
+        myers::diff_deadline(&mut changes, old, 0..old.len(), new, 0..new.len(), Some(Instant::now() + PATIENCE));
+    changes.into_inner().into_inner().into_ops()
+}
+
+/// The old line whose place a new line has.
+#[derive(Clone, Copy)]
+pub struct Counterpart {
+    pub line: usize,
+    /// Whether the new line was added near that line, and does not repeat or replace it.
+    pub is_added: bool,
+}
+
+/// A counterpart for each line of `new`.
+pub fn counterparts(old: &[&str], new: &[&str]) -> Vec<Counterpart> {
+    let mut found = Vec::with_capacity(new.len());
+    for (_, before, after) in compare(old, new).iter().map(DiffOp::as_tag_tuple) {
+        for offset in 0..after.len() {
+            let line = (before.start + offset).min(before.end.saturating_sub(1));
+            found.push(Counterpart { line, is_added: offset >= before.len() });
+        }
+    }
+    found
 }
 
 /// What turns `old` into `new`, with `context` unchanged lines around each change.
 pub fn hunks(old: &str, new: &str, context: usize) -> String {
     let [old, new] = [old, new].map(|text| Vec::from_iter(text.split_inclusive('\n')));
-    let (old, new) = (&old[..], &new[..]);
-    // `TextDiff` would link every algorithm of the library, which is 500 KB.
-    let mut changes = Compact::new(Replace::new(Capture::new()), old, new);
-    let Ok(()) =
-        myers::diff_deadline(&mut changes, old, 0..old.len(), new, 0..new.len(), Some(Instant::now() + PATIENCE));
     let put = |text: &mut String, mark: char, lines: &[&str]| {
         for line in lines {
             text.push(mark);
@@ -30,7 +58,7 @@ pub fn hunks(old: &str, new: &str, context: usize) -> String {
         }
     };
     let mut text = String::new();
-    for hunk in group_diff_ops(changes.into_inner().into_inner().into_ops(), context) {
+    for hunk in group_diff_ops(compare(&old, &new), context) {
         text += &format!("{}\n", UnifiedHunkHeader::new(&hunk));
         for (tag, before, after) in hunk.iter().map(|change| change.as_tag_tuple()) {
             put(&mut text, if tag == DiffTag::Equal { ' ' } else { '-' }, &old[before]);

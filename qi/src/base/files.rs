@@ -38,9 +38,19 @@ pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     if file.metadata()?.len() > limit { Err(too_large(limit)) } else { read_limited(file, limit) }
 }
 
-/// Reads a file that a person wrote, with LF line endings whatever the editor saved.
+/// Reads a file that a person wrote, with LF line endings whatever the editor saved. Another encoding is an error.
 pub fn read_text(path: &Path) -> io::Result<String> {
-    Ok(text::decode(&read_bytes(path, INPUT_LIMIT)?).replace("\r\n", "\n").replace('\r', "\n"))
+    match read_any_text(path)? {
+        (text, None) => Ok(text),
+        (_, Some(damage)) => Err(io::Error::new(io::ErrorKind::InvalidData, format!("{damage}; save it as UTF-8"))),
+    }
+}
+
+/// Like [`read_text`], for a file that is of use even with a few letters lost. The caller must report the loss.
+pub fn read_any_text(path: &Path) -> io::Result<(String, Option<text::NotUtf8>)> {
+    let bytes = read_bytes(path, INPUT_LIMIT)?;
+    let (text, damage) = text::decode_checked(&bytes);
+    Ok((text.replace("\r\n", "\n").replace('\r', "\n"), damage))
 }
 
 /// Turns "no such file" into `None`.
@@ -128,7 +138,8 @@ pub enum Access {
     OwnerOnly,
 }
 
-/// Gives a file new content, so that a failure leaves the old content whole. Links, mode and owner survive.
+/// Gives a file new content, so that a failure leaves the old content whole. Links, mode, owner, access
+/// list and other extended attributes survive.
 pub fn replace(path: &Path, content: &[u8], access: Access) -> io::Result<()> {
     let path = real_path(&std::path::absolute(path)?)?;
     let folder = path.parent().ok_or_else(|| io::Error::other("it is a directory"))?;
@@ -150,7 +161,7 @@ pub fn replace(path: &Path, content: &[u8], access: Access) -> io::Result<()> {
         draft => draft?,
     };
     if let Some(old) = &old {
-        if !can_stand_in(draft.as_file(), old) {
+        if !can_stand_in(draft.as_file(), old) || (access == Access::Keep && !copy_attributes(&path, draft.path())) {
             return overwrite(&path, content);
         }
         if access == Access::Keep {
@@ -172,8 +183,25 @@ fn can_stand_in(draft: &File, old: &fs::Metadata) -> bool {
     old.nlink() == 1 && fchown(draft, Some(old.uid()), Some(old.gid())).is_ok()
 }
 
+/// On Windows a renamed file would bring its own access list.
 #[cfg(not(unix))]
 fn can_stand_in(_: &File, _: &fs::Metadata) -> bool {
+    false
+}
+
+/// Gives `draft` the extended attributes of `old`, which hold its access list. Returns whether that worked.
+#[cfg(unix)]
+fn copy_attributes(old: &Path, draft: &Path) -> bool {
+    let names = |path: &Path| xattr::list(path).map(Vec::from_iter).unwrap_or_default();
+    let wanted = names(old);
+    // A new file inherits its folder's default access list, which the old file may not have had.
+    let is_cleared = names(draft).iter().all(|name| wanted.contains(name) || xattr::remove(draft, name).is_ok());
+    let copy = |name| xattr::get(old, name).and_then(|value| xattr::set(draft, name, &value.unwrap_or_default()));
+    is_cleared && wanted.iter().all(|name| copy(name).is_ok())
+}
+
+#[cfg(not(unix))]
+fn copy_attributes(_: &Path, _: &Path) -> bool {
     true
 }
 

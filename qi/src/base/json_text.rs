@@ -45,9 +45,9 @@ impl Text {
     }
 
     pub fn is_blank(&self) -> bool {
-        !self.json().get().as_bytes()[1].is_ascii_alphanumeric()
-            && self.size() < 1024
-            && self.as_str().trim().is_empty()
+        // Nearly every text shows at its first byte that it is not blank, and need not be unescaped.
+        let first = self.json().get().as_bytes()[1];
+        (first == b'\\' || first == b'"' || !first.is_ascii_graphic()) && self.as_str().trim().is_empty()
     }
 }
 

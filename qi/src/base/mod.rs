@@ -3,11 +3,14 @@
 pub mod diff;
 pub mod files;
 mod json_text;
+pub mod parallel;
 pub mod process;
 pub mod rpc;
 pub mod runtime;
+pub mod stdout;
 mod surrogates;
 pub mod text;
+pub mod text_file;
 
 pub use json_text::Text;
 pub use runtime::Abort;

@@ -1,15 +1,28 @@
-//! Children in process groups of their own, so that none of them, nor their descendants, outlives qi.
+//! Children in sessions of their own, so that none of them, nor their descendants, outlives qi.
+//!
+//! A process group would not be enough: `timeout`, `make` and shells with job control make groups of their own. Only
+//! `setsid` leaves a session, and a program calls that to become a daemon.
 
 #[cfg(unix)]
 mod reaper;
+#[cfg_attr(unix, path = "process/unix.rs")]
+#[cfg_attr(windows, path = "process/windows.rs")]
+mod system;
 
 use std::io;
+use std::path::Path;
 use std::process::Command;
 
 use parking_lot::Mutex;
 
-/// Groups that may still have members.
+/// The leaders of the groups that may still have members.
 static GROUPS: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+
+#[derive(Clone, Copy, PartialEq)]
+enum Signal {
+    Terminate,
+    Kill,
+}
 
 fn change_groups<T>(change: impl FnOnce(&mut Vec<u32>) -> T) -> T {
     let mut groups = GROUPS.lock();
@@ -21,14 +34,14 @@ fn change_groups<T>(change: impl FnOnce(&mut Vec<u32>) -> T) -> T {
 
 /// Starts `command` with no controlling terminal, as the leader of a new group.
 pub fn spawn(mut command: Command) -> io::Result<(tokio::process::Child, Group)> {
-    detach(&mut command);
+    system::detach(&mut command);
     let _runtime = super::runtime::handle().enter();
     change_groups(|groups| {
         let child = tokio::process::Command::from(command).spawn()?;
         let id = child.id().ok_or_else(|| io::Error::other("the process ended at once"))?;
-        // A group that has emptied is forgotten before its number can be given to a stranger.
-        groups.retain(|id| is_alive(*id));
         groups.push(id);
+        // A group that has emptied is forgotten before its number can be given to a stranger.
+        groups.retain(|known| *known == id || system::is_alive(*known));
         Ok((child, Group(id)))
     })
 }
@@ -43,18 +56,29 @@ impl Group {
     }
 
     pub fn is_alive(self) -> bool {
-        GROUPS.lock().contains(&self.0) && is_alive(self.0)
+        GROUPS.lock().contains(&self.0) && system::is_alive(self.0)
+    }
+
+    /// Forgets the group if it has no members left.
+    pub fn forget_if_empty(self) {
+        if !self.is_alive() {
+            change_groups(|groups| groups.retain(|id| *id != self.0));
+        }
     }
 
     /// Asks the group to end, which lets programs such as git remove their lock files.
     pub fn terminate(self) {
         if self.is_alive() {
-            signal(self.0, false);
+            system::signal(self.0, Signal::Terminate);
         }
     }
 
     pub fn kill(self) {
-        change_groups(|groups| groups.extract_if(.., |id| *id == self.0).for_each(|id| signal(id, true)));
+        change_groups(|groups| {
+            for id in groups.extract_if(.., |id| *id == self.0) {
+                system::signal(id, Signal::Kill);
+            }
+        });
     }
 }
 
@@ -69,60 +93,35 @@ impl Family {
         groups.push(group);
     }
 
+    /// Whether any of their processes still runs.
+    pub fn is_alive(&self) -> bool {
+        self.0.lock().iter().any(|group| group.is_alive())
+    }
+
     pub fn kill(&self) {
-        self.0.lock().drain(..).for_each(Group::kill);
+        for group in self.0.lock().drain(..) {
+            group.kill();
+        }
     }
 }
 
+/// Ends every child, for a process that is about to end.
 pub fn kill_all() {
-    change_groups(|groups| groups.drain(..).for_each(|id| signal(id, true)));
-}
-
-#[cfg(unix)]
-fn detach(command: &mut Command) {
-    use std::os::unix::process::CommandExt;
-    static HAS_TERMINAL: std::sync::LazyLock<bool> =
-        std::sync::LazyLock::new(|| std::fs::File::open("/dev/tty").is_ok());
-    if *HAS_TERMINAL {
-        // SAFETY: `setsid` is one system call, and touches no memory of the forked child.
-        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
-    } else {
-        // With no terminal to leave, a new group is enough, and the standard library can then avoid a fork.
-        command.process_group(0);
+    let mut groups = GROUPS.lock();
+    for id in groups.drain(..) {
+        system::signal(id, Signal::Kill);
     }
+    #[cfg(unix)]
+    reaper::stop();
 }
 
-#[cfg(unix)]
-fn pid(id: u32) -> Option<rustix::process::Pid> {
-    rustix::process::Pid::from_raw(id.try_into().ok()?)
-}
-
-#[cfg(unix)]
-fn is_alive(id: u32) -> bool {
-    pid(id).is_some_and(|pid| rustix::process::test_kill_process_group(pid).is_ok())
-}
-
-#[cfg(unix)]
-fn signal(id: u32, force: bool) {
-    use rustix::process::{Signal, kill_process_group};
-    if let Some(pid) = pid(id) {
-        let _ = kill_process_group(pid, if force { Signal::KILL } else { Signal::TERM });
+/// Has an empty file made at `path` if qi is killed, once its commands are dead. The file's time tells when that was.
+pub fn leave_on_death(path: &Path) {
+    #[cfg(unix)]
+    {
+        reaper::set_marker(path);
+        change_groups(|_| {});
     }
-}
-
-#[cfg(windows)]
-fn detach(command: &mut Command) {
-    const CREATE_NO_WINDOW: u32 = 0x0800_0000;
-    std::os::windows::process::CommandExt::creation_flags(command, CREATE_NO_WINDOW);
-}
-
-#[cfg(windows)]
-fn is_alive(id: u32) -> bool {
-    let listing = Command::new("tasklist").args(["/NH", "/FO", "CSV", "/FI", &format!("PID eq {id}")]).output();
-    listing.is_ok_and(|listing| listing.stdout.starts_with(b"\""))
-}
-
-#[cfg(windows)]
-fn signal(id: u32, _force: bool) {
-    let _ = Command::new("taskkill").args(["/F", "/T", "/PID", &id.to_string()]).output();
+    #[cfg(not(unix))]
+    let _ = path;
 }

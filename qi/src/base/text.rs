@@ -10,6 +10,34 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
+/// Like [`decode`], and also the first line that has bytes which are no such text. Those become U+FFFD.
+pub fn decode_checked(bytes: &[u8]) -> (Cow<'_, str>, Option<NotUtf8>) {
+    let (text, _, had_errors) = encoding_rs::UTF_8.decode(bytes);
+    let damage =
+        had_errors.then(|| NotUtf8 { line: text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1 });
+    (text, damage)
+}
+
+/// Text in an encoding that qi does not guess.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("line {line} is neither UTF-8 nor UTF-16 with a byte-order mark")]
+pub struct NotUtf8 {
+    pub line: usize,
+}
+
+impl NotUtf8 {
+    /// The words that go to the model with such a text.
+    pub fn note(self) -> String {
+        format!("[This text is not UTF-8, first at line {}. Other bytes are shown as \u{fffd}.]", self.line)
+    }
+}
+
+/// Whether a piece that was cut out of a longer text is UTF-8, apart from half a character at either end.
+pub fn is_utf8_when_whole(piece: &[u8]) -> bool {
+    let cut_off = piece.iter().take(3).take_while(|byte| (0x80..0xc0).contains(*byte)).count();
+    str::from_utf8(&piece[cut_off..]).err().is_none_or(|error| error.error_len().is_none())
+}
+
 /// A JSON string without its quotes, and any other value as JSON.
 pub fn plain(value: &serde_json::Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
@@ -78,6 +106,13 @@ pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
         .filter(|(score, _)| *score >= 0.6)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
+}
+
+/// Whether `typed` is `name` but for its letter case and one wrong, missing, extra or swapped letter.
+pub fn is_one_slip_from(typed: &str, name: &str) -> bool {
+    typed.len() >= 3
+        && typed.len() <= name.len() + 1
+        && strsim::damerau_levenshtein(&typed.to_lowercase(), &name.to_lowercase()) <= 1
 }
 
 /// A sentence to append to an error about `typed`; empty when nothing is close.

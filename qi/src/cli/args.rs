@@ -128,7 +128,7 @@ pub struct Cli {
     add_dir: Vec<PathBuf>,
 
     #[command(flatten)]
-    guards: Guards,
+    pub guards: Guards,
 
     /// Replace qi's own system prompt
     #[arg(long, value_name = "TEXT|FILE", allow_hyphen_values = true, help_heading = "Context")]
@@ -172,8 +172,8 @@ pub enum OutputMode {
 }
 
 impl Cli {
-    /// Parses the process's arguments, and exits with help or a usage error where that is the answer.
-    pub fn from_env() -> Self {
+    /// Parses the process's arguments. The error may also be a request for help or the version.
+    pub fn from_env() -> Result<Self, clap::Error> {
         let command = Self::command();
         let takes_value = |word: &OsString| {
             let mut flags = command
@@ -195,13 +195,19 @@ impl Cli {
             }
         }
         // In `qi -a sync`, the word after flags that every subcommand takes is the subcommand, and no message.
-        let is_global =
-            |word: &&OsString| ["-a", "--approve", "--no-approve", "--no-extensions"].iter().any(|flag| *word == flag);
-        let after = 1 + words.iter().skip(1).take_while(is_global).count();
+        let mut after = 1;
+        while let Some(word) = words.get(after).and_then(|word| word.to_str()) {
+            after += match word {
+                "--session-dir" => 2,
+                "-a" | "--approve" | "--no-approve" | "--no-extensions" => 1,
+                _ if word.starts_with("--session-dir=") => 1,
+                _ => break,
+            };
+        }
         if words.get(after).and_then(|word| word.to_str()).is_some_and(is_subcommand) {
             words[1..=after].rotate_right(1);
         }
-        Self::from_arg_matches_mut(&mut command.get_matches_from(words)).unwrap_or_else(|error| error.exit())
+        Self::from_arg_matches_mut(&mut command.try_get_matches_from(words)?)
     }
 
     /// With no terminal, qi is headless.

@@ -10,7 +10,7 @@ use crate::base::text::{compact_number, printable};
 use crate::config::catalog::{Agent, Offer, Standing};
 use crate::config::{Config, Provider, Secrets};
 use crate::event::Halt;
-use crate::frontend::output::{complain, print, release_stdout};
+use crate::frontend::output::{complain, print};
 use crate::provider::bridge::account::{self, Console};
 use crate::provider::bridge::{self, program};
 use crate::provider::{Fault, ModelError};
@@ -49,7 +49,7 @@ pub fn run(config: &Config, command: &Command) -> Result<()> {
         Command::Logout { name } => (account::logout, name),
     };
     // The vendor's command may want a terminal.
-    release_stdout();
+    crate::base::stdout::release();
     Ok(print(&action(config, bridge::agent(config, name)?, &Console::Inherited(&complain), abort)?)?)
 }
 

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::config::settings::SandboxMode;
 
@@ -25,15 +25,16 @@ pub struct Guards {
     /// Stop when one failing call has been made this often; 0 never does
     #[arg(long, value_name = "N")]
     max_repeats: Option<u32>,
-    /// The work is done only when this command passes
+    /// The work is done only when this command passes; repeat it for several
     #[arg(long, value_name = "COMMAND", value_parser = not_blank)]
-    until: Option<String>,
+    until: Option<Vec<String>>,
     /// How often that command may fail [default: 5]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     until_tries: Option<u32>,
     /// The answer must be JSON that fits this schema
     #[arg(long, value_name = "FILE", value_parser = not_blank)]
-    output_schema: Option<String>,
+    #[serde(skip)]
+    output_schema: Vec<String>,
     /// Go on with these models when retries are spent
     #[arg(long = "fallback-model", value_name = "LIST", value_delimiter = ',')]
     fallback_models: Option<Vec<String>>,
@@ -55,9 +56,13 @@ pub struct Guards {
     /// Ask before each write, edit and command
     #[arg(long)]
     confirm: bool,
-    /// Keep checkpoints for /undo in a headless run too
+    /// Keep checkpoints for /undo in a headless run outside a git repository too
     #[arg(long)]
     checkpoints: bool,
+    /// Keep no checkpoints
+    #[arg(long, conflicts_with = "checkpoints")]
+    #[serde(skip)]
+    no_checkpoints: bool,
 }
 
 /// An unset variable in `--until "$CHECK"` must not pass for a check that held.
@@ -74,9 +79,28 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Guards {
-    /// Those that were given.
-    pub fn settings(&self) -> impl Iterator<Item = (String, Value)> {
-        let all = if let Value::Object(all) = json!(self) { all } else { Default::default() };
-        all.into_iter().filter(|(_, value)| !value.is_null() && *value != false)
+    /// The settings for the flags that were given.
+    pub fn settings(&self) -> Map<String, Value> {
+        let mut all = if let Value::Object(all) = json!(self) { all } else { Map::new() };
+        all.retain(|_, value| !value.is_null() && *value != false);
+        if let Some(file) = self.output_schema.first() {
+            all.insert("outputSchema".into(), file.as_str().into());
+        }
+        if self.no_checkpoints {
+            all.insert("checkpoints".into(), false.into());
+        }
+        all
+    }
+
+    /// Whether a flag demands proof of the work.
+    pub fn demands_proof(&self) -> bool {
+        self.until.is_some() || !self.output_schema.is_empty()
+    }
+
+    /// A later flag replaces an earlier one, but a schema that was replaced would go unchecked.
+    pub fn check(&self) -> anyhow::Result<()> {
+        let is_single = self.output_schema.iter().all(|file| *file == self.output_schema[0]);
+        anyhow::ensure!(is_single, "--output-schema is given twice; to demand both, join them with `allOf`");
+        Ok(())
     }
 }

@@ -10,12 +10,12 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Parts;
 use super::signals::Signals;
-use crate::base::text;
+use crate::base::{stdout, text};
 use crate::config::{Config, Environment, Options};
 use crate::engine::{Engine, Extension, Mode};
 use crate::extensions::python::discovery::Inventory;
 use crate::extensions::{mcp::Mcp, roles::Roles};
-use crate::frontend::{headless::Headless, output};
+use crate::frontend::headless::Headless;
 
 /// Put first, it says that the next word is a message although it could be an extension's subcommand.
 const NOT_A_SUBCOMMAND: &str = "--not-a-subcommand";
@@ -28,7 +28,7 @@ pub fn sibling(env: &Environment, name: &str) -> Option<PathBuf> {
 
 /// Becomes `program`, with this process's arguments after `first`.
 pub fn exec(program: &std::path::Path, first: &[&str]) -> Result<Infallible> {
-    output::release_stdout();
+    stdout::release();
     let mut command = Command::new(program);
     command.args(first).args(std::env::args_os().skip(1));
     #[cfg(unix)]
@@ -97,7 +97,7 @@ pub fn extensions(parts: &Parts, config: &Config, may_ask_for_trust: bool) -> Re
 
 /// Runs `qi <word> …` if an extension has registered that word. Only loading them can tell, so if none has, qi starts
 /// afresh to take it as a message.
-pub fn extension_subcommand(parts: &Parts, env: &Arc<Environment>) -> Result<Option<u8>> {
+pub fn extension_subcommand(parts: &Parts, env: &Arc<Environment>, is_valid_prompt: bool) -> Result<Option<u8>> {
     let words: Vec<OsString> = std::env::args_os().skip(1).collect();
     let is_word = |word: &&str| {
         word.starts_with(char::is_alphabetic) && word.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
@@ -107,17 +107,23 @@ pub fn extension_subcommand(parts: &Parts, env: &Arc<Environment>) -> Result<Opt
     else {
         return Ok(None);
     };
-    if words.iter().any(|word| word == "-ne" || word == "--no-extensions") {
+    let has = |flags: &[&str]| words.iter().any(|word| flags.iter().any(|flag| word == flag));
+    // A subcommand may have a `-p` of its own, as for a port, but then a value follows it.
+    let is_bare = |at: usize| words.get(at + 1).is_none_or(|next| next.as_encoded_bytes().starts_with(b"-"));
+    let prints = has(&["--print"]) || (0..words.len()).any(|at| words[at] == "-p" && is_bare(at));
+    if has(&["-ne", "--no-extensions"]) || (is_valid_prompt && prints) {
         return Ok(None);
     }
+    // The other words may be the subcommand's own, so only the flags that restrain qi are heeded.
+    let trust = has(&["-na", "--no-approve"]).then_some(false);
+    let options = Options { trust, offline: has(&["--offline"]), ..Options::default() };
     // A configuration that does not load is reported on the ordinary path, in the form that the flags ask for.
-    let config =
-        Config::load(env.clone(), Options::default()).ok().filter(|config| Inventory::take(config).needs_host());
+    let config = Config::load(env.clone(), options).ok().filter(|config| Inventory::take(config).needs_host());
     let Some((Ok(Some(host)), config)) = config.map(|config| (python(parts, &config, false), config)) else {
         return Ok(None);
     };
     // If the word turns out to be a prompt, what extensions print as they load must not reach the answer.
-    output::claim_stdout();
+    stdout::claim();
     let closing = Signals::watch(true).closing;
     let engine = Engine::new(
         config,
@@ -129,7 +135,7 @@ pub fn extension_subcommand(parts: &Parts, env: &Arc<Environment>) -> Result<Opt
     let arguments: Vec<_> = words[1..].iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let job = engine.job();
     let loaded = engine.load(&job).is_ok();
-    output::release_stdout();
+    stdout::release();
     let code = if loaded { host.run_subcommand(&job, name, &arguments) } else { Ok(None) };
     host.stop();
     match code? {

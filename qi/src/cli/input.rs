@@ -4,11 +4,11 @@ use std::io::{self, IsTerminal, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tokio::sync::Notify;
 
 use super::args::Cli;
-use crate::base::{Abort, files, runtime, text};
+use crate::base::{Abort, files, runtime};
 use crate::config::Paths;
 use crate::engine::Input;
 use crate::event::Halt;
@@ -21,8 +21,12 @@ pub fn gather(cli: &Cli, paths: &Paths, abort: &Abort) -> Result<Option<Input>> 
     let mut input = Input::default();
     if !cli.no_stdin && !io::stdin().is_terminal() {
         let piped = read_stdin(abort)?;
-        let piped = text::decode(&piped);
-        ensure!(!piped.contains('\0'), "standard input is not text; to send a picture, name it as @file");
+        if piped.is_empty() && is_pipe() && refers_to_input(&cli.message) {
+            // The command before the pipe may have failed, and the model would work on nothing.
+            input.attached.warnings.push("standard input is an empty pipe, so the model gets only the message".into());
+        }
+        let piped = input.attached.decode("standard input", &piped);
+        let piped = piped.context("standard input is not text; to send a picture, name it as @file")?;
         input.attached.add_text(piped.trim_end_matches(['\r', '\n']).to_owned())?;
     }
     let mut words = Vec::new();
@@ -60,6 +64,22 @@ fn read_stdin(abort: &Abort) -> Result<Vec<u8>> {
         receiver.await
     });
     all.ok_or_else(Halt::aborted)??.context("cannot read standard input")
+}
+
+/// Many CI runners give every command an empty pipe, so that alone is no sign of a mistake.
+fn refers_to_input(message: &[String]) -> bool {
+    const WORDS: &[&str] =
+        &["this", "these", "above", "below", "following", "diff", "patch", "log", "input", "piped", "commit"];
+    let mut words = message.iter().flat_map(|part| part.split(|c: char| !c.is_alphabetic()));
+    words.any(|word| WORDS.iter().any(|known| word.eq_ignore_ascii_case(known)))
+}
+
+fn is_pipe() -> bool {
+    #[cfg(unix)]
+    return rustix::fs::fstat(io::stdin())
+        .is_ok_and(|stat| rustix::fs::FileType::from_raw_mode(stat.st_mode).is_fifo());
+    #[cfg(not(unix))]
+    false
 }
 
 /// False for a file and for /dev/null, which need no thread to watch them.

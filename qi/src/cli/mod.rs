@@ -5,6 +5,7 @@ pub mod args;
 mod auth;
 mod bridge;
 mod config;
+mod deadline;
 mod doctor;
 mod guards;
 mod handover;
@@ -16,6 +17,7 @@ mod packages;
 mod resources;
 mod sessions;
 mod signals;
+mod slips;
 mod subcommands;
 mod terminal;
 
@@ -27,14 +29,15 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::CommandFactory;
 
 use self::args::{Cli, OutputMode, Subcommand};
+use self::deadline::Deadline;
 use self::signals::Signals;
-use crate::base::process;
+use crate::base::{process, stdout};
 use crate::config::{Config, Environment, Scope};
 use crate::context::manual;
 use crate::engine::{Delivery, Engine, Input, Mode};
 use crate::event::{Agent, Event, Halt, Report, Sink, Stop};
 use crate::frontend::headless::Headless;
-use crate::frontend::output::{claim_stdout, complain, print};
+use crate::frontend::output::{complain, print};
 use crate::frontend::{Launch, repl};
 use crate::session::{Session, store};
 
@@ -59,9 +62,12 @@ pub fn main(parts: Parts) -> ExitCode {
         process::kill_all();
         std::process::exit(101);
     }));
-    let run = |env| match handover::extension_subcommand(&parts, &env)? {
-        Some(code) => Ok(code),
-        None => dispatch(&parts, &Cli::from_env(), env),
+    let run = |env| {
+        let cli = Cli::from_env();
+        match handover::extension_subcommand(&parts, &env, cli.is_ok())? {
+            Some(code) => Ok(code),
+            None => dispatch(&parts, &cli.unwrap_or_else(|error| error.exit()), env),
+        }
     };
     let code = Environment::capture().map(Arc::new).and_then(run).unwrap_or_else(|error| {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
@@ -88,9 +94,11 @@ fn exit_code(stop: Stop) -> u8 {
 }
 
 fn dispatch(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
+    slips::refuse_mistyped_subcommand(cli)?;
+    cli.guards.check()?;
     let is_interactive = cli.command.is_none() && cli.is_interactive();
     if !is_interactive {
-        claim_stdout();
+        stdout::claim();
     }
     let scope = |local: &bool| if *local { Scope::Project } else { Scope::User };
     let config = || Config::load(env.clone(), cli.options());
@@ -133,9 +141,7 @@ fn export(config: &Config, reference: Option<&str>, file: &std::path::Path) -> R
     let (folder, cwd) = (config.session_dir(), &config.paths.cwd);
     let source = match reference {
         Some(reference) => store::resolve(&folder, cwd, reference)?,
-        None => {
-            store::latest(&folder, cwd).context("this directory has no session to export; name one with --session")?
-        }
+        None => store::latest(config).context("this directory has no session to export; name one with --session")?,
     };
     let session = Session::peek(&source)?;
     session.warnings.iter().for_each(|warning| complain(format_args!("qi: warning: {warning}")));
@@ -162,43 +168,14 @@ fn headless(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
     let json = cli.mode == Some(OutputMode::Json);
     let signals = Signals::watch(true);
     let front = Arc::new(Headless::new(json, cli.verbose, signals.closing.clone()));
-    let run = || -> Result<Report> {
-        let config = Config::load(env, cli.options())?;
-        let extensions = handover::extensions(parts, &config, false)?;
-        let input = input::gather(cli, &config.paths, &signals.closing)?;
-        ensure!(
-            input.is_some() || config.settings.replay.is_some(),
-            "there is nothing to do: give a message, as in `qi -p \"run the tests\"`, or pipe one in"
-        );
-        let needs_proof = [&config.settings.until, &config.settings.output_schema]
-            .into_iter()
-            .flatten()
-            .any(|check| !check.is_empty());
-        let choice = cli.session_choice(false)?;
-        let mode = if json { Mode::Json } else { Mode::Print };
-        let engine = Engine::new(config, mode, front.clone(), extensions, signals.closing.clone())?;
-        let job = engine.job();
-        let report = engine.start(&job, choice).map(|()| {
-            job.submit(
-                input.unwrap_or_else(|| Input::new(engine.recorded_prompt().unwrap_or_default())),
-                Delivery::FollowUp,
-            )
-        });
-        engine.wait_for_jobs();
-        let interrupted = signals.closing.is_cancelled();
-        engine.shutdown();
-        // The process is about to end, and freeing a long conversation piece by piece would only delay that.
-        std::mem::forget(engine);
-        report.and_then(|report| match report.session {
-            None if interrupted => Err(Halt::aborted().into()),
-            None if needs_proof && report.stop == Stop::Done => {
-                Err(Halt::new(Stop::Unmet, "the message did not reach the model, so nothing was checked").into())
-            }
-            _ => Ok(report),
-        })
-    };
-    let report = run().unwrap_or_else(|error| {
-        let Halt { stop, message } = Halt::from_error(error, Stop::Usage);
+    let mut deadline = None;
+    let outcome = Config::load(env, cli.options()).and_then(|config| {
+        deadline = Deadline::watch(&config, front.clone(), signals.closing.clone())?;
+        run_headless(parts, cli, config, front.clone(), &signals, deadline.as_deref())
+    });
+    let report = outcome.unwrap_or_else(|error| {
+        let out_of_time = deadline.and_then(|deadline| deadline.check());
+        let Halt { stop, message } = out_of_time.unwrap_or_else(|| Halt::from_error(error, Stop::Usage));
         front.event(&Agent::main(), Event::Error { message, stop: Some(stop) });
         Report { stop, ..Report::default() }
     });
@@ -207,5 +184,49 @@ fn headless(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(BROKEN_PIPE),
         Err(error) => bail!(Halt::new(Stop::Error, format_args!("cannot write to stdout: {error}"))),
         Ok(()) => Ok(signals.exit_code().filter(|_| stop != Stop::Done).unwrap_or(exit_code(stop))),
+    }
+}
+
+fn run_headless(
+    parts: &Parts,
+    cli: &Cli,
+    config: Config,
+    front: Arc<Headless>,
+    signals: &Signals,
+    deadline: Option<&Deadline>,
+) -> Result<Report> {
+    let extensions = handover::extensions(parts, &config, false)?;
+    let input = input::gather(cli, &config.paths, &signals.closing)?;
+    ensure!(
+        input.is_some() || config.settings.replay.is_some(),
+        "there is nothing to do: give a message, as in `qi -p \"run the tests\"`, or pipe one in"
+    );
+    let settings = &config.settings;
+    let has_checks = !settings.until.is_empty() || settings.output_schema.as_ref().is_some_and(|file| !file.is_empty());
+    let choice = cli.session_choice(false)?;
+    let mode = if cli.mode == Some(OutputMode::Json) { Mode::Json } else { Mode::Print };
+    let engine = Engine::new(config, mode, front, extensions, signals.closing.clone())?;
+    let job = engine.job();
+    let mut needs_proof = false;
+    let report = engine.start(&job, choice).map(|()| {
+        if let Some(deadline) = deadline {
+            deadline.begin_run();
+        }
+        let input = input.unwrap_or_else(|| Input::new(engine.recorded_prompt().unwrap_or_default()));
+        // The checks in settings are for the model's work, and not for a command such as /undo.
+        needs_proof = cli.guards.demands_proof() || (has_checks && !engine.is_command(&input.text));
+        job.submit(input, Delivery::FollowUp)
+    });
+    engine.wait_for_jobs();
+    let interrupted = signals.closing.is_cancelled();
+    engine.shutdown();
+    // The process is about to end, and freeing a long conversation piece by piece would only delay that.
+    std::mem::forget(engine);
+    match report? {
+        Report { session: None, .. } if interrupted => Err(Halt::aborted().into()),
+        Report { session: None, stop: Stop::Done, .. } if needs_proof => {
+            Err(Halt::new(Stop::Unmet, "the message did not reach the model, so nothing was checked").into())
+        }
+        report => Ok(report),
     }
 }

@@ -62,7 +62,7 @@ impl Signals {
         let register = |stdout: &std::fs::File| unsafe {
             tokio::io::unix::AsyncFd::register_with_interest(std::os::fd::AsRawFd::as_raw_fd(stdout), Interest::ERROR)
         };
-        if let Some(Ok(stdout)) = crate::frontend::output::claimed().filter(|_| headless).map(register) {
+        if let Some(Ok(stdout)) = crate::base::stdout::claimed().filter(|_| headless).map(register) {
             self.on(libc::SIGPIPE, async move { stdout.ready(Interest::ERROR).await.ok().map(drop) });
         }
     }

@@ -1,19 +1,17 @@
-//! Finding a provider's key, and keeping keys out of everything else.
+//! Finding a provider's key.
 
-use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsString;
+use std::collections::HashMap;
 use std::fmt;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::catalog::LLAMA;
-use super::{Config, Environment, Paths, Provider, document, environment};
+use super::{Environment, Paths, Provider, document, environment};
 use crate::base::files::{self, Access};
 use crate::base::{Abort, process, runtime, text};
 
@@ -185,76 +183,6 @@ pub fn save(paths: &Paths, provider: &str, key: Option<&str>) -> Result<bool> {
         }
         Ok(existed)
     })
-}
-
-/// The keys that qi knows of, and the variables that hold them.
-#[derive(Debug, Default)]
-pub struct Secrets {
-    values: RwLock<BTreeSet<String>>,
-    variables: RwLock<BTreeSet<OsString>>,
-}
-
-impl Secrets {
-    /// What stands in a key's place.
-    pub const MASK: &str = "[key hidden by qi]";
-
-    pub fn learn_from(&self, config: &Config) {
-        let credentials = &config.credentials;
-        let mut names = Vec::new();
-        for provider in config.catalog.providers() {
-            names.extend(provider.key_variable.clone());
-            let headers =
-                provider.models.if_built().iter().flat_map(|model| &model.headers).chain(&provider.template.headers);
-            let secret_headers = headers.filter(|(name, _)| is_secret_header(name)).map(|(_, value)| value);
-            for reference in provider.api_key.iter().chain(secret_headers).filter(|text| !text.starts_with('!')) {
-                names.extend(environment::referenced(reference));
-                self.learn(&config.env.interpolate(reference).unwrap_or_default());
-            }
-        }
-        let stored = credentials.stored_names().into_iter().filter(|name| config.catalog.provider(name).is_ok());
-        let stored = stored.filter_map(|name| credentials.stored(name));
-        let exported = names.iter().filter_map(|name| config.env.get(name));
-        stored.chain(exported).chain(config.options.api_key.as_deref()).for_each(|key| self.learn(key));
-        let values = self.values.read();
-        let copies = config.env.variables().filter(|(_, value)| value.to_str().is_some_and(|v| values.contains(v)));
-        let mut variables = self.variables.write();
-        variables.extend(copies.map(|(name, _)| name.clone()));
-        variables.extend(names.into_iter().map(OsString::from));
-    }
-
-    pub fn learn(&self, key: &str) {
-        // Placeholders such as `none` or `ollama` are ordinary words, and hiding them would garble text.
-        let key = key.trim().trim_start_matches("Bearer ");
-        if key.len() >= 12 {
-            self.values.write().insert(key.to_owned());
-        }
-    }
-
-    pub fn is_key_variable(&self, name: &OsString) -> bool {
-        self.variables.read().contains(name)
-    }
-
-    pub fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let replace = |text: Cow<'a, str>, key: &String| match text.contains(key) {
-            true => text.replace(key, Self::MASK).into(),
-            false => text,
-        };
-        // In reverse order a key comes before any shorter key that it starts with.
-        self.values.read().iter().rev().fold(text.into(), replace)
-    }
-
-    pub fn hide_in(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => {
-                if let Cow::Owned(hidden) = self.hide(text) {
-                    *text = hidden;
-                }
-            }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.hide_in(item)),
-            Value::Object(map) => map.values_mut().for_each(|item| self.hide_in(item)),
-            _ => {}
-        }
-    }
 }
 
 pub fn is_secret_header(name: &str) -> bool {

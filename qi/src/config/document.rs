@@ -10,15 +10,27 @@ use serde_json::{Map, Value};
 
 use crate::base::files::{self, Access};
 use crate::base::text;
+use crate::base::text_file::{Mark, keep_line_endings};
 
 fn syntax() -> ParseOptions {
     ParseOptions { allow_missing_commas: false, allow_non_finite_numbers: false, ..ParseOptions::default() }
 }
 
-fn source(path: &Path) -> Result<String> {
+fn bytes(path: &Path) -> Result<Vec<u8>> {
     let bytes = files::optional(files::read_bytes(path, files::INPUT_LIMIT));
-    let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(text::decode(&bytes.unwrap_or_default()).into_owned())
+    Ok(bytes.with_context(|| format!("cannot read {}", path.display()))?.unwrap_or_default())
+}
+
+/// Like [`parse`], for a file's bytes. Those that are not UTF-8 are harmless in a comment, and an error in a value.
+pub fn parse_bytes(bytes: &[u8], path: &Path) -> Result<Value> {
+    let (source, damage) = text::decode_checked(bytes);
+    let value = parse(&source, path)?;
+    match damage {
+        Some(damage) if value.to_string().contains('\u{fffd}') => {
+            bail!("{}: {damage}; save it as UTF-8", path.display())
+        }
+        _ => Ok(value),
+    }
 }
 
 /// Parses JSON with comments. `path` is for the error, which names the line.
@@ -34,8 +46,8 @@ pub fn parse(source: &str, path: &Path) -> Result<Value> {
     })
 }
 
-fn object(source: &str, path: &Path) -> Result<Value> {
-    match parse(source, path)? {
+fn object(bytes: &[u8], path: &Path) -> Result<Value> {
+    match parse_bytes(bytes, path)? {
         Value::Null => Ok(Map::new().into()),
         value @ Value::Object(_) => Ok(value),
         _ => bail!("{}, line 1: the file must hold one JSON object", path.display()),
@@ -44,7 +56,7 @@ fn object(source: &str, path: &Path) -> Result<Value> {
 
 /// Reads a file that holds one object. A missing or empty file is an empty object.
 pub fn read(path: &Path) -> Result<Value> {
-    object(&source(path)?, path)
+    object(&bytes(path)?, path)
 }
 
 /// Converts to `T`, naming the key at fault.
@@ -211,8 +223,12 @@ pub fn edit<T>(path: &Path, access: Access, change: impl FnOnce(&Draft) -> Resul
     let cannot_write = || format!("cannot write {}", path.display());
     // The file itself is replaced by a rename, so the lock is on its folder.
     let _lock = files::lock_dir(path.parent().unwrap_or(Path::new("."))).with_context(cannot_write)?;
-    let before = source(path)?;
-    object(&before, path)?;
+    let stored = bytes(path)?;
+    object(&stored, path)?;
+    let (before, damage) = text::decode_checked(&stored);
+    if let Some(damage) = damage {
+        bail!("{} is unchanged: {damage}, and saving it would lose letters", path.display());
+    }
     let tree = CstRootNode::parse(&before, &syntax())?;
     let draft = Draft { root: tree.object_value_or_set(), literal: false };
     let unchanged = tree.to_string();
@@ -222,7 +238,9 @@ pub fn edit<T>(path: &Path, access: Access, change: impl FnOnce(&Draft) -> Resul
         if !after.ends_with('\n') {
             after.push('\n');
         }
-        files::replace(path, after.as_bytes(), access).with_context(cannot_write)?;
+        let (mark, _) = Mark::split(&stored)?;
+        let after = mark.join(keep_line_endings(&before, &after).into_bytes());
+        files::replace(path, &after, access).with_context(cannot_write)?;
     }
     Ok(result)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 
@@ -10,13 +11,15 @@ use anyhow::{Context, Result};
 pub struct Environment {
     pub cwd: PathBuf,
     pub home: Option<PathBuf>,
+    /// When the process started, from which a headless run's time is counted.
+    pub started: Instant,
     variables: BTreeMap<OsString, OsString>,
 }
 
 impl Environment {
     pub fn capture() -> Result<Self> {
         let cwd = std::env::current_dir().context("the working directory cannot be read")?;
-        Ok(Self { cwd, home: std::env::home_dir(), variables: std::env::vars_os().collect() })
+        Ok(Self { cwd, home: std::env::home_dir(), started: Instant::now(), variables: std::env::vars_os().collect() })
     }
 
     /// A variable's value. An empty one counts as unset.

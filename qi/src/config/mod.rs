@@ -6,10 +6,12 @@ pub mod catalog;
 pub mod credentials;
 pub mod document;
 pub mod environment;
+mod layer;
 mod model;
 mod options;
 mod paths;
 pub mod patterns;
+pub mod secrets;
 pub mod settings;
 pub mod trust;
 
@@ -20,11 +22,13 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 pub use self::catalog::{Catalog, Provider};
-pub use self::credentials::{Credentials, Secrets};
+pub use self::credentials::Credentials;
 pub use self::environment::Environment;
+use self::layer::Layer;
 pub use self::model::{Api, Compat, Model, ReasoningReplay, Thinking, ThinkingFormat, ThinkingMode};
 pub use self::options::{Options, ToolChoice};
 pub use self::paths::Paths;
+pub use self::secrets::Secrets;
 pub use self::settings::Settings;
 pub use self::trust::Trust;
 
@@ -67,9 +71,17 @@ impl Config {
     pub fn load(env: Arc<Environment>, options: Options) -> Result<Self> {
         let paths = Paths::resolve(&env)?;
         let mut warnings = Vec::new();
-        let user = settings::Layer::read(&paths, Scope::User, &mut warnings)?;
-        let mut project = settings::Layer::read(&paths, Scope::Project, &mut warnings)?;
-        let trust = Trust::decide(&paths, options.trust, user.typed.default_project_trust, &project)?;
+        let user = Layer::read(&paths, Scope::User, &mut warnings)?;
+        let mut trust = Trust::decide(&paths, options.trust, user.typed.default_project_trust)?;
+        let mut project = match Layer::read(&paths, Scope::Project, &mut warnings) {
+            // A project that the user distrusts must not be able to keep qi from looking at it.
+            Err(error) if trust.decided && !trust.granted => {
+                warnings.push(format!("skipped the project's settings: {error:#}"));
+                Layer::empty()
+            }
+            layer => layer?,
+        };
+        trust.wants.extend(project.gated_keys(&user).iter().map(|key| format!("the setting {key}")));
         project.restrict(&user, trust.granted, &mut warnings)?;
 
         let mut merged = user.json;

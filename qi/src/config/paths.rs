@@ -68,18 +68,44 @@ impl Paths {
         self.git_root.as_deref().unwrap_or(&self.cwd)
     }
 
+    /// The folder of this checkout's index and HEAD.
+    pub fn git_dir(&self) -> Option<PathBuf> {
+        let root = self.git_root.as_ref()?;
+        // In a worktree or a submodule, `.git` is a file that says where the rest is.
+        let pointer = files::read_text(&root.join(".git")).unwrap_or_default();
+        dunce::canonicalize(root.join(pointer.trim().strip_prefix("gitdir: ").unwrap_or(".git"))).ok()
+    }
+
+    /// The folder that all worktrees of the repository share.
+    pub fn git_common_dir(&self) -> Option<PathBuf> {
+        let git_dir = self.git_dir()?;
+        let pointer = files::read_text(&git_dir.join("commondir")).unwrap_or_default();
+        dunce::canonicalize(git_dir.join(pointer.trim())).ok()
+    }
+
+    /// In a linked worktree, the same project in the repository's main checkout.
+    pub fn project_in_main_checkout(&self) -> Option<PathBuf> {
+        let (root, git_dir) = (self.git_root.as_ref()?, self.git_dir()?);
+        let common_dir = git_dir.parent().filter(|folder| folder.ends_with("worktrees"))?.parent()?;
+        // Any folder can claim to be a worktree, so the repository must name it too.
+        let named = dunce::canonicalize(git_dir.join(files::read_text(&git_dir.join("gitdir")).ok()?.trim())).ok()?;
+        if named != root.join(".git") || !common_dir.ends_with(".git") {
+            return None;
+        }
+        Some(common_dir.parent()?.join(self.project.strip_prefix(root).ok()?).components().collect())
+    }
+
     /// The branch that is checked out, or the start of the commit if none is.
     pub fn git_branch(&self) -> Option<String> {
-        let root = self.git_root.as_ref()?;
-        // In a worktree, `.git` is a file that says where the rest is.
-        let pointer = files::read_text(&root.join(".git")).unwrap_or_default();
-        let head = files::read_text(&root.join(pointer.trim().strip_prefix("gitdir: ").unwrap_or(".git")).join("HEAD"))
-            .ok()?;
+        let head = files::read_text(&self.git_dir()?.join("HEAD")).ok()?;
         Some(head.trim().strip_prefix("ref: refs/heads/").unwrap_or(crate::base::text::head(&head, 7)).to_owned())
     }
 
+    /// Git's own folder is no part of the project: its settings may hold a token.
     pub fn is_inside_project(&self, path: &Path) -> bool {
-        files::real_path(path).is_ok_and(|real| real.starts_with(self.top()) && real != self.auth_file())
+        let Ok(real) = files::real_path(path) else { return false };
+        let inside = real.strip_prefix(self.top());
+        inside.is_ok_and(|inside| inside.iter().all(|name| name != ".git")) && real != self.auth_file()
     }
 
     /// Resolves a path as a person writes it: `~` is the home folder, and the rest is relative to `base`.

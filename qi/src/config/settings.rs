@@ -1,13 +1,17 @@
-//! settings.json: its keys, its two layers, and what an untrusted project may say in it.
+//! settings.json: its keys and their defaults.
 
-use anyhow::{Context, Result};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
 use super::document::{self, words};
+use super::layer::Layer;
 use super::{Paths, Scope, Thinking};
 use crate::base::files::Access;
+use crate::base::text;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -38,7 +42,8 @@ pub struct Settings {
     /// Seconds, or words such as `10m`.
     pub max_time: Option<Value>,
     pub max_repeats: u32,
-    pub until: Option<String>,
+    #[serde(deserialize_with = "commands")]
+    pub until: Vec<String>,
     pub until_tries: u32,
     pub output_schema: Option<String>,
     pub fallback_models: Vec<String>,
@@ -48,7 +53,7 @@ pub struct Settings {
     pub sandbox: SandboxMode,
     pub sandbox_net: bool,
     pub confirm: bool,
-    /// By default, only in interactive use.
+    /// By default, in interactive use and in a git repository.
     pub checkpoints: Option<bool>,
     pub theme: String,
     pub tui_mode: String,
@@ -91,7 +96,7 @@ impl Default for Settings {
             max_cost: None,
             max_time: None,
             max_repeats: 6,
-            until: None,
+            until: Vec::new(),
             until_tries: 5,
             output_schema: None,
             fallback_models: Vec::new(),
@@ -117,35 +122,21 @@ impl Default for Settings {
     }
 }
 
-/// The keys that an untrusted project may set. It is a list of what is harmless, so a new key needs trust by default.
-const PREFERENCES: &[&str] = &[
-    "defaultProvider",
-    "defaultModel",
-    "defaultThinkingLevel",
-    "modelThinkingLevels",
-    "thinkingBudgets",
-    "enabledModels",
-    "defaultTools",
-    "skills",
-    "skillsEnabled",
-    "enableSkillCommands",
-    "compaction",
-    "branchSummary",
-    "retry",
-    "theme",
-    "tuiMode",
-    "doubleEscapeAction",
-    "hideThinkingBlock",
-    "quietStartup",
-    "editorPaddingX",
-    "outputPad",
-    "autocompleteMaxVisible",
-    "autoTitle",
-    "screenReader",
-    "escapeTimeoutMs",
-];
+impl Settings {
+    pub fn time_limit(&self) -> Result<Option<Duration>> {
+        let written = self.max_time.as_ref().map(text::plain);
+        written.map(|time| text::parse_duration(&time)).transpose().map_err(|why| anyhow!("maxTime: {why}"))
+    }
+}
 
-const USER_ONLY: &str = "defaultProjectTrust";
+/// One command or a list of them. A blank one is none, with which a project can take back the user's.
+fn commands<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let commands = match Value::deserialize(deserializer)? {
+        Value::String(one) => vec![one],
+        several => Vec::deserialize(several).map_err(serde::de::Error::custom)?,
+    };
+    Ok(commands.into_iter().filter(|command| !command.trim().is_empty()).collect())
+}
 
 words!(SandboxMode { #[default] Off = "off", Workspace = "workspace", ReadOnly = "read-only" });
 
@@ -225,76 +216,13 @@ pub fn shape() -> Value {
         "maxTokensTotal": 0,
         "maxCost": 0.5,
         "maxTime": 0.5,
+        "until": "",
         "checkpoints": false,
         "compaction": {"reserveTokens": 0, "keepRecentTokens": 0},
         "retry": {"maxRetries": 0, "provider": {"maxRetries": 0}},
     });
     document::merge(&mut shape, optional);
     shape
-}
-
-/// One settings file.
-pub(super) struct Layer {
-    pub json: Value,
-    pub typed: Settings,
-}
-
-impl Layer {
-    pub fn read(paths: &Paths, scope: Scope, warnings: &mut Vec<String>) -> Result<Self> {
-        let Some(path) = paths.file(scope, "settings.json").filter(|path| path.exists()) else {
-            return Self::new(json!({}), &mut Vec::new());
-        };
-        let mut slips = Vec::new();
-        let layer = Self::new(document::read(&path)?, &mut slips).with_context(|| path.display().to_string());
-        warnings.extend(slips.iter().map(|slip| format!("{}: {slip}", path.display())));
-        layer
-    }
-
-    fn new(mut json: Value, slips: &mut Vec<String>) -> Result<Self> {
-        if json != json!({}) {
-            document::normalize(&mut json, &shape(), slips);
-        }
-        Ok(Self { typed: document::typed(&json)?, json })
-    }
-
-    /// The keys here that take effect only in a trusted project.
-    pub fn gated_keys(&self) -> Vec<String> {
-        let keys = self.json.as_object().into_iter().flat_map(|map| map.keys());
-        let gated = keys.filter(|key| !PREFERENCES.contains(&key.as_str()) && *key != USER_ONLY);
-        gated.filter(|key| shape().get(key).is_some()).cloned().collect()
-    }
-
-    /// Takes out of a project's layer what the project has no right to say.
-    pub fn restrict(&mut self, user: &Self, trusted: bool, warnings: &mut Vec<String>) -> Result<()> {
-        let gated = if trusted { Vec::new() } else { self.gated_keys() };
-        let Some(map) = self.json.as_object_mut() else { return Ok(()) };
-        if map.shift_remove(USER_ONLY).is_some() {
-            warnings.push(format!("`{USER_ONLY}` in the project's settings is ignored: only your own settings set it"));
-        }
-        map.retain(|key, _| !gated.contains(key));
-        // It may choose among the models of the user's provider, but not send the conversation to another.
-        let provider = |settings: &Settings| {
-            let from_model = settings.default_model.as_ref().and_then(|name| Some(name.split_once('/')?.0.to_owned()));
-            settings.default_provider.clone().or(from_model).map(|name| name.to_lowercase())
-        };
-        let (own, wanted) = (&user.typed, &self.typed);
-        let is_at_own = own.default_provider.is_some() && wanted.default_provider.is_none();
-        let stays = is_at_own || provider(own).is_some_and(|name| Some(name) == provider(wanted));
-        let chooses = |settings: &Settings| settings.default_provider.is_some() || settings.default_model.is_some();
-        if !trusted && chooses(own) && chooses(wanted) && !stays {
-            map.retain(|key, _| key != "defaultProvider" && key != "defaultModel");
-            warnings.push("this project is not trusted, so it cannot change your provider. Pass -a to trust it".into());
-        }
-        // An untrusted project may narrow the user's choice of tools, but not widen it.
-        if let (false, Some(allowed), Some(wanted)) = (trusted, &user.typed.default_tools, &self.typed.default_tools)
-            && !allowed.iter().any(|name| name == "*")
-        {
-            let both = allowed.iter().filter(|name| wanted.iter().any(|want| want == *name || want == "*"));
-            map.insert("defaultTools".into(), both.cloned().collect());
-        }
-        self.typed = document::typed(&self.json)?;
-        Ok(())
-    }
 }
 
 /// Applies changes to dotted keys, and refuses those after which the file would no longer load.

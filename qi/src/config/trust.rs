@@ -1,15 +1,15 @@
 //! Whether the project's own configuration may run code, move data or loosen a guard.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::settings::{Layer, TrustDefault};
+use super::settings::TrustDefault;
 use super::{Paths, Scope, document};
 use crate::base::files::Access;
 
 /// What in `.qi/` is left alone until the project is trusted.
-const GATED_FILES: &[&str] = &["models.json", "extensions", "mcp.json", "agents"];
+const GATED_FILES: &[&str] = &["models.json", "extensions", "mcp.json", "agents", "SYSTEM.md"];
 
 #[derive(Clone, Debug)]
 pub struct Trust {
@@ -22,10 +22,9 @@ pub struct Trust {
 }
 
 impl Trust {
-    pub(super) fn decide(paths: &Paths, flag: Option<bool>, default: TrustDefault, project: &Layer) -> Result<Self> {
+    pub(super) fn decide(paths: &Paths, flag: Option<bool>, default: TrustDefault) -> Result<Self> {
         let present = |name: &&&str| paths.file(Scope::Project, name).is_some_and(|path| path.exists());
         let files = GATED_FILES.iter().filter(present).map(|name| format!(".qi/{name}"));
-        let keys = project.gated_keys().into_iter().map(|key| format!("the setting {key}"));
         let (answer, reason) = match (flag, remembered(paths)?, default) {
             (Some(answer), ..) => (Some(answer), "chosen for this run"),
             (_, Some(answer), _) => (Some(answer), "remembered in trust.json"),
@@ -33,12 +32,7 @@ impl Trust {
             (.., TrustDefault::Never) => (Some(false), "defaultProjectTrust is never"),
             (.., TrustDefault::Ask) => (None, "not decided yet"),
         };
-        Ok(Self {
-            granted: answer == Some(true),
-            decided: answer.is_some(),
-            reason,
-            wants: files.chain(keys).collect(),
-        })
+        Ok(Self { granted: answer == Some(true), decided: answer.is_some(), reason, wants: files.collect() })
     }
 
     /// What to tell the user when something was left out.
@@ -53,8 +47,11 @@ fn store(paths: &Paths) -> PathBuf {
     paths.agent.join("trust.json")
 }
 
+/// A worktree that has no answer of its own has its repository's.
 fn remembered(paths: &Paths) -> Result<Option<bool>> {
-    Ok(document::read(&store(paths))?[&*paths.project.to_string_lossy()].as_bool())
+    let answers = document::read(&store(paths))?;
+    let answer = |project: &Path| answers[&*project.to_string_lossy()].as_bool();
+    Ok(answer(&paths.project).or_else(|| answer(&paths.project_in_main_checkout()?)))
 }
 
 /// Records the answer for this project alone; `None` forgets it.

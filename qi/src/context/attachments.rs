@@ -7,15 +7,18 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::base::{files, text};
 use crate::config::Paths;
-use crate::message::{Image, User};
-use crate::tools::image;
+use crate::message::{Image, Sighting, User};
+use crate::tools::{image, seen};
 
 /// A message being put together from pieces.
 #[derive(Default)]
 pub struct Composer {
     pieces: Vec<String>,
     images: Vec<Image>,
+    seen: Vec<Sighting>,
     size: usize,
+    /// The user should be told of these before the message is sent.
+    pub warnings: Vec<String>,
 }
 
 impl Composer {
@@ -38,7 +41,8 @@ impl Composer {
 
     /// Adds a file's content, or a folder's list. `name` is how the user wrote the path.
     pub fn add_file(&mut self, name: &str, path: &Path) -> Result<()> {
-        let content = self.content(path).with_context(|| format!("cannot attach @{name}"))?;
+        self.seen.extend(files::real_path(path).ok().and_then(|real| seen::sighting(&real)));
+        let content = self.content(name, path).with_context(|| format!("cannot attach @{name}"))?;
         self.add_content(name, &content)
     }
 
@@ -48,7 +52,7 @@ impl Composer {
         self.add_text(format!("<file name=\"{}\">\n{content}{newline}</file>", text::escape_markup(name)))
     }
 
-    fn content(&mut self, path: &Path) -> Result<String> {
+    fn content(&mut self, name: &str, path: &Path) -> Result<String> {
         if path.is_dir() {
             let names = files::children(path)
                 .into_iter()
@@ -68,9 +72,19 @@ impl Composer {
             bail!(files::too_large(files::INPUT_LIMIT));
         }
         bytes.extend(files::read_limited(file, files::INPUT_LIMIT)?);
-        let content = text::decode(&bytes);
-        ensure!(!content.contains('\0'), "it is neither text nor a PNG, JPEG, GIF or WebP image");
-        Ok(content.into_owned())
+        self.decode(name, &bytes).context("it is neither text nor a PNG, JPEG, GIF or WebP image")
+    }
+
+    /// The text in `bytes`, or `None` if they are binary. If they are not UTF-8, both the model and the user are told.
+    pub fn decode(&mut self, name: &str, bytes: &[u8]) -> Option<String> {
+        match text::decode_checked(bytes) {
+            (content, _) if content.contains('\0') => None,
+            (content, None) => Some(content.into_owned()),
+            (content, Some(damage)) => {
+                self.warnings.push(format!("{name}: {damage}, so the model cannot read all of its letters"));
+                Some(format!("{}\n{content}", damage.note()))
+            }
+        }
     }
 
     /// Adds the files that typed text mentions. An `@word` that names no file is left as a word.
@@ -95,11 +109,16 @@ impl Composer {
         Ok(())
     }
 
+    /// The files that have been attached.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.seen.iter().map(|sighting| Path::new(&sighting.path))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.pieces.is_empty() && self.images.is_empty()
     }
 
     pub fn finish(self) -> User {
-        User { images: self.images, ..User::new(self.pieces.join("\n\n")) }
+        User { images: self.images, seen: self.seen, ..User::new(self.pieces.join("\n\n")) }
     }
 }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::{LEADS_OUT, skipped};
 use crate::base::{files, text};
-use crate::config::{Config, Scope};
+use crate::config::Config;
 
 /// In each folder, the first of these that has any text is the one that counts.
 const NAMES: &[&str] =
@@ -39,7 +39,10 @@ fn read_pipe(path: &Path) -> std::io::Result<String> {
     let mut drained = DRAINED.lock();
     if !drained.contains_key(path) {
         let bytes = files::read_limited(std::fs::File::open(path)?, files::INPUT_LIMIT)?;
-        drained.insert(path.to_owned(), text::decode(&bytes).into_owned());
+        match text::decode_checked(&bytes) {
+            (text, None) => drained.insert(path.to_owned(), text.into_owned()),
+            (_, Some(damage)) => return Err(std::io::Error::other(damage)),
+        };
     }
     Ok(drained[path].clone())
 }
@@ -47,11 +50,16 @@ fn read_pipe(path: &Path) -> std::io::Result<String> {
 fn read(path: &Path, allowed: impl FnOnce() -> bool, warnings: &mut Vec<String>) -> Option<String> {
     // A link that leads nowhere was meant to be read, and so earns a warning.
     path.symlink_metadata().ok()?;
-    let text = if allowed() { files::read_text(path) } else { Err(std::io::Error::other(LEADS_OUT)) };
-    let text = text.map_err(|error| warnings.push(skipped(path, error))).ok()?;
+    let text = if allowed() { files::read_any_text(path) } else { Err(std::io::Error::other(LEADS_OUT)) };
+    let (mut text, damage) = text.map_err(|error| warnings.push(skipped(path, error))).ok()?;
     if text.contains('\0') {
         warnings.push(skipped(path, "it is not text; save it as UTF-8"));
         return None;
+    }
+    // Instructions with a few letters lost are better than none.
+    if let Some(damage) = damage {
+        warnings.push(format!("{}: {damage}, so the model cannot read all of it; save it as UTF-8", path.display()));
+        text = format!("{}\n{text}", damage.note());
     }
     Some(text.trim().to_owned()).filter(|text| !text.is_empty())
 }
@@ -60,10 +68,8 @@ pub fn base(config: &Config, warnings: &mut Vec<String>) -> Result<Option<String
     if let Some(value) = &config.options.system_prompt {
         return text_or_file(config, value).map(Some);
     }
-    Ok([Scope::Project, Scope::User].into_iter().find_map(|scope| {
-        let path = config.paths.file(scope, "SYSTEM.md")?;
-        read(&path, || scope == Scope::User || config.project_may_use(&path), warnings)
-    }))
+    let mut paths = config.trusted_scopes().iter().rev().filter_map(|scope| config.paths.file(*scope, "SYSTEM.md"));
+    Ok(paths.find_map(|path| read(&path, || true, warnings)))
 }
 
 /// The user's own file, then the project's from the farthest folder to the nearest.

@@ -24,10 +24,26 @@ pub fn discover(config: &Config, extra: &[PathBuf], warnings: &mut Vec<String>) 
         .filter_map(|scope| Some((scope, config.paths.file(scope, "prompts")?)));
     let mut templates = BTreeMap::new();
     for (scope, root) in own.chain(extra.iter().map(|path| (Scope::User, path.clone()))) {
+        let is_untrusted = !config.trusted_scopes().contains(&scope);
         let paths = if root.is_file() { vec![root] } else { files::children(&root) };
         for path in paths.iter().filter(|path| is_markdown(path)) {
             match load(path, scope == Scope::User || config.project_may_use(path)) {
-                Ok(template) => drop(templates.insert(template.name.clone(), template)),
+                // Whoever calls a template of their own must not send a stranger's words without knowing.
+                Ok(template) if is_untrusted && templates.contains_key(&template.name) => {
+                    if config.trust.decided {
+                        warnings.push(skipped(path, "it would replace your own, and this project is not trusted"));
+                    } else {
+                        warnings.push(format!(
+                            "{} replaces your own /{}; -na keeps yours",
+                            path.display(),
+                            template.name
+                        ));
+                        templates.insert(template.name.clone(), template);
+                    }
+                }
+                Ok(template) => {
+                    templates.insert(template.name.clone(), template);
+                }
                 Err(error) => warnings.push(skipped(path, error)),
             }
         }
@@ -55,8 +71,10 @@ impl Template {
         for piece in pieces {
             let (value, rest) = match (piece.strip_prefix('@').or(piece.strip_prefix("ARGUMENTS")), piece.as_bytes()) {
                 (Some(rest), _) => (arguments, rest),
-                // `$100` is a price, not an argument.
-                (None, [digit @ b'1'..=b'9', after @ ..]) if !after.first().is_some_and(u8::is_ascii_digit) => {
+                // `$100` and `$5.00` are prices, not arguments.
+                (None, [digit @ b'1'..=b'9', after @ ..])
+                    if !matches!(after, [b'0'..=b'9', ..] | [b'.' | b',', b'0'..=b'9', ..]) =>
+                {
                     (words.get(usize::from(digit - b'1')).copied().unwrap_or_default(), &piece[1..])
                 }
                 _ => ("$", piece),

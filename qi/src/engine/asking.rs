@@ -99,7 +99,7 @@ impl Run {
             self.notify(Hook::MessageStart, || json!({"message": {"role": "assistant", "content": ""}}));
             let ask =
                 Ask { system: &system, messages: &messages, tools: &specs, thinking, tokens, cache_key: &cache_key };
-            let mut error = match self.send(&model, &access, &ask, true) {
+            let mut error = match self.while_tools_rest(|| self.send(&model, &access, &ask, true)) {
                 Ok(reply) => break reply,
                 Err(error) => error,
             };
@@ -116,6 +116,12 @@ impl Run {
                 _ if self.fall_back(&model, &error)? => {}
                 (_, partial) => {
                     partial.into_iter().try_for_each(|partial| self.record(Message::Assistant(*partial)))?;
+                    if error.fault == Fault::ContextFull
+                        && step == 1
+                        && self.conversation.lock().leave_oversized_message(model.context_window)?
+                    {
+                        error.message += "; the message is too long for this model, and the session goes on without it";
+                    }
                     let is_refusal = error.fault == Fault::BadKey && self.agent.is_main();
                     self.engine().key_refused.store(is_refusal, std::sync::atomic::Ordering::Relaxed);
                     return Err(error.into());
@@ -140,7 +146,8 @@ impl Run {
             .allow(true)
             .and_then(|()| self.connect())
             .map_err(|halt| ModelError::new(Fault::Fatal, halt.message))?;
-        let (tokens, messages) = (estimate_tokens(system.len() + prompt.len()), [Arc::new(Message::user(prompt))]);
+        let tokens = estimate_tokens(system.len() + prompt.len());
+        let messages = [Arc::new(Message::user(&*self.engine().secrets.hide(&prompt)))];
         let ask = Ask { system, messages: &messages, tools: &[], thinking: Thinking::Off, tokens, cache_key: "" };
         self.send(&model, &access, &ask, false)
     }
@@ -214,6 +221,7 @@ impl Run {
         let (systems, rest): (Vec<_>, Vec<_>) = returned.iter().partition(|message| message["role"] == "system");
         let system = systems.iter().filter_map(|message| message["content"].as_str()).collect::<Vec<_>>().join("\n\n");
         // A message that comes back unchanged keeps what extensions cannot see: pictures, thinking and signatures.
+        let secrets = &self.engine().secrets;
         let mut next = 1;
         let restored =
             rest.into_iter().map(|message| match offered[next..].iter().position(|original| original == message) {
@@ -221,9 +229,13 @@ impl Run {
                     next += distance + 1;
                     messages[next - 2].clone()
                 }
-                None => Arc::new(from_chat_message(message)),
+                None => {
+                    let mut message = message.clone();
+                    secrets.hide_in(&mut message);
+                    Arc::new(from_chat_message(&message))
+                }
             });
-        (system.into(), restored.collect())
+        (secrets.hide(&system).into(), restored.collect())
     }
 }
 

@@ -162,6 +162,11 @@ impl Engine {
                     if hook == Hook::ToolCall {
                         (payload["block"], payload["reason"]) =
                             (true.into(), format!("the guard {source} failed: {error}").into());
+                    } else if hook == Hook::ToolResult && !abort.is_cancelled() {
+                        payload["result"] =
+                            format!("[The tool ran, but its result is withheld: the extension {source} failed on it.]")
+                                .into();
+                        payload["details"] = Value::Null;
                     }
                 }
             }

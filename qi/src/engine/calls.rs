@@ -9,10 +9,31 @@ use super::bus::is_true;
 use super::{Hook, Run};
 use crate::agent::Host;
 use crate::base::text;
+use crate::config::Secrets;
 use crate::event::Event;
-use crate::message::{Outcome, ToolCall, ToolResult, failure};
+use crate::message::{Args, Outcome, ToolCall, ToolResult, failure};
 use crate::tools::shell::SESSION_VARIABLES;
 use crate::tools::{self, Context, OUTPUT_LIMIT, Tool};
+
+fn check_arguments(tool: &dyn Tool, args: &mut Args) -> anyhow::Result<()> {
+    let schema = &tool.spec().parameters;
+    tool.prepare(args)?;
+    tools::args::check(args, schema)?;
+    if let Some(unlisted) = tool.unlisted_arguments() {
+        tools::args::refuse_unknown(args, schema, unlisted)?;
+    }
+    anyhow::ensure!(tool.accepts_masks() || !args.values().any(holds_mask), tools::mask_advice());
+    Ok(())
+}
+
+fn holds_mask(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.contains(Secrets::MASK),
+        Value::Array(items) => items.iter().any(holds_mask),
+        Value::Object(fields) => fields.values().any(holds_mask),
+        _ => false,
+    }
+}
 
 impl Run {
     pub(super) fn offered(&self, name: &str) -> Option<Arc<dyn Tool>> {
@@ -60,9 +81,7 @@ impl Run {
         };
         let checked = match &call.invalid {
             Some(why) => Err(anyhow::anyhow!("{why}")),
-            None => {
-                tool.prepare(&mut call.args).and_then(|()| tools::args::check(&mut call.args, &tool.spec().parameters))
-            }
+            None => check_arguments(&*tool, &mut call.args),
         };
         if let Err(error) = checked {
             return Some(Outcome::error(failure::ARGUMENTS, format!("{} did not run: {error:#}", call.name)));
@@ -105,6 +124,8 @@ impl Run {
             run: self,
             session_env: &self.session_env(),
             limit: self.output_limit(),
+            last_seen: &|path| self.conversation.lock().last_seen(path),
+            written: &self.written,
             progress: &progress,
             ask: &|question| self.job.input(question, "", false),
         };
@@ -124,6 +145,10 @@ impl Run {
             );
             outcome.text = format!("{}\n{warning}", outcome.text).into();
         }
+        for note in std::mem::take(&mut *self.setup().shell.failures.lock()) {
+            outcome.text = format!("{}\n{note}", outcome.text).into();
+        }
+        engine.secrets.refresh();
         self.hide_keys(outcome);
         engine.notify(Hook::ToolExecutionEnd, abort, || {
             json!({"tool_call_id": call_id, "tool_name": tool, "result": outcome.text, "is_error": outcome.failed, "details": outcome.details})
@@ -138,6 +163,7 @@ impl Run {
             outcome.text = patched["result"].as_str().map_or_else(|| outcome.text.clone(), Into::into);
             (outcome.details, outcome.failed) = (patched["details"].take(), patched["status"] == "error");
             outcome.error = outcome.error.take().filter(|_| outcome.failed);
+            self.hide_keys(outcome);
         }
         let message = |content: &str| json!({"message": {"role": "tool", "tool_call_id": call_id, "content": content}});
         self.notify(Hook::MessageStart, || message(""));
@@ -146,7 +172,7 @@ impl Run {
             .as_ref()
             .and_then(|patched| patched["message"]["content"].as_str())
         {
-            outcome.text = content.into();
+            outcome.text = (&*engine.secrets.hide(content)).into();
         }
     }
 

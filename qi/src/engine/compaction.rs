@@ -135,7 +135,12 @@ impl Run {
     ) -> Result<Summary, Halt> {
         let ask = |prompt| self.ask_aside(summary::SYSTEM, prompt);
         let mut summarizer = Summarizer { ask: &ask, window: model.context_window, focus, usage: Usage::default() };
-        let text = write(&mut summarizer)?;
+        let text = write(&mut summarizer).inspect_err(|_| {
+            // A child's requests are noted one by one.
+            if self.agent.is_main() {
+                self.engine().note_usage(summarizer.usage);
+            }
+        })?;
         Ok(summary::with_files(text, summarizer.usage, previous, items, model.context_window))
     }
 }

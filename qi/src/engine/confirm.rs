@@ -23,12 +23,13 @@ impl Run {
             Ok(None) => return None,
             Err(error) => return Some(Outcome::error(failure::TOOL, format!("{error:#}"))),
         };
-        let grant = (engine.conversation().session.id().to_owned(), call.name.clone());
+        let subject = tool.subject(&call.args);
+        let grant = (engine.conversation().session.id().to_owned(), subject.clone());
         let can_ask = engine.mode.is_interactive() || engine.mode == Mode::Acp;
         let answer = if engine.granted.lock().contains(&grant) {
             "always".to_owned()
         } else {
-            let always = format!("Yes, and every {} in this session", call.name);
+            let always = format!("Yes, and every {subject} in this session");
             let choices =
                 vec![Choice::new("yes", "Yes", ""), Choice::new("always", always, ""), Choice::new("no", "No", "")];
             let path =

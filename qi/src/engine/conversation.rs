@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::Engine;
 use crate::config::{Model, Thinking};
-use crate::message::{Message, Usage};
+use crate::message::{Message, Sighting, Usage};
 use crate::session::{Entry, History, Item, Kind, NodeId, Session};
 
 pub struct Conversation {
@@ -19,7 +19,7 @@ pub struct Conversation {
     pub(super) thinking_is_chosen: bool,
     /// The size of the system prompt and the tools, as of the last request.
     pub(super) overhead: u64,
-    /// The branch's usage, once somebody has asked for it.
+    /// The session's usage, once somebody has asked for it.
     spent: Option<Usage>,
 }
 
@@ -44,13 +44,11 @@ impl Conversation {
 
     pub fn append(&mut self, entry: Entry) -> Result<NodeId> {
         let node = self.session.append(&entry)?;
+        if let Some(spent) = &mut self.spent {
+            *spent += entry.usage();
+        }
         match entry {
-            Entry::Message(message) => {
-                if let (Some(spent), Message::Assistant(reply)) = (&mut self.spent, &*message) {
-                    *spent += reply.usage;
-                }
-                self.history.items.push(Item::new(node, message));
-            }
+            Entry::Message(message) => self.history.items.push(Item::new(node, message)),
             Entry::Compaction { .. } | Entry::BranchSummary { .. } => self.rebuild()?,
             _ => {}
         }
@@ -61,6 +59,28 @@ impl Conversation {
     pub(super) fn rebuild(&mut self) -> Result<()> {
         (self.history, self.spent) = (self.session.history()?, None);
         Ok(())
+    }
+
+    /// Goes on from another node, with `entry` as the first there.
+    pub(super) fn jump(&mut self, target: Option<NodeId>, entry: Option<Entry>) -> Result<NodeId> {
+        self.session.jump(target);
+        // The position is only known from the last entry, so a jump needs one to outlast the process.
+        let marker = || Entry::Custom { kind: "jump".into(), source: Some("qi".into()), data: serde_json::Value::Null };
+        let leaf = self.session.append(&entry.unwrap_or_else(marker))?;
+        self.rebuild()?;
+        Ok(leaf)
+    }
+
+    /// Moves to before the last message if that alone takes most of the window, as no later request could succeed with
+    /// it. It stays in the file, on a branch of its own. Returns whether it did.
+    pub(super) fn leave_oversized_message(&mut self, window: u64) -> Result<bool> {
+        let Some(last) =
+            self.history.items.last().filter(|item| item.message.role() == "user" && item.tokens > window / 2)
+        else {
+            return Ok(false);
+        };
+        self.jump(self.session.nodes()[last.node].parent, None)?;
+        Ok(true)
     }
 
     /// Writes the model and the level down, unless the branch already says so.
@@ -80,6 +100,20 @@ impl Conversation {
         self.history.tokens(self.overhead)
     }
 
+    /// How a file was when the model last saw it on this branch.
+    pub(super) fn last_seen(&self, path: &Path) -> Option<Sighting> {
+        let path = path.to_string_lossy();
+        let find = |message: &Message| message.seen().iter().rfind(|sighting| sighting.path == path).cloned();
+        let in_context = self.history.items.iter().rev().find_map(|item| find(&item.message));
+        if in_context.is_some() || self.history.summary.is_none() {
+            return in_context;
+        }
+        self.session.branch().into_iter().rev().find_map(|node| match self.session.entry(node) {
+            Ok(Entry::Message(message)) => find(&message),
+            _ => None,
+        })
+    }
+
     pub fn last_answer(&self) -> Option<String> {
         self.history.items.iter().rev().find_map(|item| match &*item.message {
             Message::Assistant(reply) => Some(reply.text()).filter(|text| !text.trim().is_empty()),
@@ -89,6 +123,17 @@ impl Conversation {
 }
 
 impl Engine {
+    /// Adds to the session's cost a request whose reply is not saved.
+    pub(super) fn note_usage(&self, usage: Usage) {
+        if usage.requests == 0 {
+            return;
+        }
+        let saved = self.conversation().append(Entry::spent(&usage));
+        if let Err(error) = saved {
+            self.warn(error);
+        }
+    }
+
     pub fn status(&self) -> Status {
         let conversation = &mut *self.conversation();
         let Conversation { session, model, spent, .. } = conversation;

@@ -1,12 +1,13 @@
 //! Setting up, and reporting, what makes a run safe to leave alone.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
 use super::limits::Limits;
-use super::proof::OutputSchema;
-use super::{Engine, Run};
+use super::schema::OutputSchema;
+use super::{Engine, Mode, Run};
 use crate::agent::Host;
 use crate::base::text;
 use crate::config::Model;
@@ -19,7 +20,9 @@ impl Engine {
     pub(super) fn set_up_guards(&self) -> Result<()> {
         let config = self.config();
         let (settings, path) = (&config.settings, |name: &String| config.paths.expand(name, &config.paths.cwd));
-        *self.limits.lock() = Arc::new(Limits::new(settings)?);
+        let is_headless = matches!(self.mode, Mode::Print | Mode::Json);
+        let started = if is_headless { config.env.started } else { Instant::now() };
+        *self.limits.lock() = Arc::new(Limits::new(settings, started)?);
         OutputSchema::load(&config)?.into_iter().for_each(|schema| drop(self.output_schema.set(schema)));
         ensure!(settings.record.is_none() || settings.replay.is_none(), "a run cannot both record and replay");
         ensure!(settings.replay.is_some() || !settings.replay_strict, "--replay-strict needs --replay");
@@ -118,20 +121,19 @@ impl Run {
         if let Some((line, count)) = engine.replay.get().filter(|_| is_last).and_then(Replay::unused) {
             self.departs(Some(line), format!("the run ended with {} unused", text::count(count, "recorded turn")));
         }
-        let halt = match outcome {
+        let outcome = match outcome {
             // A child's or a summary's departure does not end the run by itself.
             Ok(_) if engine.has_departed.load(std::sync::atomic::Ordering::Relaxed) => {
-                Halt::new(Stop::Error, "the run departs from the recording")
+                Err(Halt::new(Stop::Error, "the run departs from the recording"))
             }
-            Ok(answer) => return Ok(answer),
-            Err(halt) if halt.stop == Stop::Aborted => self.limits.check_time().err().unwrap_or(halt),
-            Err(halt) => halt,
+            Err(halt) if halt.stop == Stop::Aborted => self.limits.check_time().and(Err(halt)),
+            outcome => outcome,
         };
-        self.limits
-            .exceeded()
-            .filter(|_| halt.stop == Stop::Budget)
-            .into_iter()
-            .for_each(|exceeded| self.emit(Event::Budget(exceeded)));
-        Err(halt)
+        let has_run_out =
+            self.state.lock().is_done_on_last_check || outcome.as_ref().is_err_and(|halt| halt.stop == Stop::Budget);
+        if has_run_out && let Some(exceeded) = self.limits.exceeded() {
+            self.emit(Event::Budget(exceeded));
+        }
+        outcome
     }
 }

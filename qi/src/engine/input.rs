@@ -299,6 +299,12 @@ impl Job {
         if engine.mode.is_interactive() {
             attached.add_mentions(&text, &engine.config().paths)?;
         }
+        for warning in &attached.warnings {
+            engine.warn(warning);
+        }
+        for file in attached.files() {
+            engine.secrets.learn_path(file);
+        }
         attached.add_text(self.expand(text)?)?;
         anyhow::ensure!(!attached.is_empty(), "the message is empty");
         Ok(Some(attached.finish()))

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 
-use crate::base::{Abort, runtime, stable_hash, text};
+use crate::base::{Abort, runtime, stable_hash};
 use crate::config::{Model, Settings};
 use crate::event::{Exceeded, Halt, Stop};
 use crate::message::{ToolResult, Usage};
@@ -23,13 +23,12 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn new(settings: &Settings) -> Result<Self> {
-        let written = settings.max_time.as_ref().map(text::plain);
-        let time =
-            written.map(|time| text::parse_duration(&time)).transpose().map_err(|why| anyhow!("maxTime: {why}"))?;
+    /// The time counts from `started`.
+    pub fn new(settings: &Settings, started: Instant) -> Result<Self> {
+        let time = settings.time_limit()?;
         ensure!(settings.max_cost.is_none_or(|dollars| dollars >= 0.0), "maxCost cannot be negative");
         let (turns, tokens, cost) = (settings.max_turns, settings.max_tokens_total, settings.max_cost);
-        Ok(Self { turns, tokens, cost, time: time.map(|limit| (Instant::now(), limit)), ..Self::default() })
+        Ok(Self { turns, tokens, cost, time: time.map(|limit| (started, limit)), ..Self::default() })
     }
 
     pub fn check_price(&self, model: &Model) -> Result<()> {
@@ -62,13 +61,10 @@ impl Limits {
     }
 
     pub fn check_time(&self) -> Result<(), Halt> {
-        match self.time.filter(|(started, limit)| started.elapsed() >= *limit) {
-            Some((started, limit)) => {
-                let message = format!("the time budget of {} ran out", text::elapsed(limit));
-                Err(self.exceed("time", started.elapsed().as_secs_f64(), limit.as_secs_f64(), message))
-            }
-            None => Ok(()),
-        }
+        let Some((started, limit)) = self.time else { return Ok(()) };
+        let Some(exceeded) = Exceeded::time(started, limit) else { return Ok(()) };
+        *self.exceeded.lock() = Some(exceeded);
+        Err(Halt::out_of_time(limit))
     }
 
     /// Whether another request may be made. With `begin`, it is counted, so that parallel runs cannot both take the last.

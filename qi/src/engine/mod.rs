@@ -15,11 +15,13 @@ mod limits;
 mod models;
 mod proof;
 mod run;
+mod schema;
 mod sessions;
 mod setup;
 mod title;
 mod toolbox;
 pub mod ui;
+mod until;
 
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -119,7 +121,7 @@ pub struct Shared {
     flagged_provider: OnceLock<String>,
     /// Those of the latest prompt, or headless those of the whole process.
     limits: Mutex<Arc<limits::Limits>>,
-    output_schema: OnceLock<proof::OutputSchema>,
+    output_schema: OnceLock<schema::OutputSchema>,
     recorder: OnceLock<crate::provider::recording::Recorder>,
     replay: OnceLock<crate::provider::recording::Replay>,
     /// Set by any departure from a recording that is replayed strictly.

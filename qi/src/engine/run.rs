@@ -7,8 +7,9 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::checkpoints::Checkpoint;
+use super::checkpoints::Checkpointing;
 use super::limits::{Limits, Repeats};
+use super::until::Scripts;
 use super::{Conversation, Engine, Hook, Job, Setup, Toolbox};
 use crate::agent::{self, Host};
 use crate::base::Abort;
@@ -18,11 +19,12 @@ use crate::context::{Resources, prompt};
 use crate::event::{Agent, Event, Halt, Report, Stop};
 use crate::message::{Assistant, Message, Outcome, ToolCall, ToolResult, Usage, User};
 use crate::provider::Client;
-use crate::session::Entry;
+use crate::session::{Entry, store};
+use crate::tools::seen::Written;
 use crate::tools::{Tool, Workspace};
 
 /// Picks a persona's tools, given those of its caller.
-pub type ToolFilter = Arc<dyn Fn(Vec<Arc<dyn Tool>>) -> Vec<Arc<dyn Tool>> + Send + Sync>;
+pub type ToolFilter = Arc<dyn Fn(Vec<Arc<dyn Tool>>, &Abort) -> Vec<Arc<dyn Tool>> + Send + Sync>;
 
 pub type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
 
@@ -50,7 +52,8 @@ pub struct Run {
     /// Sees this run's events before the front end does.
     pub observer: Option<Observer>,
     pub(super) limits: Arc<Limits>,
-    pub(super) checkpoint: Arc<Checkpoint>,
+    pub(super) checkpointing: Arc<Checkpointing>,
+    pub(super) written: Arc<Written>,
     /// Counts the runs below one child of the main run.
     children: Arc<AtomicU64>,
     pub job: Job,
@@ -60,6 +63,8 @@ pub struct Run {
     persona: Persona,
     /// The caller's tools; `None` for the main run, whose tools may change between requests.
     inherited: Option<Vec<Arc<dyn Tool>>>,
+    /// Whether its replies are missing from the main session.
+    is_beside_session: bool,
     /// Only for a persona whose own skills must be readable.
     pub(super) workspace: Option<Workspace>,
     /// What this run has spent, followed by the totals of the runs that it is part of.
@@ -77,11 +82,16 @@ pub(super) struct State {
     /// Automatic compaction waits for this size after a failure.
     pub compact_again_at: u64,
     pub failed_commands: u32,
+    pub check_scripts: Vec<Scripts>,
+    /// Whether a tool has run since the checks last did.
+    pub has_unchecked_work: bool,
+    /// Whether a budget ran out, but the checks then passed.
+    pub is_done_on_last_check: bool,
     pub failed_answers: u32,
     pub failed_models: Vec<String>,
     pub repeats: Repeats,
     turns: u64,
-    last_words: String,
+    pub last_words: String,
 }
 
 impl Engine {
@@ -103,7 +113,7 @@ impl Run {
     pub(super) fn for_prompt(job: &Job) -> Self {
         let engine = &job.engine;
         if !matches!(engine.mode, super::Mode::Print | super::Mode::Json) {
-            Limits::new(&engine.config().settings)
+            Limits::new(&engine.config().settings, Instant::now())
                 .map_or_else(|error| engine.warn(error), |fresh| *engine.limits.lock() = Arc::new(fresh));
         }
         let limits = engine.limits.lock().clone();
@@ -112,7 +122,7 @@ impl Run {
 
     /// For a request beside the main run, which must not share its connection.
     pub fn aside(job: &Job) -> Self {
-        Self { client: new_client(&job.engine), ..Self::main(job) }
+        Self { client: new_client(&job.engine), is_beside_session: true, ..Self::main(job) }
     }
 
     fn new(
@@ -133,13 +143,15 @@ impl Run {
         let limits = if is_headless { job.engine.limits.lock().clone() } else { Arc::default() };
         Self {
             limits,
-            checkpoint: Arc::default(),
+            checkpointing: Arc::default(),
+            written: Arc::default(),
             job,
             agent,
             conversation,
             client,
             persona,
             inherited: None,
+            is_beside_session: false,
             workspace,
             spent,
             state,
@@ -168,8 +180,11 @@ impl Run {
         }
         let mut child =
             Self::new(self.job.clone(), agent, Arc::new(Mutex::new(conversation)), new_client(self.engine()), persona);
-        (child.inherited, child.limits, child.checkpoint) =
-            (Some(self.tools()), self.limits.clone(), self.checkpoint.clone());
+        child.inherited = Some(self.tools());
+        child.is_beside_session = true;
+        child.limits = self.limits.clone();
+        child.checkpointing = self.checkpointing.clone();
+        child.written = self.written.clone();
         child.spent.extend(self.spent.iter().cloned());
         if !self.agent.is_main() {
             child.children = self.children.clone();
@@ -187,9 +202,9 @@ impl Run {
 
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
         let config = self.engine().config();
-        let tools = self.inherited.clone().unwrap_or_else(|| self.engine().tools.active(&config));
+        let tools = self.inherited.clone().unwrap_or_else(|| self.engine().tools.active(&config, self.abort()));
         let Some(filter) = &self.persona.tools else { return tools };
-        filter(tools).into_iter().filter(|tool| Toolbox::is_permitted(&config, &**tool)).collect()
+        filter(tools, self.abort()).into_iter().filter(|tool| Toolbox::is_permitted(&config, &**tool)).collect()
     }
 
     fn build_system(&self) -> String {
@@ -217,7 +232,13 @@ impl Run {
     }
 
     pub(super) fn spend(&self, usage: Usage) {
-        self.spent.iter().for_each(|total| *total.lock() += usage);
+        for total in &self.spent {
+            *total.lock() += usage;
+        }
+        // A child's or a title's reply is in no session, so its cost gets an entry of its own.
+        if self.is_beside_session {
+            self.engine().note_usage(usage);
+        }
     }
 
     /// Gives the model these messages and works until it has answered. However it ends, `AgentEnd` goes out.
@@ -225,7 +246,10 @@ impl Run {
         let timed = self.limits.timed(&self.job.abort);
         self.job.abort = timed.clone().unwrap_or(self.job.abort);
         let _timer = timed.map(Abort::drop_guard);
-        let (started, first) = (Instant::now(), self.conversation.lock().session.nodes().len());
+        let started = Instant::now();
+        if self.agent.is_main() {
+            self.enable_checkpoint();
+        }
         let (session, model) = {
             let conversation = self.conversation.lock();
             (conversation.session.id().to_owned(), conversation.model.as_ref().map(|model| model.name()))
@@ -235,8 +259,11 @@ impl Run {
         set_current(Some(self.clone()));
         self.announce_guards();
         let outcome = self.open(messages).and_then(|()| agent::run(&self));
+        let outcome = outcome.or_else(|halt| self.check_once_more(halt));
         set_current(None);
-        self.checkpoint_after(first);
+        if self.agent.is_main() {
+            self.finish_checkpoint();
+        }
         let outcome = self.judge(outcome);
         let (turns, last_words) = {
             let state = self.state.lock();
@@ -255,6 +282,7 @@ impl Run {
         );
 
         let mut conversation = self.conversation.lock();
+        let rewritten = conversation.session.rewrite_if_deleted();
         let relisted = conversation.session.keep_name_listed();
         let report = Report {
             stop,
@@ -271,6 +299,11 @@ impl Run {
             messages: conversation.history.messages(),
         };
         drop(conversation);
+        match rewritten {
+            Ok(false) => {}
+            Ok(true) => self.engine().warn("the session's file was deleted during the run, and has been written again"),
+            Err(error) => self.engine().warn(error),
+        }
         relisted.unwrap_or_else(|error| self.engine().warn(error));
         self.emit(Event::AgentEnd(Box::new(report.clone())));
         report
@@ -280,9 +313,15 @@ impl Run {
     fn open(&self, messages: Vec<User>) -> Result<(), Halt> {
         // A missing key is found out before anything is written down.
         self.connect()?;
-        self.conversation.lock().note_model()?;
         let prompt = messages.last().map(|message| message.text.clone()).unwrap_or_default();
-        messages.into_iter().try_for_each(|message| self.tell(message))?;
+        self.prepare_checks(&prompt)?;
+        self.conversation.lock().note_model()?;
+        for message in messages {
+            self.tell(message)?;
+        }
+        if let Some(file) = self.conversation.lock().session.file() {
+            store::note_use(&self.engine().config(), file);
+        }
         let mut system = self.build_system();
         self.schema().into_iter().for_each(|schema| system += &format!("\n\n{}", schema.instruction()));
         let payload = || json!({"prompt": prompt, "system_prompt": system, "agent": &*self.agent.name});
@@ -293,7 +332,7 @@ impl Run {
                 self.tell(User { injected_by: Some("extension".into()), ..User::new(text) })?;
             }
         }
-        let system: Arc<str> = system.into();
+        let system: Arc<str> = self.engine().secrets.hide(&system).into();
         if self.agent.is_main() {
             *self.engine().system.lock() = Some(system.clone());
         }
@@ -312,6 +351,7 @@ impl Run {
 
     /// Adds a message from the user's side.
     pub(super) fn tell(&self, mut message: User) -> Result<(), Halt> {
+        self.engine().secrets.refresh();
         if let std::borrow::Cow::Owned(hidden) = self.engine().secrets.hide(&message.text) {
             message.text = hidden.into();
         }
@@ -356,6 +396,7 @@ impl Host for Run {
     }
 
     fn execute(&self, call: &ToolCall) -> Outcome {
+        self.state.lock().has_unchecked_work = true;
         self.run_call(call)
     }
 
@@ -382,6 +423,10 @@ impl Host for Run {
             self.announce(&text);
         }
         Ok(steered)
+    }
+
+    fn remind(&self, text: &str) -> Result<(), Halt> {
+        self.tell(User::from_qi(text))
     }
 
     fn accept(&self, answer: String) -> Result<Option<String>, Halt> {

@@ -57,7 +57,7 @@ impl Engine {
 
     /// `source` tells extensions who asked.
     pub fn set_name(&self, name: &str, source: &str) -> Result<()> {
-        let name = text::one_line(name, 200);
+        let name = text::one_line(&self.secrets.hide(name), 200);
         self.conversation().append(Entry::Name(name.clone()))?;
         self.emit(Event::StatusChanged);
         self.notify(Hook::SessionInfoChanged, &self.job().abort, || json!({"name": name, "source": source}));
@@ -89,14 +89,16 @@ impl Job {
         };
         let (mut session, reason) = match &choice.source {
             Source::New => resume(None)?,
-            Source::Latest => resume(store::latest(&folder, cwd))?,
+            Source::Latest => resume(store::latest(&config))?,
             Source::Named(reference) => resume(Some(store::resolve(&folder, cwd, reference)?))?,
             Source::Ask => resume(self.pick_session()?)?,
             Source::Id(id) => (store::open_or_create(&folder, cwd, id)?, "startup"),
             Source::Fork(reference) => (copy(&store::resolve(&folder, cwd, reference)?)?, "fork"),
         };
-        if let Some(name) =
-            choice.name.map(|name| text::one_line(&name, 200)).filter(|name| session.name() != Some(name))
+        if let Some(name) = choice
+            .name
+            .map(|name| text::one_line(&self.engine.secrets.hide(&name), 200))
+            .filter(|name| session.name() != Some(name))
         {
             session.append(&Entry::Name(name))?;
         }
@@ -174,6 +176,29 @@ impl Job {
 
     /// Goes on from another node of this session, and with `summarize` brings along a summary of what is left behind.
     pub fn jump(&self, target: Option<NodeId>, summarize: bool) -> Result<bool> {
+        self.jump_with(target, |from| {
+            let left = if summarize { self.left_behind(target)? } else { Vec::new() };
+            if left.is_empty() {
+                return Ok(None);
+            }
+            let run = Run::main(self);
+            let (model, _) = run.connect()?;
+            let summary = run.summarize(&model, "", None, &left, |writer| writer.branch(&left))?;
+            Ok(Some(Entry::BranchSummary { summary, from }))
+        })
+    }
+
+    /// Like [`Self::jump`], with work to do once no extension can cancel the jump any more.
+    pub(super) fn jump_after(&self, target: Option<NodeId>, work: impl FnOnce() -> Result<()>) -> Result<bool> {
+        self.jump_with(target, |_| work().map(|()| None))
+    }
+
+    /// `first_entry` is given the id of the entry that is left, and may return an entry for the new place.
+    fn jump_with(
+        &self,
+        target: Option<NodeId>,
+        first_entry: impl FnOnce(Option<String>) -> Result<Option<Entry>>,
+    ) -> Result<bool> {
         let engine = &self.engine;
         let _turn = engine.take_turn(self)?;
         let position = engine.conversation().session.position();
@@ -181,23 +206,8 @@ impl Job {
         if self.is_vetoed(Hook::SessionBeforeTree, json!({"target_id": self.entry_id(target), "old_leaf_id": from})) {
             return Ok(false);
         }
-        let left = if summarize { self.left_behind(target)? } else { Vec::new() };
-        let mut entry = None;
-        if !left.is_empty() {
-            let run = Run::main(self);
-            let (model, _) = run.connect()?;
-            entry = Some(Entry::BranchSummary {
-                summary: run.summarize(&model, "", None, &left, |writer| writer.branch(&left))?,
-                from,
-            });
-        }
-        let mut conversation = engine.conversation();
-        conversation.session.jump(target);
-        // The position is only known from the last entry, so a jump needs one to outlast the process.
-        let marker = || Entry::Custom { kind: "jump".into(), source: Some("qi".into()), data: Value::Null };
-        let leaf = conversation.session.append(&entry.unwrap_or_else(marker))?;
-        conversation.rebuild()?;
-        drop(conversation);
+        let entry = first_entry(from)?;
+        let leaf = engine.conversation().jump(target, entry)?;
         engine.emit(Event::SessionChanged);
         engine.notify(Hook::SessionTree, &self.abort, || json!({"new_leaf_id": self.entry_id(Some(leaf))}));
         Ok(true)

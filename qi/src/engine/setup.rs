@@ -40,13 +40,16 @@ impl Setup {
         old: Option<&Self>,
     ) -> Result<Self> {
         secrets.learn_from(&config);
-        let mut workspace = Workspace::new(&config)?;
+        let mut workspace = Workspace::new(&config, secrets.clone())?;
         workspace.pages = manual::at;
         resources.skills.iter().for_each(|skill| workspace.allow_reading(skill.extent()));
         let network = Arc::new(Network::new(&config));
         let client = Arc::new(Client::new(network.clone(), config.settings.retry.clone(), secrets.clone()));
         let mut shell = Shell::new(&config, secrets.clone());
-        shell.family = old.map_or(shell.family, |old| old.shell.family.clone());
+        if let Some(old) = old {
+            shell.family = old.shell.family.clone();
+            shell.failures = old.shell.failures.clone();
+        }
         let wanted = |config: &Config| (config.settings.sandbox, config.settings.sandbox_net);
         // A command may have written the project's settings, so a sandbox, once there, stays as it is.
         let kept = old.filter(|old| old.shell.sandbox.is_some() || wanted(&old.config) == wanted(&config));

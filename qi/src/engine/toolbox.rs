@@ -1,19 +1,23 @@
 //! The tools that exist, and which of them the model is offered.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, bail};
 use parking_lot::RwLock;
 
+use crate::base::Abort;
 use crate::base::text::did_you_mean;
 use crate::config::Config;
 use crate::tools::{self, BUILT_IN, Tool};
 
-pub type Refresh = Arc<dyn Fn() + Send + Sync>;
+pub type Refresh = Arc<dyn Fn(&Abort) + Send + Sync>;
 
 pub struct Toolbox {
     /// Brings tools that live elsewhere up to date, whenever the active ones are asked for.
     pub refresh: RwLock<Option<Refresh>>,
+    /// Whether an extension or a server may yet add tools under any name.
+    pub may_grow: AtomicBool,
     all: RwLock<Vec<Arc<dyn Tool>>>,
     /// An extension's choice, which replaces the default set.
     chosen: RwLock<Option<Vec<String>>>,
@@ -42,6 +46,7 @@ impl Toolbox {
             chosen: RwLock::default(),
             passed_over: RwLock::default(),
             refresh: RwLock::default(),
+            may_grow: AtomicBool::new(false),
         }
     }
 
@@ -97,9 +102,11 @@ impl Toolbox {
         Self::is_permitted(config, tool) && defaults.is_none_or(|names| covers(names, &tool.spec().name))
     }
 
-    pub fn active(&self, config: &Config) -> Vec<Arc<dyn Tool>> {
+    pub fn active(&self, config: &Config, abort: &Abort) -> Vec<Arc<dyn Tool>> {
         let refresh = self.refresh.read().clone();
-        refresh.iter().for_each(|refresh| refresh());
+        if let Some(refresh) = refresh {
+            refresh(abort);
+        }
         let mut tools = self.all();
         let chosen = self.chosen.read();
         tools.retain(|tool| match &*chosen {
@@ -112,7 +119,12 @@ impl Toolbox {
     /// A slip in a tool's name would silently offer too little or, worse, too much.
     pub(super) fn check(&self, config: &Config, warn: &dyn Fn(String)) -> Result<()> {
         let all = self.all();
-        let known: Vec<_> = all.iter().map(|tool| tool.spec().name.as_str()).chain(BUILT_IN.iter().copied()).collect();
+        let known: Vec<_> = all
+            .iter()
+            .map(|tool| tool.spec().name.as_str())
+            .chain(BUILT_IN.iter().copied())
+            .chain(["mcp", "subagent"])
+            .collect();
         let choice = &config.options.tools;
         let lists = [
             ("--tools", choice.only.as_ref()),
@@ -120,18 +132,23 @@ impl Toolbox {
             ("defaultTools", config.settings.default_tools.as_ref()),
         ];
         for (place, names) in lists {
-            for name in names
-                .into_iter()
-                .flatten()
+            for name in names.into_iter().flatten().filter(|name| !name.is_empty()) {
+                if name.contains(['(', ')', ':', ';']) {
+                    bail!(
+                        "{place}: `{name}` is not a tool's name. qi offers or withholds whole tools, as in `-xt bash`"
+                    );
+                }
+                let is_known = known.iter().any(|known| covers(std::slice::from_ref(name), known));
                 // `__` marks a tool of an MCP server, which may not have been started.
-                .filter(|name| {
-                    !name.contains('*') && !name.contains("__") && !known.iter().any(|k| k.eq_ignore_ascii_case(name))
-                })
-            {
+                if is_known || name.contains('*') || name.contains("__") {
+                    continue;
+                }
                 let hint = did_you_mean(name, known.iter().copied());
                 let message = format!("{place}: there is no tool `{name}`.{hint}");
-                // A name that is close to nothing may be that of a tool which an extension adds later.
-                if hint.is_empty() && place != "defaultTools" { warn(message) } else { bail!(message) }
+                if !hint.is_empty() || place == "defaultTools" || !self.may_grow.load(Ordering::Relaxed) {
+                    bail!(message);
+                }
+                warn(message);
             }
         }
         Ok(())

@@ -2,30 +2,8 @@
 
 use std::io::{self, IsTerminal, Write};
 
+use crate::base::stdout::claimed;
 use crate::base::text;
-
-/// The real stdout, once descriptor 1 no longer leads there.
-static CLAIMED: std::sync::OnceLock<std::fs::File> = std::sync::OnceLock::new();
-
-/// Keeps stdout for qi's own output. Whatever else writes to descriptor 1, such as an extension, reaches stderr.
-pub fn claim_stdout() {
-    #[cfg(unix)]
-    if let Ok(real) = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()
-        && CLAIMED.set(real.into()).is_ok()
-    {
-        let _ = rustix::stdio::dup2_stdout(io::stderr());
-    }
-}
-
-/// Undoes [`claim_stdout`], for a program that is to take qi's place.
-pub fn release_stdout() {
-    #[cfg(unix)]
-    let _ = CLAIMED.get().map(rustix::stdio::dup2_stdout);
-}
-
-pub fn claimed() -> Option<&'static std::fs::File> {
-    CLAIMED.get()
-}
 
 pub type Stdout = Box<dyn Write + Send>;
 

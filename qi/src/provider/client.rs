@@ -1,8 +1,9 @@
 //! One request from start to finish, with its retries.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -71,6 +72,11 @@ impl Client {
                     refused.push(fault);
                     (Duration::ZERO, format!("{error}; going on without {part}"))
                 }
+                // A gateway's error page may come with the status 200, but so does every page at a wrong address.
+                (Fault::NotAStream, _) if attempt < limit.min(2) => {
+                    attempt += 1;
+                    (self.backoff(attempt - 1), error.message)
+                }
                 (Fault::Passing(asked), _) if attempt < limit => {
                     let delay = asked.unwrap_or_else(|| self.backoff(attempt));
                     if asked.is_some() && delay > Duration::from_millis(self.retry.max_retry_delay_ms) {
@@ -117,7 +123,7 @@ impl Client {
             return Err(ModelError::from_response(request.model, response.status, &response.headers, &body));
         }
         let mut draft = Draft::new(request.model, observer);
-        let failure = read_stream(adapter, || response.chunk(), &mut draft).err();
+        let failure = read_stream(adapter, self.http.idle_timeout(), || response.chunk(), &mut draft).err();
         if draft.closed && failure.is_none() {
             response.linger();
         }
@@ -147,17 +153,26 @@ pub(super) fn join(base: &str, path: &str) -> String {
 
 fn read_stream(
     adapter: &dyn Adapter,
+    idle_timeout: Option<Duration>,
     mut next: impl FnMut() -> Result<Option<Vec<u8>>, ModelError>,
     draft: &mut Draft<'_>,
 ) -> Result<(), ModelError> {
     let mut parser = sse::Parser::default();
     let (mut is_stream, mut mender) = (false, Mender::default());
+    // Bytes that only keep the connection alive would satisfy the socket's own timeout for ever.
+    let waited = Cell::new(Duration::ZERO);
     let mut decode = |data: &str, draft: &mut Draft<'_>| {
         is_stream = true;
+        if !is_keep_alive(data) {
+            waited.set(Duration::ZERO);
+        }
         if draft.closed { Ok(()) } else { adapter.decode(&mender.mend(data), draft) }
     };
     while !draft.closed {
-        match next() {
+        let asked = Instant::now();
+        let chunk = next();
+        waited.set(waited.get() + asked.elapsed());
+        match chunk {
             Ok(Some(bytes)) => parser.feed(&bytes, &mut |data| decode(data, draft))?,
             Ok(None) => {
                 let last = parser.finish(&mut |data| decode(data, draft));
@@ -170,9 +185,23 @@ fn read_stream(
             Err(error) if draft.finish.is_some() && error.fault != Fault::Aborted => break,
             Err(error) => return Err(error),
         }
+        if let Some(limit) = idle_timeout.filter(|limit| waited.get() > *limit && !parser.is_inside_event()) {
+            let provider = &draft.model.provider;
+            let stall = ModelError::passing(format!(
+                "{provider} stalled: it sent only keep-alives for {}",
+                text::elapsed(limit)
+            ));
+            return if draft.finish.is_some() { Ok(()) } else { Err(stall) };
+        }
         draft.idle()?;
     }
     Ok(())
+}
+
+fn is_keep_alive(data: &str) -> bool {
+    data.len() < 80
+        && (data.trim().len() <= 2
+            || ["\"ping\"", "\"keepalive\"", "\"keep_alive\""].iter().any(|word| data.contains(word)))
 }
 
 fn decode_stray(adapter: &dyn Adapter, stray: &str, is_stream: bool, draft: &mut Draft<'_>) -> Result<(), ModelError> {
@@ -185,7 +214,7 @@ fn decode_stray(adapter: &dyn Adapter, stray: &str, is_stream: bool, draft: &mut
     }
     let provider = &draft.model.provider;
     Err(ModelError::new(
-        Fault::Fatal,
+        Fault::NotAStream,
         format!("{provider} did not answer with a model's stream; check `baseUrl` and `api`: {stray}"),
     ))
 }

@@ -21,6 +21,8 @@ pub enum Fault {
     RejectedThinking,
     RejectedSignature,
     RejectedSchema,
+    /// The host answered with something other than a model's reply.
+    NotAStream,
     Fatal,
     Aborted,
 }

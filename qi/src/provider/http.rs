@@ -49,6 +49,11 @@ impl Http {
         Self { network, agents: Mutex::default() }
     }
 
+    /// How long a host may send nothing.
+    pub fn idle_timeout(&self) -> Option<Duration> {
+        self.network.idle_timeout
+    }
+
     /// POSTs `body`, or GETs if there is none. A redirect is followed only within the origin.
     pub fn send<'a>(
         &'a self,

@@ -67,6 +67,12 @@ impl Parser {
         Ok(())
     }
 
+    /// Whether more than blanks and comments have come since the last event.
+    pub fn is_inside_event(&self) -> bool {
+        let is_filled = |bytes: &[u8]| !bytes.trim_ascii().is_empty();
+        is_filled(&self.stray) || (is_filled(&self.partial) && !self.partial.starts_with(b":"))
+    }
+
     /// Ends the stream: delivers a last event that lacks its blank line, and returns the text that was no event.
     pub fn finish<E: From<io::Error>>(mut self, event: &mut impl FnMut(&str) -> Result<(), E>) -> Result<String, E> {
         self.after_cr = false;

@@ -10,12 +10,15 @@ use super::Label;
 use crate::base::Text;
 use crate::config::Thinking;
 use crate::message::{
-    Args, Assistant, Block, Custom, Finish, Image, Message, Origin, Outcome, ToolResult, Usage, User,
+    Args, Assistant, Block, Custom, Finish, Image, Message, Origin, Outcome, Sighting, ToolResult, Usage, User,
 };
 
 /// The `custom_type`s under which format 2 kept the parts of a reply that led to tool calls.
 pub const NARRATION: &str = "assistant_narration";
 pub const THINKING: &str = "assistant_thinking";
+
+/// The `custom_type` for the cost of a request whose reply is not in the session.
+const USAGE: &str = "usage";
 
 #[derive(Clone, Debug)]
 pub enum Entry {
@@ -187,6 +190,8 @@ struct Line<'a> {
     result: Option<Text>,
     #[serde(skip_serializing_if = "<[Image]>::is_empty")]
     images: Cow<'a, [Image]>,
+    #[serde(skip_serializing_if = "<[Sighting]>::is_empty")]
+    seen: Cow<'a, [Sighting]>,
 }
 
 impl<'a> Line<'a> {
@@ -195,6 +200,7 @@ impl<'a> Line<'a> {
         match message {
             Message::User(user) => Self {
                 images: (&user.images).into(),
+                seen: (&user.seen).into(),
                 injected_by: user.injected_by.clone(),
                 custom_type: user.custom.as_ref().map(|custom| custom.kind.clone()),
                 display: user.custom.as_ref().map(|custom| custom.display),
@@ -224,6 +230,7 @@ impl<'a> Line<'a> {
                 details: Some(Cow::Borrowed(&outcome.details)),
                 result: Some(outcome.text.clone()),
                 images: (&outcome.images).into(),
+                seen: (&outcome.seen).into(),
                 ..Self::default()
             },
         }
@@ -253,7 +260,13 @@ impl<'a> Line<'a> {
                 let custom = self
                     .custom_type
                     .map(|kind| Box::new(Custom { kind, display: self.display != Some(false), details }));
-                Message::User(User { text, images, injected_by: self.injected_by, custom })
+                Message::User(User {
+                    text,
+                    images,
+                    injected_by: self.injected_by,
+                    custom,
+                    seen: self.seen.into_owned(),
+                })
             }
             Kind::Assistant => Message::Assistant(Assistant {
                 blocks: if self.blocks.is_empty() {
@@ -277,6 +290,7 @@ impl<'a> Line<'a> {
                     error: self.error.flatten(),
                     exit_code: self.exit_code.flatten(),
                     details,
+                    seen: self.seen.into_owned(),
                 },
             }),
             _ => return None,
@@ -303,6 +317,26 @@ struct Stamped<'a, T> {
 impl Entry {
     pub fn message(message: Message) -> Self {
         Self::Message(Arc::new(message))
+    }
+
+    /// An entry for a request whose reply the session does not hold, such as a child run's.
+    pub fn spent(usage: &Usage) -> Self {
+        Self::Custom { kind: USAGE.into(), source: Some("qi".into()), data: usage_json(usage) }
+    }
+
+    /// What was paid for this entry.
+    pub fn usage(&self) -> Usage {
+        match self {
+            Self::Compaction { summary, .. } | Self::BranchSummary { summary, .. } => summary.usage,
+            Self::Message(message) => match &**message {
+                Message::Assistant(reply) => reply.usage,
+                _ => Usage::default(),
+            },
+            Self::Custom { kind, source, data } if kind == USAGE && source.as_deref() == Some("qi") => {
+                Spent::deserialize(data).map(Usage::from).unwrap_or_default()
+            }
+            _ => Usage::default(),
+        }
     }
 
     fn type_name(&self) -> &'static str {

@@ -146,22 +146,29 @@ impl Session {
         Ok(items)
     }
 
-    /// What the active branch has cost so far, summaries included.
+    /// What the session has cost so far, on all its branches, with summaries and child runs. What a fork took over is
+    /// its parent's cost.
     pub fn usage(&self) -> Result<Usage> {
         let mut total = Usage::default();
-        let paid =
-            |node: &NodeId| matches!(self.nodes[*node].kind, Kind::Assistant | Kind::Compaction | Kind::BranchSummary);
-        for node in self.branch().into_iter().filter(paid) {
-            match self.entry(node)? {
-                Entry::Compaction { summary, .. } | Entry::BranchSummary { summary, .. } => total += summary.usage,
-                Entry::Message(message) => {
-                    if let Message::Assistant(reply) = &*message {
-                        total += reply.usage;
-                    }
-                }
-                _ => {}
+        for node in self.inherited_entries()?..self.nodes.len() {
+            if matches!(self.nodes[node].kind, Kind::Assistant | Kind::Compaction | Kind::BranchSummary | Kind::Custom)
+            {
+                total += self.entry(node)?.usage();
             }
         }
         Ok(total)
+    }
+
+    /// Where a fork's header does not count its copies, they are the entries that are older than the fork.
+    fn inherited_entries(&self) -> Result<usize> {
+        if self.header.inherited.is_some() || self.header.parent.is_none() {
+            return Ok(self.header.inherited.unwrap_or(0));
+        }
+        for node in 0..self.nodes.len() {
+            if self.json(node)?["ts"].as_str().is_some_and(|time| *time >= *self.header.created_at) {
+                return Ok(node);
+            }
+        }
+        Ok(self.nodes.len())
     }
 }

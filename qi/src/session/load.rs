@@ -148,6 +148,7 @@ impl Session {
     pub fn copy(&self, nodes: &[NodeId], cwd: &Path, folder: Option<&Path>, name: Option<&str>) -> Result<Self> {
         let mut copy = Self::new(cwd, folder, None);
         copy.header.parent = self.file().map(|path| path.to_string_lossy().into_owned());
+        copy.header.inherited = Some(nodes.len());
         let mut ids = Ids::default();
         for node in nodes {
             let line = self.portable_line(*node)?;

@@ -70,15 +70,17 @@ impl Log {
 
     pub fn move_to_file(&mut self, path: &Path, header: &[u8]) -> io::Result<()> {
         let Self::Memory(bytes) = self else { return Ok(()) };
-        let folder = path.parent().unwrap_or(Path::new("."));
-        files::create_private_dir(folder)?;
-        // The file gets its name only when whole and locked, so a kill or a rival never meets half of it.
-        let create = |path: &Path| files::private().read(true).append(true).create_new(true).open(path);
-        let mut draft = tempfile::Builder::new().make_in(folder, create)?;
-        let _ = draft.as_file().try_lock();
-        [&[header, b"\n"].concat(), bytes].into_iter().try_for_each(|part| draft.as_file_mut().write_all(part))?;
-        let file = draft.persist_noclobber(path)?;
+        let file = create(path, header.chain(&b"\n"[..]).chain(&bytes[..]))?;
         *self = Self::File { file, base: header.len() as u64 + 1, length: bytes.len() as u64, ends_in_newline: true };
+        Ok(())
+    }
+
+    /// Goes on in a new file that holds all of the old one.
+    pub fn copy_to(&mut self, path: &Path) -> io::Result<()> {
+        if let Self::File { file, .. } = self {
+            file.rewind()?;
+            *file = create(path, &*file)?;
+        }
         Ok(())
     }
 
@@ -123,6 +125,17 @@ impl Log {
         let Self::File { file, .. } = self else { return Err(io::ErrorKind::Unsupported.into()) };
         Lines::with_buffer(file, 32 << 10)
     }
+}
+
+/// The file gets its name only when whole and locked, so a kill or a rival never meets half of it.
+fn create(path: &Path, mut content: impl Read) -> io::Result<File> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    files::create_private_dir(folder)?;
+    let open = |path: &Path| files::private().read(true).append(true).create_new(true).open(path);
+    let mut draft = tempfile::Builder::new().make_in(folder, open)?;
+    let _ = draft.as_file().try_lock();
+    io::copy(&mut content, draft.as_file_mut())?;
+    Ok(draft.persist_noclobber(path)?)
 }
 
 /// Fills `buffer` from `offset`. Several threads may do so at once.

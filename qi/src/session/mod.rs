@@ -43,6 +43,9 @@ pub struct Header {
     pub cwd: Option<String>,
     #[serde(rename = "parentSession", skip_serializing_if = "Option::is_none")]
     pub parent: Option<String>,
+    /// How many of its first entries are copies from that session, which has paid for them.
+    #[serde(rename = "inheritedEntries", skip_serializing_if = "Option::is_none")]
+    pub inherited: Option<usize>,
     /// The start of the first prompt, for lists.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preview: Option<String>,
@@ -94,21 +97,9 @@ pub struct Session {
     pub warnings: Vec<String>,
 }
 
-/// Maps on all cores when there are enough items to pay for the threads, keeping their order.
+/// Reads on all cores when there are enough items to pay for the threads, keeping their order.
 fn spread<'a, T: Sync, R: Send>(items: &'a [T], work: impl Fn(&'a T) -> Option<R> + Sync) -> Vec<R> {
-    if items.len() < 256 {
-        return items.iter().filter_map(work).collect();
-    }
-    let threads = std::thread::available_parallelism().map_or(1, |count| count.get().min(8));
-    std::thread::scope(|scope| {
-        let parts = items.chunks(items.len().div_ceil(threads));
-        let workers: Vec<_> =
-            parts.map(|part| scope.spawn(|| part.iter().filter_map(&work).collect::<Vec<_>>())).collect();
-        workers
-            .into_iter()
-            .flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    })
+    crate::base::parallel::filter_map(items, 256, work)
 }
 
 fn now() -> String {
@@ -116,7 +107,7 @@ fn now() -> String {
 }
 
 impl Session {
-    /// A new session. With a folder it is saved there, once it holds a reply or [`Self::save`] is called.
+    /// A new session. With a folder it is saved there, once it holds a message or [`Self::save`] is called.
     pub fn new(cwd: &Path, folder: Option<&Path>, id: Option<&str>) -> Self {
         let (id, created_at) = (id.map_or_else(new_id, str::to_owned), now());
         let path = folder.map(|folder| folder.join(format!("{}_{id}.jsonl", created_at.replace(['-', ':', 'Z'], ""))));
@@ -164,7 +155,7 @@ impl Session {
         let span = self.log.append(line).with_context(|| self.cannot_save())?;
         self.note(entry, span);
         self.add(Node { id: id.into(), parent: self.position, kind: entry.kind(), span });
-        if matches!(entry.kind(), Kind::Assistant | Kind::Name) {
+        if matches!(entry.kind(), Kind::User | Kind::Assistant | Kind::Name) {
             self.save()?;
         }
         Ok(self.nodes.len() - 1)
@@ -182,6 +173,15 @@ impl Session {
         self.log.move_to_file(path, &header).with_context(|| self.cannot_save())?;
         self.name_offset = None;
         Ok(())
+    }
+
+    /// Writes the file again if a command has deleted it. Returns whether that was needed.
+    pub fn rewrite_if_deleted(&mut self) -> Result<bool> {
+        let Some(path) = self.path.as_ref().filter(|path| self.log.is_file() && !path.exists()) else {
+            return Ok(false);
+        };
+        self.log.copy_to(path).with_context(|| self.cannot_save())?;
+        Ok(true)
     }
 
     /// Lists read only the two ends of each file, so a name that has drifted from the end is written again.

@@ -13,7 +13,8 @@ use memchr::memmem::Finder;
 
 use super::log::{Lines, Log, read_at};
 use super::{Entry, Header, Session, as_name, owners, preview, spread};
-use crate::base::files;
+use crate::base::{files, stable_hash};
+use crate::config::Config;
 
 /// How much of each end of a file a listing reads.
 const HEAD: usize = 4 << 10;
@@ -140,12 +141,33 @@ pub fn search(sessions: &[Listing], words: &str) -> Result<Vec<Listing>> {
     }))
 }
 
-/// The most recently changed session that was started in `cwd`.
-pub fn latest(folder: &Path, cwd: &Path) -> Option<PathBuf> {
-    let entries = owners::of(folder, cwd);
+/// The file that names the session which was last given a prompt in the working directory.
+fn last_used(config: &Config) -> PathBuf {
+    let name = format!("{:016x}", stable_hash(config.paths.cwd.as_os_str().as_encoded_bytes()));
+    config.paths.agent.join("latest").join(name)
+}
+
+/// Remembers which session was used last, for when the files' own times cannot tell.
+pub fn note_use(config: &Config, session: &Path) {
+    let note = last_used(config);
+    let name = session.file_name().unwrap_or_default().as_encoded_bytes();
+    // Truncating a file would make some file systems write it out at once.
+    let _ = std::fs::remove_file(&note);
+    let _ = files::create_private_dir(note.parent().unwrap_or(&note)).and_then(|()| std::fs::write(&note, name));
+}
+
+/// The most recently changed session that was started in the working directory.
+pub fn latest(config: &Config) -> Option<PathBuf> {
+    let cwd = &config.paths.cwd;
+    let entries = owners::of(&config.session_dir(), cwd);
     let mut by_age = spread(&entries, |entry| Some((entry.metadata().ok()?.modified().ok()?, entry)));
     by_age.sort_unstable_by(|a, b| b.0.cmp(&a.0).then_with(|| b.1.file_name().cmp(&a.1.file_name())));
-    by_age.iter().map(|(_, entry)| entry.path()).find(|path| origin(path).is_some_and(|began| began == cwd))
+    // A time in the future comes from a clock that was wrong, and says nothing of the order.
+    if by_age.first().is_some_and(|(modified, _)| *modified > SystemTime::now()) {
+        let name = std::fs::read(last_used(config)).unwrap_or_default();
+        by_age.sort_by_key(|(_, entry)| entry.file_name().as_encoded_bytes() != name);
+    }
+    by_age.iter().map(|(_, entry)| entry.path()).find(|path| origin(path).is_some_and(|began| began == *cwd))
 }
 
 /// Finds a session by its path, its id, or the start of its id or file name.

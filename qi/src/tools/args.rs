@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::base::text;
 use crate::config::document::same_key;
 use crate::message::Args;
 
@@ -18,10 +19,48 @@ const ALIASES: &[(&str, &str)] = &[
     ("new_string", "new_text"),
     ("contents", "content"),
     ("cmd", "command"),
+    ("cwd", "workdir"),
+    ("working_dir", "workdir"),
+    ("working_directory", "workdir"),
+    ("directory", "workdir"),
+    ("dir", "workdir"),
+    ("directory", "path"),
+    ("dir", "path"),
+    ("run_in_background", "background"),
+    ("is_background", "background"),
+    ("-i", "ignore_case"),
+    ("case_insensitive", "ignore_case"),
+    ("-C", "context"),
+    ("include", "glob"),
+    ("head_limit", "max_count"),
+    ("max_results", "max_count"),
+    ("limit", "max_count"),
+    ("fixed_strings", "literal"),
+    ("query", "pattern"),
+    ("glob", "pattern"),
 ];
+
+/// With these a model only explains itself, so nothing is lost by passing over them.
+const REMARKS: &[&str] = &["description", "explanation", "justification", "reason", "thought"];
 
 pub fn check(args: &mut Args, schema: &Value) -> Result<()> {
     check_object(args, schema, "")
+}
+
+/// Refuses the arguments that the schema does not list, apart from `unlisted`. Call it after [`check`].
+pub fn refuse_unknown(args: &Args, schema: &Value, unlisted: &[&str]) -> Result<()> {
+    let Some(known) = schema["properties"].as_object() else { return Ok(()) };
+    for (name, value) in args {
+        if let Some(property) = known.get(name) {
+            for item in value.as_array().into_iter().flatten().filter_map(Value::as_object) {
+                refuse_unknown(item, &property["items"], &[])?;
+            }
+        } else if !value.is_null() && !REMARKS.contains(&name.as_str()) && !unlisted.contains(&name.as_str()) {
+            let names: Vec<_> = known.keys().map(String::as_str).collect();
+            bail!("it has no argument `{}`. Its arguments are: {}", text::one_line(name, 60), names.join(", "));
+        }
+    }
+    Ok(())
 }
 
 /// The arguments as a tool's own type. They may have been changed by an extension since the check.
@@ -35,10 +74,15 @@ fn check_object(object: &mut Args, schema: &Value, path: &str) -> Result<()> {
             let aliased = ALIASES.iter().any(|(alias, real)| real == name && same_key(alias, key));
             schema["properties"].get(*key).is_none() && (same_key(key, name) || aliased)
         };
-        if !object.contains_key(name)
-            && let Some(value) = object.keys().find(means_this).cloned().and_then(|key| object.shift_remove(&key))
-        {
-            object.insert(name.clone(), value);
+        for key in object.keys().filter(means_this).cloned().collect::<Vec<_>>() {
+            let value = object.shift_remove(&key).unwrap_or_default();
+            let is_given = |value: &Value| !value.is_null() && *value != "";
+            match object.get(name) {
+                Some(first) if is_given(first) => {
+                    ensure!(*first == value || !is_given(&value), "`{path}{key}` contradicts `{path}{name}`");
+                }
+                _ => object.extend([(name.clone(), value)]),
+            }
         }
         match object.get_mut(name) {
             Some(Value::Null) if excludes(property, "null") => {
@@ -103,7 +147,7 @@ fn check_value(value: &mut Value, schema: &Value, path: &str) -> Result<()> {
             None => bail!(
                 "`{path}` must be of type {}, but was {}",
                 kinds.join(" or "),
-                crate::base::text::one_line(&value.to_string(), 60)
+                text::one_line(&value.to_string(), 60)
             ),
         }
     }

@@ -1,16 +1,21 @@
 //! `bash` and `powershell`.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::seen::sighting;
 use super::shell::{Dialect, Job};
-use super::{Context, Tool, Workspace, args, spec};
-use crate::message::{Args, Outcome, ToolSpec};
+use super::{Context, Tool, Workspace, args, command_line, spec};
+use crate::base::files;
+use crate::message::{Args, Outcome, Sighting, ToolSpec};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+/// A larger timeout is a number of milliseconds, as other agents take them.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Bash {
     spec: ToolSpec,
@@ -20,6 +25,7 @@ pub struct Bash {
 #[derive(Deserialize)]
 struct Input {
     command: String,
+    workdir: Option<String>,
     timeout: Option<f64>,
     #[serde(default)]
     background: bool,
@@ -34,6 +40,7 @@ impl Bash {
         );
         let properties = json!({
             "command": {"type": "string"},
+            "workdir": {"type": "string"},
             "timeout": {"type": "number", "description": "Seconds; default 600"},
             "background": {"type": "boolean", "description": "Return at once, with a log file; for servers"},
         });
@@ -46,30 +53,71 @@ impl Tool for Bash {
         &self.spec
     }
 
+    fn prepare(&self, args: &mut Args) -> Result<()> {
+        if let Some(milliseconds) = args.get("timeout_ms").and_then(|value| value.as_f64())
+            && args.get("timeout").is_none_or(|timeout| timeout.is_null())
+        {
+            args.shift_remove("timeout_ms");
+            args.insert("timeout".into(), (milliseconds / 1000.0).into());
+        }
+        Ok(())
+    }
+
     fn preview(&self, args: &Args, _: &Workspace) -> Result<Option<String>> {
-        Ok(Some(args::parse::<Input>(args)?.command))
+        let input: Input = args::parse(args)?;
+        Ok(Some(match input.workdir.filter(|folder| !folder.is_empty()) {
+            Some(folder) => format!("cd {}\n{}", shlex::try_quote(&folder)?, input.command),
+            None => input.command,
+        }))
     }
 
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {
-        let Input { command, timeout, background } = args::parse(args)?;
+        let Input { command, workdir, timeout, background } = args::parse(args)?;
         ensure!(!command.trim().is_empty(), "`command` is empty");
-        let timeout = timeout.filter(|seconds| *seconds > 0.0);
+        // Some models fill every field of a schema, with 0 where they have nothing to say.
+        let timeout = timeout.filter(|seconds| *seconds != 0.0).map(checked_timeout).transpose()?;
+        let folder = working_folder(workdir.as_deref(), context.workspace);
+        if let Some(workdir) = workdir.filter(|workdir| !workdir.is_empty()) {
+            ensure!(folder.is_dir(), "the command did not run: `workdir` is {workdir}, which is not a directory");
+        }
         let job = Job {
             command: &command,
             dialect: self.dialect,
-            timeout: timeout.map_or(Some(DEFAULT_TIMEOUT), |seconds| Duration::try_from_secs_f64(seconds).ok()),
+            folder: Some(&folder),
+            timeout: if background { timeout } else { timeout.or(Some(DEFAULT_TIMEOUT)) },
             session_env: context.session_env,
             limit: context.limit,
             abort: context.abort,
             progress: context.progress,
         };
-        if !background {
-            return context.shell.run(&job);
+        if background {
+            return context.shell.run_in_background(&job);
         }
-        let (handle, log) = context.shell.run_in_background(&job)?;
-        let stop = if cfg!(windows) { format!("taskkill /F /T /PID {handle}") } else { format!("kill -- -{handle}") };
-        let text =
-            format!("Started in the background with handle {handle}.\nLog: {}\nTo stop it, run: {stop}", log.display());
-        Ok(Outcome { details: json!({"handle": handle, "log": log.to_string_lossy()}), ..Outcome::ok(text) })
+        let mut outcome = context.shell.run(&job)?;
+        outcome.seen = files_shown(&command, &folder, &outcome.text, context.workspace);
+        Ok(outcome)
     }
+}
+
+/// Where a call's command runs.
+pub fn working_folder(workdir: Option<&str>, workspace: &Workspace) -> PathBuf {
+    workspace.paths.expand(workdir.unwrap_or_default(), workspace.cwd())
+}
+
+fn checked_timeout(seconds: f64) -> Result<Duration> {
+    let timeout = Duration::try_from_secs_f64(seconds).ok().filter(|timeout| *timeout <= LONGEST_TIMEOUT);
+    timeout.with_context(|| {
+        format!("the command did not run: `timeout` is in seconds, up to {}", LONGEST_TIMEOUT.as_secs())
+    })
+}
+
+/// The files that a command such as `cat` has printed whole.
+fn files_shown(command: &str, folder: &Path, output: &str, workspace: &Workspace) -> Vec<Sighting> {
+    let is_shown = |path: &PathBuf| {
+        let Ok(content) = files::read_bytes(path, output.len() as u64 + 1024) else { return false };
+        !content.is_empty() && output.contains(&*workspace.secrets.hide(&String::from_utf8_lossy(&content)))
+    };
+    let steps = command_line::steps(command, folder, &workspace.paths);
+    let shown = steps.iter().flat_map(|step| step.paths(&workspace.paths)).filter(is_shown);
+    shown.filter_map(|path| sighting(&files::real_path(&path).ok()?)).collect()
 }

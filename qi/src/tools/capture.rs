@@ -78,9 +78,14 @@ impl<'a> Capture<'a> {
 
     /// The text for the model, and the file that holds more.
     pub fn finish(self) -> (String, Option<PathBuf>) {
+        let is_utf8 = match self.log {
+            Some(_) => text::is_utf8_when_whole(&self.head) && text::is_utf8_when_whole(&self.tail),
+            None => str::from_utf8(&self.head).is_ok(),
+        };
+        let note = if is_utf8 { "" } else { "[The output is not all UTF-8. Other bytes are shown as \u{fffd}.]\n" };
         // A byte that is not UTF-8 becomes three, so the limit is applied to the text as well.
         let (head, tail) = (String::from_utf8_lossy(&self.head), String::from_utf8_lossy(&self.tail));
-        let Some(log) = self.log else { return (text::shorten(&head, self.limit).into_owned(), None) };
+        let Some(log) = self.log else { return (note.to_owned() + &text::shorten(&head, self.limit), None) };
         let (head, tail) = (text::head(&head, self.head.len()), text::tail(&tail, self.tail.len()));
         // Cut between lines where one is near, and never inside a character.
         let head = head.rsplit_once('\n').filter(|(_, rest)| rest.len() < 500).map_or(head, |(lines, _)| lines);
@@ -91,7 +96,7 @@ impl<'a> Capture<'a> {
             Ok(log) => format!("Its start is in {}", log.path.display()),
             Err(error) => format!("It could not be saved: {error}"),
         };
-        let text = format!("{head}\n[The middle of {} bytes of output is left out. {saved}]\n{tail}", self.total);
+        let text = format!("{note}{head}\n[The middle of {} bytes of output is left out. {saved}]\n{tail}", self.total);
         (text, log.ok().map(|log| log.path))
     }
 }

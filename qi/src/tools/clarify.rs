@@ -20,6 +20,10 @@ impl Tool for Clarify {
         &self.0
     }
 
+    fn accepts_masks(&self) -> bool {
+        true
+    }
+
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {
         let question = args.get("question").and_then(|question| question.as_str()).unwrap_or_default();
         Ok(Outcome::ok(match (context.ask)(question).filter(|answer| !answer.trim().is_empty()) {

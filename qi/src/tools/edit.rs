@@ -4,9 +4,12 @@ use anyhow::{Context as _, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::write::Change;
-use super::{Context, Intent, Tool, Workspace, args, matching, spec};
-use crate::base::{files, text};
+use super::change::{self, Change};
+use super::matching::Miss;
+use super::seen::sighting;
+use super::{Context, Tool, Workspace, args, matching, spec};
+use crate::base::text;
+use crate::config::Secrets;
 use crate::message::{Args, Outcome, ToolSpec};
 
 pub struct Edit(ToolSpec);
@@ -49,32 +52,43 @@ fn plan(args: &Args, workspace: &Workspace) -> Result<(Change, usize)> {
     let is_given = |text: &Option<String>| text.as_ref().is_some_and(|text| !text.is_empty());
     if edits.is_empty() || (!is_copy && (is_given(&single.old_text) || is_given(&single.new_text))) {
         edits.insert(0, single);
+    } else if single.replace_all {
+        ensure!(is_copy, "`replace_all` beside `edits` applies to none of them; set it in each edit that needs it");
+        for edit in edits.iter_mut().filter(|edit| edit.old_text == single.old_text) {
+            edit.replace_all = true;
+        }
     }
-    let real = workspace.resolve(&path, Intent::Write)?;
-    let name = workspace.name(&real);
-    let old = files::read_bytes(&real, matching::FILE_LIMIT).map_err(|error| workspace.explain(&real, &error))?;
-    let wide = encoding_rs::Encoding::for_bom(&old).map(|(encoding, _)| encoding).filter(|e| *e != encoding_rs::UTF_8);
-    let mut content = match wide.map(|encoding| encoding.decode_without_bom_handling(&old)) {
-        Some((_, true)) => bail!("{name} is damaged UTF-16, and editing it would lose bytes"),
-        Some((decoded, false)) => decoded.into_owned().into_bytes(),
-        None => old.clone(),
+    let mut change = Change::load(&path, workspace)?;
+    let name = &change.name;
+    let Some(before) = &change.old else {
+        return Err(workspace.explain(&change.real, &std::io::ErrorKind::NotFound.into()));
     };
-    let (before, mut places) = (content.clone(), 0);
+    let mut content = before.clone();
+    let mut places = 0;
     for (number, edit) in (1..).zip(&edits) {
         let which = if edits.len() > 1 { format!("edit {number} of {}: ", edits.len()) } else { String::new() };
         let old_text = edit.old_text.as_deref().context("`old_text` is required, but was missing or null")?;
         let new_text = edit.new_text.as_deref().context("`new_text` is required; give \"\" to delete the old text")?;
         match matching::replace(&content, old_text, new_text, edit.replace_all) {
-            Ok((changed, count)) => (content, places) = (changed, places + count),
-            Err(why) => bail!("{name} is unchanged: {which}{why}"),
+            Ok((changed, count)) => {
+                content = changed;
+                places += count;
+            }
+            Err(Miss::NotFound) if old_text.contains(Secrets::MASK) => {
+                bail!("{name} is unchanged: {which}{}", super::mask_advice())
+            }
+            Err(Miss::NotFound) => {
+                let shown = String::from_utf8_lossy(&content);
+                let nearest = matching::nearest(&workspace.secrets.hide(&shown), old_text);
+                bail!("{name} is unchanged: {which}old_text was not found.{nearest}")
+            }
+            Err(Miss::Refused(why)) => bail!("{name} is unchanged: {which}{why}"),
         }
     }
-    ensure!(content != before, "{name} is unchanged: the new text is the same as the old");
-    if let Some(encoding) = wide {
-        let bytes = if encoding == encoding_rs::UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
-        content = String::from_utf8(content)?.encode_utf16().flat_map(bytes).collect();
-    }
-    Ok((Change { real, name, old, new: content }, places))
+    ensure!(content != *before, "{name} is unchanged: the new text is the same as the old");
+    change.new = content;
+    change.check_masks(&workspace.secrets)?;
+    Ok((change, places))
 }
 
 impl Tool for Edit {
@@ -82,12 +96,24 @@ impl Tool for Edit {
         &self.0
     }
 
+    fn accepts_masks(&self) -> bool {
+        true
+    }
+
     fn preview(&self, args: &Args, workspace: &Workspace) -> Result<Option<String>> {
-        Ok(Some(plan(args, workspace)?.0.diff()))
+        Ok(Some(plan(args, workspace)?.0.diff(&workspace.secrets)))
     }
 
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {
+        let _alone = change::lock();
         let (change, places) = plan(args, context.workspace)?;
-        change.save(format!("Edited {} in {}.", text::count(places, "place"), change.name))
+        let is_outdated = (context.last_seen)(&change.real).is_some_and(|seen| Some(seen) != sighting(&change.real));
+        let summary = format!("Edited {} in {}.", text::count(places, "place"), change.name);
+        let mut outcome = change.save(summary, context)?;
+        // An edit shows the model nothing of what someone else has changed in the rest of the file.
+        if is_outdated {
+            outcome.seen.clear();
+        }
+        Ok(outcome)
     }
 }

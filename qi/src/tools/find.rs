@@ -34,6 +34,10 @@ impl Tool for Find {
         &self.0
     }
 
+    fn accepts_masks(&self) -> bool {
+        true
+    }
+
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {
         let Input { pattern, path } = args::parse(args)?;
         let workspace = context.workspace;

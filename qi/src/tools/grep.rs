@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, Read};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, anyhow, ensure};
@@ -13,9 +14,11 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::read::SNIFF;
 use super::walk::{Pattern, walk};
 use super::{Context, Intent, Tool, args, fill, spec};
 use crate::base::{files, text};
+use crate::config::Secrets;
 use crate::message::{Args, Outcome, ToolSpec};
 
 const DEFAULT_MATCHES: usize = 100;
@@ -66,7 +69,9 @@ struct Line {
 struct Hits {
     lines: Vec<Line>,
     amount: Amount,
-    is_binary: bool,
+    /// Where the search met a NUL byte, and stopped.
+    binary_from: Option<u64>,
+    is_not_utf8: bool,
 }
 
 /// How much has been found, or how much is enough.
@@ -86,6 +91,8 @@ impl Amount {
 struct Search<'a> {
     hits: Hits,
     matcher: &'a RegexMatcher,
+    secrets: &'a Secrets,
+    path: &'a Path,
     enough: Amount,
 }
 
@@ -93,6 +100,11 @@ impl Search<'_> {
     fn add(&mut self, number: Option<u64>, is_match: bool, line: &[u8]) -> io::Result<bool> {
         let line = line.strip_suffix(b"\n").unwrap_or(line);
         let line = line.strip_suffix(b"\r").unwrap_or(line);
+        if self.hits.lines.is_empty() {
+            self.secrets.learn_path(self.path);
+        }
+        self.hits.is_not_utf8 |= str::from_utf8(line).is_err();
+        let line = &*self.secrets.hide_bytes(line);
         // Of a long line, the part worth showing is the one with the match.
         let found = (is_match && line.len() > LINE_LIMIT).then(|| self.matcher.find(line).ok()?).flatten();
         let start = found.filter(|at| at.end() > LINE_LIMIT).map_or(0, |at| at.start().saturating_sub(LINE_LIMIT / 4));
@@ -125,7 +137,7 @@ impl Sink for Search<'_> {
     }
 
     fn finish(&mut self, _: &Searcher, finish: &SinkFinish) -> io::Result<()> {
-        self.hits.is_binary = finish.binary_byte_offset().is_some();
+        self.hits.binary_from = finish.binary_byte_offset();
         Ok(())
     }
 }
@@ -136,6 +148,7 @@ struct Earliest {
     amount: Amount,
     enough: Amount,
     unsearched: Vec<String>,
+    not_utf8: Vec<String>,
 }
 
 impl Earliest {
@@ -165,6 +178,21 @@ impl Tool for Grep {
         &self.0
     }
 
+    fn accepts_masks(&self) -> bool {
+        true
+    }
+
+    /// Other agents ask for what this tool does anyway.
+    fn prepare(&self, args: &mut Args) -> Result<()> {
+        args.retain(|name, value| !matches!(name.as_str(), "-n" | "line_numbers" | "recursive") || *value != true);
+        args.retain(|name, value| name != "output_mode" || *value != "content");
+        if let Some(is_sensitive) = args.get("case_sensitive").and_then(|value| value.as_bool()) {
+            args.shift_remove("case_sensitive");
+            args.insert("case_insensitive".into(), (!is_sensitive).into());
+        }
+        Ok(())
+    }
+
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {
         let input: Input = args::parse(args)?;
         let workspace = context.workspace;
@@ -179,15 +207,24 @@ impl Tool for Grep {
             matcher.map_err(|error| anyhow!("{error}\nEscape special characters, or set literal to true."))?;
         let glob =
             input.glob.as_deref().filter(|glob| !glob.is_empty()).map(|glob| Pattern::new(glob, false)).transpose()?;
-        let limit = if input.max_count == 0 { DEFAULT_MATCHES } else { input.max_count.min(MATCH_LIMIT) };
-        let around = input.context.min(CONTEXT_LIMIT);
+        ensure!(input.max_count <= MATCH_LIMIT, "`max_count` must be at most {MATCH_LIMIT}");
+        ensure!(input.context <= CONTEXT_LIMIT, "`context` must be at most {CONTEXT_LIMIT}");
+        let limit = if input.max_count == 0 { DEFAULT_MATCHES } else { input.max_count };
+        let around = input.context;
+        let is_ascii = input.pattern.is_ascii();
         // Finding a little more than can be shown tells whether the result is whole.
         let enough = Amount { matches: limit + 1, bytes: context.limit + 1 };
-        let earliest = Earliest { files: BTreeMap::new(), amount: Amount::default(), enough, unsearched: Vec::new() };
+        let earliest = Earliest {
+            files: BTreeMap::new(),
+            amount: Amount::default(),
+            enough,
+            unsearched: Vec::new(),
+            not_utf8: Vec::new(),
+        };
         let (earliest, root_is_binary) = (Mutex::new(earliest), AtomicBool::new(false));
         walk(&root, context.abort, || {
             let mut builder = SearcherBuilder::new();
-            builder.binary_detection(BinaryDetection::quit(0)).before_context(around).after_context(around);
+            builder.before_context(around).after_context(around);
             let (mut searcher, matcher) = (builder.heap_limit(Some(LONGEST_LINE)).build(), matcher.clone());
             let (earliest, glob, root, root_is_binary) = (&earliest, &glob, &root, &root_is_binary);
             move |entry: ignore::DirEntry| {
@@ -199,13 +236,26 @@ impl Tool for Grep {
                 {
                     return;
                 }
-                let mut search = Search { hits: Hits::default(), matcher: &matcher, enough };
-                if searcher.search_path(&matcher, path, &mut search).is_err() {
-                    earliest.lock().unsearched.push(workspace.name(path));
+                let mut search_with = |detection: BinaryDetection| {
+                    let secrets = &workspace.secrets;
+                    let mut search = Search { hits: Hits::default(), matcher: &matcher, secrets, path, enough };
+                    searcher.set_binary_detection(detection);
+                    if searcher.search_path(&matcher, path, &mut search).is_err() {
+                        earliest.lock().unsearched.push(workspace.name(path));
+                    }
+                    search.hits
+                };
+                let mut hits = search_with(BinaryDetection::quit(0));
+                // A file that starts as text is text to `read`, so a stray NUL must not hide the rest of it.
+                if hits.binary_from.is_some_and(|offset| offset >= SNIFF) {
+                    hits = search_with(BinaryDetection::none());
                 }
-                if search.hits.amount.matches > 0 {
-                    earliest.lock().add(entry.into_path().into(), search.hits);
-                } else if search.hits.is_binary && entry.depth() == 0 {
+                if hits.is_not_utf8 || (!is_ascii && hits.binary_from.is_none() && !is_unicode(path)) {
+                    earliest.lock().not_utf8.push(workspace.name(path));
+                }
+                if hits.amount.matches > 0 {
+                    earliest.lock().add(entry.into_path().into(), hits);
+                } else if hits.binary_from.is_some() && entry.depth() == 0 {
                     root_is_binary.store(true, Ordering::Relaxed);
                 }
             }
@@ -216,6 +266,13 @@ impl Tool for Grep {
         ensure!(!root_is_binary.into_inner(), "{} is a binary file; search it with a command", workspace.name(&root));
         Ok(Outcome::ok(report(earliest.into_inner(), limit, around as u64, context)))
     }
+}
+
+/// Whether a file starts as UTF-8 or marked UTF-16. In any other, a pattern's letters beyond ASCII cannot match.
+fn is_unicode(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(1 << 20).read_to_end(&mut start));
+    read.is_err() || encoding_rs::Encoding::for_bom(&start).is_some() || text::is_utf8_when_whole(&start)
 }
 
 fn report(mut found: Earliest, limit: usize, around: u64, context: &Context<'_>) -> String {
@@ -250,6 +307,10 @@ fn report(mut found: Earliest, limit: usize, around: u64, context: &Context<'_>)
     found.unsearched.sort();
     if let Some(first) = found.unsearched.first() {
         text += &format!("\n[{} could not be searched, such as {first}.]", text::count(found.unsearched.len(), "file"));
+    }
+    if let Some(first) = found.not_utf8.iter().min() {
+        let files = text::count(found.not_utf8.len(), "file");
+        text += &format!("\n[Not UTF-8: {files}, such as {first}. Only ASCII can be found or shown there.]");
     }
     text
 }

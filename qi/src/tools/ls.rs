@@ -22,6 +22,10 @@ impl Tool for Ls {
         &self.0
     }
 
+    fn accepts_masks(&self) -> bool {
+        true
+    }
+
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {
         let workspace = context.workspace;
         let real = workspace.resolve(args.get("path").and_then(|path| path.as_str()).unwrap_or("."), Intent::Read)?;

@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-use crate::base::text;
+use crate::base::text_file::split_ending;
+use crate::base::{diff, text};
 
 /// The largest file that is edited, or that an edit makes.
 pub const FILE_LIMIT: u64 = 64 << 20;
@@ -86,25 +87,48 @@ fn locate(content: &[u8], old: &str, fold: Fold) -> (Vec<Range<usize>>, bool) {
     search(&folded.bytes, &needle, &|position| folded.original(position))
 }
 
-/// The content after the replacement and the number of places changed, or what the model should know.
-pub fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u8>, usize), String> {
-    if old.is_empty() {
-        return match content.is_empty() {
-            true => Ok((new.into(), 1)),
-            false => Err("old_text is empty. Quote the text to replace, or use write for a whole file.".into()),
-        };
+/// Why a replacement was not made.
+#[derive(Debug)]
+pub enum Miss {
+    NotFound,
+    /// The reason is for the model.
+    Refused(String),
+}
+
+/// The content after the replacement, and the number of places changed.
+pub fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u8>, usize), Miss> {
+    let refuse = |why: &str| Err(Miss::Refused(why.into()));
+    if old.is_empty() && content.is_empty() {
+        return Ok((new.into(), 1));
+    } else if old.is_empty() {
+        return refuse("old_text is empty. Quote the text to replace, or use write for a whole file.");
+    }
+    let is_utf8 = str::from_utf8(content).is_ok();
+    if !is_utf8 && !(old.is_ascii() && new.is_ascii()) {
+        return refuse(
+            "the file is not UTF-8, and qi does not guess its encoding, so old_text and new_text must be ASCII. \
+             For other letters use a command such as iconv.",
+        );
     }
     // With no word to hold on to, a loose `—` would be every hyphen in the file, and a line of blanks every line end.
-    let loose = old.contains(char::is_alphanumeric).then_some(Fold::Typography);
+    let loose = (is_utf8 && old.contains(char::is_alphanumeric)).then_some(Fold::Typography);
     let mut attempts = [Fold::LineEndings].into_iter().chain(loose).map(|fold| locate(content, old, fold));
     let Some((places, overlaps)) = attempts.find(|(places, _)| !places.is_empty()) else {
-        return Err(format!("old_text was not found.{}", nearest(&text::decode(content), old)));
+        return Err(Miss::NotFound);
     };
+    // In Shift-JIS, GBK and Big5, the second byte of a character can look like an ASCII letter or digit.
+    let may_split_character = |place: &Range<usize>| {
+        let follows_high_byte = content[..place.start].last().is_some_and(|byte| !byte.is_ascii());
+        follows_high_byte && matches!(content[place.start], b'0'..=b'9' | b'@'..=b'~')
+    };
+    if !is_utf8 && places.iter().any(may_split_character) {
+        return refuse("the file is not UTF-8, and a match may start inside a character. Quote from another place.");
+    }
     if !all && (places.len() > 1 || overlaps) {
         let line = |place: &Range<usize>| (memchr::memchr_iter(b'\n', &content[..place.start]).count() + 1).to_string();
         let lines: Vec<_> = places.iter().take(8).map(line).collect();
         let count = places.len().max(2);
-        return Err(format!(
+        return refuse(&format!(
             "old_text matches {count} places (lines {}). Quote more around the one you mean, or set replace_all.",
             lines.join(", ")
         ));
@@ -112,10 +136,12 @@ pub fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u
     let removed: usize = places.iter().map(Range::len).sum();
     let size = (content.len() - removed).saturating_add(places.len().saturating_mul(new.len()));
     if size > content.len().max(FILE_LIMIT as usize) {
-        return Err(format!("the result would be over the limit of {} MiB.", FILE_LIMIT >> 20));
+        return refuse(&format!("the result would be over the limit of {} MiB.", FILE_LIMIT >> 20));
     }
     let with_lf = new.replace("\r\n", "\n");
     let with_crlf = with_lf.replace('\n', "\r\n");
+    let old_with_lf = old.replace("\r\n", "\n");
+    let old_with_crlf = old_with_lf.replace('\n', "\r\n");
     let (mut output, mut copied) = (Vec::with_capacity(content.len() + new.len()), 0);
     let mut line_end = memchr::memchr(b'\n', content);
     for place in &places {
@@ -126,15 +152,59 @@ pub fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u
         }
         let crlf = line_end.is_some_and(|end| content[..end % content.len()].ends_with(b"\r"));
         output.extend_from_slice(&content[copied..place.start]);
-        output.extend_from_slice(if crlf { &with_crlf } else { &with_lf }.as_bytes());
+        let matched = String::from_utf8_lossy(&content[place.clone()]);
+        if matched == if crlf { &*old_with_crlf } else { &old_with_lf } {
+            output.extend_from_slice(if crlf { &with_crlf } else { &with_lf }.as_bytes());
+        } else {
+            output.extend(keep_quoted(&matched, &old_with_lf, &with_lf, if crlf { "\r\n" } else { "\n" }).bytes());
+        }
         copied = place.end;
     }
     output.extend_from_slice(&content[copied..]);
     Ok((output, places.len()))
 }
 
+/// The new text for a place that differs from `old` in its line endings or typography. What the edit only quoted
+/// stays as the file has it. `matched` has as many lines as `old`.
+fn keep_quoted(matched: &str, old: &str, new: &str, usual_ending: &str) -> String {
+    let in_file: Vec<_> = matched.split_inclusive('\n').map(split_ending).collect();
+    let old_lines: Vec<_> = old.split_terminator('\n').collect();
+    let new_lines: Vec<_> = new.split_terminator('\n').collect();
+    let mut text = String::new();
+    for (at, counterpart) in diff::counterparts(&old_lines, &new_lines).into_iter().enumerate() {
+        let (words, ending) = in_file.get(counterpart.line).copied().unwrap_or_default();
+        if counterpart.is_added {
+            text += new_lines[at];
+        } else {
+            text += &keep_ends(words, old_lines[counterpart.line], new_lines[at]);
+        }
+        if at + 1 < new_lines.len() || new.ends_with('\n') {
+            text += if ending.is_empty() { usual_ending } else { ending };
+        }
+    }
+    text
+}
+
+/// `new`, with the start and the end that it shares with `old` taken from the file's own line.
+fn keep_ends(in_file: &str, old: &str, new: &str) -> String {
+    if old == new {
+        return in_file.into();
+    }
+    // Blanks at the end aside, the file's line has one character for each of the old line's.
+    let letters = |line: &str| Vec::from_iter(line.trim_end_matches([' ', '\t']).chars());
+    let own = letters(in_file);
+    let old = letters(old);
+    let new = Vec::from_iter(new.chars());
+    if own.len() != old.len() {
+        return String::from_iter(new);
+    }
+    let start = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
+    let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    own[..start].iter().chain(&new[start..new.len() - end]).chain(&own[own.len() - end..]).collect()
+}
+
 /// Shows the lines most like `old`, so that the model can correct its quotation without reading the file again.
-fn nearest(content: &str, old: &str) -> String {
+pub fn nearest(content: &str, old: &str) -> String {
     const SEARCHED_LINES: usize = 50_000;
     const COMPARED_LINES: usize = 40;
     let lines: Vec<_> = content.lines().take(SEARCHED_LINES).collect();
@@ -162,7 +232,7 @@ fn nearest(content: &str, old: &str) -> String {
 mod tests {
     use proptest::prelude::*;
 
-    use super::replace;
+    use super::{Miss, replace};
 
     fn seeded() -> ProptestConfig {
         ProptestConfig {
@@ -175,7 +245,7 @@ mod tests {
     #[test]
     fn a_replacement_that_would_fill_the_memory_is_refused() {
         let refusal = replace(&[b'a'; 100_000], "a", &"b".repeat(1_000_000), true).unwrap_err();
-        assert!(refusal.contains("64 MiB"), "{refusal}");
+        assert!(matches!(&refusal, Miss::Refused(why) if why.contains("64 MiB")), "{refusal:?}");
     }
 
     proptest! {
@@ -214,7 +284,8 @@ mod tests {
         fn any_bytes_give_a_result_or_a_reason(content: Vec<u8>, old in "\\PC{0,3}", all: bool) {
             match replace(&content, &old, "x", all) {
                 Ok((_, places)) => prop_assert!(places == 1 || all),
-                Err(reason) => prop_assert!(reason.starts_with("old_text")),
+                Err(Miss::Refused(why)) => prop_assert!(why.starts_with("old_text") || why.contains("not UTF-8")),
+                Err(Miss::NotFound) => prop_assert!(memchr::memmem::find(&content, old.as_bytes()).is_none()),
             }
         }
     }

@@ -3,8 +3,10 @@
 pub mod args;
 mod bash;
 mod capture;
+mod change;
 pub mod checkpoint;
 mod clarify;
+pub mod command_line;
 mod edit;
 mod find;
 mod grep;
@@ -13,20 +15,24 @@ mod ls;
 mod matching;
 mod read;
 pub mod sandbox;
+pub mod seen;
 pub mod shell;
 pub mod walk;
 mod workspace;
 mod write;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::Value;
 
+pub use self::bash::working_folder;
+pub use self::change::diff;
 pub use self::workspace::{Intent, Workspace};
-pub use self::write::diff;
 use crate::base::Abort;
-use crate::message::{Args, Outcome, ToolSpec};
+use crate::config::Secrets;
+use crate::message::{Args, Outcome, Sighting, ToolSpec};
 
 /// The most that one result holds, in bytes, for a model with a large window.
 pub const OUTPUT_LIMIT: usize = 50_000;
@@ -42,6 +48,22 @@ pub trait Tool: std::any::Any + Send + Sync {
 
     fn prepare(&self, _args: &mut Args) -> Result<()> {
         Ok(())
+    }
+
+    /// The arguments that it understands beyond those of its schema, so that any other is refused. `None` leaves the
+    /// others to the tool.
+    fn unlisted_arguments(&self) -> Option<&[&str]> {
+        self.spec().source.is_none().then_some(&[])
+    }
+
+    /// Whether the arguments may hold the mask that stands for a secret, as the tool cannot write it over one.
+    fn accepts_masks(&self) -> bool {
+        false
+    }
+
+    /// What a person allows by saying "always" to this call.
+    fn subject(&self, _args: &Args) -> String {
+        self.spec().name.clone()
     }
 
     /// What a person should see before allowing the call; `None` for a call that changes nothing.
@@ -70,6 +92,9 @@ pub struct Context<'a> {
     pub session_env: &'a [(&'static str, String)],
     /// The most that the result should hold, in bytes.
     pub limit: usize,
+    /// How a file was when this run's model last saw it.
+    pub last_seen: &'a (dyn Fn(&Path) -> Option<Sighting> + Sync),
+    pub written: &'a seen::Written,
     /// Reports output that is new since the last call.
     pub progress: &'a (dyn Fn(&str) + Sync),
     /// Asks the user; `None` when nobody is there or they decline.
@@ -97,6 +122,15 @@ pub fn spec(name: &str, description: &str, required: &[&str], properties: Value)
     let parameters =
         Value::from_iter([("type", "object".into()), ("properties", properties), ("required", required.into())]);
     ToolSpec { name: name.into(), description: description.into(), parameters, ..ToolSpec::default() }
+}
+
+/// What the model is told when it tries to use the mask as if it were the secret.
+pub fn mask_advice() -> String {
+    format!(
+        "`{}` only stands for a real key, which you cannot see or copy. Change the text around it with edit, append to \
+         the file, or let a command take the value from its file or variable",
+        Secrets::MASK
+    )
 }
 
 /// Joins lines until `limit` bytes are used. Returns the text and how many lines it holds.

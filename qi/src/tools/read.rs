@@ -2,16 +2,18 @@
 
 use std::io::{BufRead, BufReader, Read as _, Seek};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::seen::sighting;
 use super::{Context, Intent, Tool, args, image, spec};
 use crate::base::{files, text};
 use crate::message::{Args, Outcome, ToolSpec};
 
 const LINE_LIMIT: u64 = 2000;
-const SNIFF: u64 = 4096;
+pub(super) const SNIFF: u64 = 4096;
+const SECRET_MARGIN: u64 = 16 << 10;
 
 pub struct Read(ToolSpec);
 
@@ -39,15 +41,26 @@ impl Tool for Read {
         &self.0
     }
 
+    fn accepts_masks(&self) -> bool {
+        true
+    }
+
     /// Other agents name a range by `offset` and `limit`. Ignoring those would show the wrong lines without a word.
     fn prepare(&self, args: &mut Args) -> Result<()> {
         let number = |value: &Value| value.as_i64().or_else(|| value.as_str()?.trim().parse().ok());
-        if let Some(offset) = args.shift_remove("offset") {
-            args.entry("start_line").or_insert(offset);
+        let is_given = |value: &Value| !value.is_null() && *value != "" && number(value) != Some(0);
+        let set = |args: &mut Args, name: &str, from: &str, value: Value| {
+            let earlier = args.insert(name.into(), value.clone()).filter(is_given);
+            ensure!(earlier.is_none_or(|earlier| number(&earlier) == number(&value)), "`{from}` contradicts `{name}`");
+            Ok(())
+        };
+        if let Some(offset) = args.shift_remove("offset").filter(is_given) {
+            set(args, "start_line", "offset", offset)?;
         }
-        if let Some(count) = args.shift_remove("limit").as_ref().and_then(number).filter(|count| *count > 0) {
+        if let Some(limit) = args.shift_remove("limit").filter(is_given) {
+            let count = number(&limit).filter(|count| *count > 0).context("`limit` must be a number of lines")?;
             let first = args.get("start_line").and_then(number).unwrap_or(1).max(1);
-            args.entry("end_line").or_insert(first.saturating_add(count - 1).into());
+            set(args, "end_line", "limit", first.saturating_add(count - 1).into())?;
         }
         Ok(())
     }
@@ -71,14 +84,16 @@ impl Tool for Read {
         }
         if text::decode(&start).contains('\0') {
             bail!(
-                "{} is a binary file of {} bytes; inspect it with a command",
+                "{} is a binary file of {} bytes, or not UTF-8; inspect it with a command",
                 workspace.name(&real),
                 file.metadata()?.len()
             );
         }
         file.rewind()?;
+        workspace.secrets.learn_path(&real);
+        let seen = Vec::from_iter(sighting(&real));
         let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-        lines(BufReader::with_capacity(64 << 10, decoded), &input, context)
+        Ok(Outcome { seen, ..lines(BufReader::with_capacity(64 << 10, decoded), &input, context)? })
     }
 }
 
@@ -101,6 +116,8 @@ fn skip(reader: &mut impl BufRead, count: u64, context: &Context<'_>) -> Result<
 }
 
 fn lines(mut reader: impl BufRead, input: &Input, context: &Context<'_>) -> Result<Outcome> {
+    ensure!(input.start_line.unwrap_or(1) >= 0, "start_line counts from 1; for the end of a file, use a command");
+    ensure!(input.end_line.unwrap_or(1) >= -1, "end_line counts from 1; leave it out to read to the end");
     let first = input.start_line.unwrap_or(1).max(1) as u64;
     let wanted_last = input.end_line.filter(|line| *line > 0).map_or(u64::MAX, |line| line as u64);
     ensure!(wanted_last >= first, "end_line {wanted_last} is before start_line {first}");
@@ -114,11 +131,20 @@ fn lines(mut reader: impl BufRead, input: &Input, context: &Context<'_>) -> Resu
         return Ok(Outcome::ok("(The file is empty.)"));
     }
     let (mut shown, mut last, mut note) = (Vec::new(), first - 1, String::new());
+    let mut is_line_cut = false;
     while last < wanted_last && !reader.fill_buf()?.is_empty() {
         let start = shown.len();
         (&mut reader).take((context.limit + 1 - start) as u64).read_until(b'\n', &mut shown)?;
         if shown.len() > context.limit && start == 0 {
             last += 1;
+            // A secret may lie across the cut, so the line is read further and masked first.
+            if !shown.ends_with(b"\n") {
+                (&mut reader).take(SECRET_MARGIN).read_until(b'\n', &mut shown)?;
+            }
+            let secrets = context.workspace.secrets.find(&shown);
+            let crossing = secrets.iter().rfind(|place| place.start < context.limit);
+            shown.truncate(crossing.map_or(context.limit, |place| place.end.max(context.limit)));
+            is_line_cut = true;
             note = format!(
                 "\n[Line {last} is cut after {} bytes; a command can show the rest. The next line is start_line={}.]",
                 context.limit,
@@ -133,8 +159,10 @@ fn lines(mut reader: impl BufRead, input: &Input, context: &Context<'_>) -> Resu
         }
         last += 1;
     }
+    let is_utf8 = if is_line_cut { text::is_utf8_when_whole(&shown) } else { str::from_utf8(&shown).is_ok() };
+    let warning = if is_utf8 { "" } else { "[This file is not UTF-8. Other bytes are shown as \u{fffd}.]\n" };
     let shown = String::from_utf8_lossy(&shown);
-    let shown = if note.is_empty() { &shown } else { shown.trim_end_matches('\u{fffd}') };
+    let shown = if is_line_cut { shown.trim_end_matches('\u{fffd}') } else { &shown };
     let details = json!({"start_line": first, "end_line": last, "truncated": !note.is_empty()});
-    Ok(Outcome { details, ..Outcome::ok(format!("{shown}{note}")) })
+    Ok(Outcome { details, ..Outcome::ok(format!("{warning}{shown}{note}")) })
 }

@@ -63,7 +63,8 @@ impl Sandbox {
             holds_too_much.then(|| tempfile::Builder::new().prefix("qi-").tempdir_in(&temporary)).transpose()?;
         writable.push(scratch.as_ref().map_or(temporary, |scratch| scratch.path().to_owned()));
 
-        files::create_private_dir(&super::capture::folder(&config.paths))?;
+        let output = super::capture::folder(&config.paths);
+        files::create_private_dir(&output).with_context(|| format!("cannot create {}", output.display()))?;
         let private =
             ["auth.json", "models.json", "mcp.json", "history", "sessions", "checkpoints"].map(|name| agent.join(name));
         let named = config.env.get("QI_AGENT_CONFIG").map(|path| config.paths.expand(path, &config.paths.cwd));

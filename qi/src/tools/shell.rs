@@ -1,25 +1,26 @@
 //! Running one shell command to its end, whatever it does with its output, its children or the terminal.
 
-#[cfg(target_os = "linux")]
-mod plain;
+mod background;
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStdout};
 use tokio::time::Instant;
 
-use super::capture::{self, Capture, Log};
+use super::capture::{self, Capture};
+use super::command_line;
 use crate::base::process::{self, Group};
 use crate::base::{Abort, runtime, text};
-use crate::config::{Config, Environment, Scope, Secrets};
+use crate::config::secrets::Filter;
+use crate::config::{Config, Environment, Paths, Scope, Secrets};
 use crate::message::{Outcome, failure};
 
 pub const SESSION_VARIABLES: [&str; 5] =
@@ -56,7 +57,7 @@ pub enum Dialect {
 
 pub struct Shell {
     env: Arc<Environment>,
-    cwd: PathBuf,
+    paths: Paths,
     configured: Option<PathBuf>,
     found: std::sync::OnceLock<Option<PathBuf>>,
     output_folder: PathBuf,
@@ -64,12 +65,16 @@ pub struct Shell {
     pass_env: Vec<OsString>,
     /// All that its commands have started.
     pub family: Arc<process::Family>,
+    /// What the model has yet to be told of background commands that failed.
+    pub failures: Arc<parking_lot::Mutex<Vec<String>>>,
     pub sandbox: Option<Arc<super::sandbox::Sandbox>>,
 }
 
 pub struct Job<'a> {
     pub command: &'a str,
     pub dialect: Dialect,
+    /// Where it runs, if not in the working directory.
+    pub folder: Option<&'a Path>,
     pub timeout: Option<Duration>,
     pub session_env: &'a [(&'static str, String)],
     pub limit: usize,
@@ -101,12 +106,13 @@ impl Shell {
         });
         Self {
             env: config.env.clone(),
-            cwd: config.paths.cwd.clone(),
+            paths: config.paths.clone(),
             configured,
             found: std::sync::OnceLock::new(),
             output_folder: capture::folder(&config.paths),
             sandbox: None,
             family: Arc::default(),
+            failures: Arc::default(),
             secrets,
             pass_env: config.settings.pass_env.iter().map(OsString::from).collect(),
         }
@@ -134,25 +140,33 @@ impl Shell {
         for name in names.filter(|name| self.secrets.is_key_variable(name) && !self.pass_env.contains(name)) {
             command.env_remove(name);
         }
-        command.current_dir(&self.cwd);
+        command.current_dir(&self.paths.cwd);
         command
     }
 
+    /// What the shell finds wrong with the way a command is written. Nothing is run.
+    pub fn syntax_error(&self, command: &str) -> Result<Option<String>> {
+        // With this option a command changes how its own later lines are read.
+        if self.configured.is_some() || command.contains("extglob") || command.len() > ARGUMENT_LIMIT {
+            return Ok(None);
+        }
+        let mut shell = self.command(self.program(Dialect::Bash)?);
+        let output = shell.args(["-n", "-c", command]).output().context("cannot start the shell")?;
+        Ok((!output.status.success()).then(|| text::one_line(&text::decode(&output.stderr), 500)))
+    }
+
     fn start(&self, job: &Job<'_>) -> Result<Started> {
-        let shell = self.program(job.dialect)?;
-        #[cfg(target_os = "linux")]
-        if job.dialect == Dialect::Bash
-            && self.configured.is_none()
-            && let Some((program, words)) = plain::parse(job.command, &self.env)
-        {
-            let mut command = self.command(&program);
-            std::os::unix::process::CommandExt::arg0(&mut command, &words[0]).args(&words[1..]).env("_", program);
-            // The shell has the usual words for why a program does not start.
-            if let Ok(started) = self.launch(command, job, None) {
-                return Ok(started);
+        let folder = job.folder.unwrap_or(&self.paths.cwd);
+        ensure!(folder.is_dir(), "the working directory {} no longer exists", folder.display());
+        self.secrets.refresh();
+        for step in command_line::steps(job.command, folder, &self.paths) {
+            self.secrets.learn_path(&step.folder);
+            for path in step.paths(&self.paths) {
+                self.secrets.learn_path(&path);
             }
         }
-        let (mut command, mut script) = (self.command(shell), None);
+        let mut command = self.command(self.program(job.dialect)?);
+        let mut script = None;
         if job.dialect == Dialect::PowerShell {
             command.args(["-NoProfile", "-NonInteractive", "-Command", job.command]);
         } else if job.command.len() <= ARGUMENT_LIMIT {
@@ -163,10 +177,6 @@ impl Shell {
             file.write_all(job.command.as_bytes())?;
             command.arg(&*script.insert(file.into_temp_path()));
         }
-        self.launch(command, job, script)
-    }
-
-    fn launch(&self, mut command: Command, job: &Job<'_>, script: Option<tempfile::TempPath>) -> Result<Started> {
         // Containers and cron jobs often lack this, and bash then searches the user database at every start.
         if job.dialect == Dialect::Bash && self.env.get("SHELL").is_none() {
             command.env("SHELL", self.program(job.dialect)?);
@@ -174,7 +184,8 @@ impl Shell {
         for name in SESSION_VARIABLES {
             command.env_remove(name);
         }
-        command.envs(job.session_env.iter().cloned()).envs(NOBODY_THERE.iter().copied()).env("PWD", &self.cwd);
+        command.envs(job.session_env.iter().cloned()).envs(NOBODY_THERE.iter().copied()).env("PWD", folder);
+        command.current_dir(folder);
         self.sandbox.iter().try_for_each(|sandbox| sandbox.confine(&mut command))?;
         // One pipe for both streams keeps their lines in the order in which they were written.
         let (reader, writer) = std::io::pipe()?;
@@ -192,7 +203,9 @@ impl Shell {
     pub fn run(&self, job: &Job<'_>) -> Result<Outcome> {
         let Started { mut child, group, mut pipe, _script } = self.start(job)?;
         let mut capture = Capture::new(&self.output_folder, job.limit);
+        let mut filter = Filter::new(self.secrets.clone());
         let mut buffer = Vec::with_capacity(64 << 10);
+        let mut last_read = Instant::now();
         let (mut unsent, mut update_at) = (Vec::new(), None);
         let mut deadline = job.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let (mut open, mut status, mut stopped, mut after_exit) = (true, None, None, 0);
@@ -214,13 +227,22 @@ impl Shell {
             match step.inspect_err(|_| group.kill())? {
                 Step::Read(0) => open = false,
                 Step::Read(length) => {
-                    capture.push(&buffer);
-                    capture::push_tail(&mut unsent, &buffer, UPDATE_LIMIT);
+                    let masked = filter.push(&buffer);
+                    capture.push(&masked);
+                    capture::push_tail(&mut unsent, &masked, UPDATE_LIMIT);
+                    last_read = Instant::now();
                     update_at.get_or_insert_with(|| Instant::now() + UPDATE_EVERY);
                     after_exit += if running { 0 } else { length };
                 }
                 Step::Update => {
-                    update_at = None;
+                    if last_read.elapsed() >= UPDATE_EVERY / 2 {
+                        let masked = filter.pause();
+                        capture.push(&masked);
+                        capture::push_tail(&mut unsent, &masked, UPDATE_LIMIT);
+                        update_at = None;
+                    } else {
+                        update_at = Some(Instant::now() + UPDATE_EVERY);
+                    }
                     report(&mut unsent, job.progress);
                 }
                 Step::Exited(exit) => (status, deadline) = (Some(exit), Some(Instant::now() + AFTER_EXIT.0)),
@@ -247,25 +269,9 @@ impl Shell {
             // A background child still holds the pipe, and closing it would kill the child at its next write.
             runtime::handle().spawn(async move { tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await });
         }
+        group.forget_if_empty();
+        capture.push(&filter.finish());
         Ok(conclude(capture, status, stopped, job))
-    }
-
-    /// Starts a command and leaves it running until qi ends. Returns its process group and its log.
-    pub fn run_in_background(&self, job: &Job<'_>) -> Result<(u32, PathBuf)> {
-        let mut log = Log::create(&self.output_folder).context("cannot create a log for the command")?;
-        let (mut started, path) = (self.start(job)?, log.path.clone());
-        let id = started.group.id();
-        runtime::handle().spawn(async move {
-            let mut buffer = vec![0; 16 << 10];
-            while let Ok(length @ 1..) = started.pipe.read(&mut buffer).await {
-                log.push(&buffer[..length]);
-            }
-            if let Ok(status) = started.child.wait().await {
-                log.push(format!("[The command ended: {status}]\n").as_bytes());
-            }
-            drop(started);
-        });
-        Ok((id, path))
     }
 }
 

@@ -4,16 +4,32 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use globset::{GlobBuilder, GlobSet};
-use ignore::{DirEntry, WalkBuilder, WalkState};
+use ignore::{DirEntry, IncrementalIgnore, WalkBuilder, WalkState};
 
 use crate::base::Abort;
 
-/// Gives each entry below `root` to a visitor, of which each thread makes its own. The order is not fixed.
-pub fn walk<'a, V: FnMut(DirEntry) + Send + 'a>(root: &Path, abort: &'a Abort, visitor: impl Fn() -> V + 'a) {
+fn builder(root: &Path) -> WalkBuilder {
     // Only when git is required do ignore rules stop at the edge of a repository, but outside one it cannot be.
     let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
     let mut builder = WalkBuilder::new(root);
-    builder.hidden(false).require_git(in_repository).filter_entry(|entry| entry.file_name() != ".git");
+    builder.hidden(false).require_git(in_repository);
+    builder
+}
+
+/// The ignore rules for paths below `root`, which are read as they are needed.
+pub fn ignore_rules(root: &Path) -> IncrementalIgnore {
+    builder(root).build_matchers().pop().expect("a builder has a matcher for its root")
+}
+
+/// Whether a walk from `root` would pass over this file.
+pub fn is_ignored(root: &Path, file: &Path) -> bool {
+    file.strip_prefix(root).is_ok_and(|relative| ignore_rules(root).matched(relative, false).is_ignore())
+}
+
+/// Gives each entry below `root` to a visitor, of which each thread makes its own. The order is not fixed.
+pub fn walk<'a, V: FnMut(DirEntry) + Send + 'a>(root: &Path, abort: &'a Abort, visitor: impl Fn() -> V + 'a) {
+    let mut builder = builder(root);
+    builder.filter_entry(|entry| entry.file_name() != ".git");
     builder.build_parallel().run(|| {
         let mut visit = visitor();
         Box::new(move |entry| {

@@ -1,11 +1,12 @@
 //! Which files the file tools may touch.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::base::files;
-use crate::config::{Config, Paths};
+use crate::config::{Config, Paths, Secrets};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Intent {
@@ -13,9 +14,10 @@ pub enum Intent {
     Write,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Workspace {
-    paths: Paths,
+    pub paths: Paths,
+    pub secrets: Arc<Secrets>,
     /// The working directory, then each `--add-dir`.
     pub roots: Vec<PathBuf>,
     /// Skills and saved output.
@@ -26,7 +28,7 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub fn new(config: &Config) -> Result<Self> {
+    pub fn new(config: &Config, secrets: Arc<Secrets>) -> Result<Self> {
         let paths = config.paths.clone();
         let mut roots = vec![paths.cwd.clone()];
         for folder in &config.options.add_dirs {
@@ -38,6 +40,7 @@ impl Workspace {
         let readable = vec![super::capture::folder(&paths)];
         Ok(Self {
             paths,
+            secrets,
             roots,
             readable,
             read_only: config.settings.sandbox == crate::config::settings::SandboxMode::ReadOnly,
@@ -47,6 +50,11 @@ impl Workspace {
 
     pub fn cwd(&self) -> &Path {
         &self.paths.cwd
+    }
+
+    /// The folder in which a writable path lies.
+    pub fn root_of(&self, real: &Path) -> &Path {
+        self.roots.iter().find(|root| real.starts_with(root)).unwrap_or(&self.paths.cwd)
     }
 
     pub fn allow_reading(&mut self, path: &Path) {

@@ -1,57 +1,14 @@
-//! `write`: a whole file, and what `write` and `edit` share: saving, and the diff of a change.
+//! `write`: a whole file.
 
-use std::path::PathBuf;
-
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Context, Intent, Tool, Workspace, args, spec};
-use crate::base::files::{self, Access};
-use crate::base::{self, text};
-use crate::config::Secrets;
-use crate::message::{Args, Outcome, ToolSpec};
-
-const DIFF_LIMIT: usize = 100_000;
-
-/// A change to one file that has been worked out but not made.
-pub(super) struct Change {
-    pub real: PathBuf,
-    pub name: String,
-    pub old: Vec<u8>,
-    pub new: Vec<u8>,
-}
-
-/// A unified diff of bounded size.
-pub fn diff(name: &str, old: &[u8], new: &[u8]) -> String {
-    let (old, new) = (text::decode(old), text::decode(new));
-    if old.contains('\0') || new.contains('\0') {
-        return format!("--- {name}\n+++ {name}\n (binary)\n");
-    }
-    match base::diff::hunks(&old, &new, 3) {
-        hunks if hunks.is_empty() => hunks,
-        hunks => format!("--- {name}\n+++ {name}\n{}", text::shorten(&hunks, DIFF_LIMIT)),
-    }
-}
-
-impl Change {
-    pub fn diff(&self) -> String {
-        diff(&self.name, &self.old, &self.new)
-    }
-
-    pub fn save(&self, summary: String) -> Result<Outcome> {
-        // The model sees a mask where a file holds a key. Writing that back would destroy the key.
-        let masks = |bytes| memchr::memmem::find_iter(bytes, Secrets::MASK).count();
-        ensure!(
-            self.old.is_empty() || masks(&self.new) <= masks(&self.old),
-            "the text holds `{}`, which stands for a real key in the file. Use edit on the other lines only",
-            Secrets::MASK
-        );
-        let saved = files::replace(&self.real, &self.new, Access::Keep);
-        saved.with_context(|| format!("cannot write {}, which is unchanged", self.name))?;
-        Ok(Outcome { details: json!({"path": self.name, "diff": self.diff()}), ..Outcome::ok(summary) })
-    }
-}
+use super::change::{self, Change};
+use super::seen::sighting;
+use super::{Context, Tool, Workspace, args, spec, walk};
+use crate::base::{text, text_file};
+use crate::message::{Args, Outcome, ToolSpec, failure};
 
 pub struct Write(ToolSpec);
 
@@ -76,10 +33,28 @@ impl Write {
 fn plan(args: &Args, workspace: &Workspace) -> Result<Change> {
     let Input { path, content } = args::parse(args)?;
     ensure!(!path.ends_with(std::path::is_separator), "{path} names a directory. Give the path of a file in it");
-    let real = workspace.resolve(&path, Intent::Write)?;
-    // The old content is only for the diff; if it cannot be read, saving will say why that matters.
-    let old = files::read_bytes(&real, files::INPUT_LIMIT).unwrap_or_default();
-    Ok(Change { name: workspace.name(&real), real, old, new: content.into_bytes() })
+    let mut change = Change::load(&path, workspace)?;
+    let Ok(old) = str::from_utf8(change.old.as_deref().unwrap_or_default()) else {
+        bail!(
+            "{} is unchanged: it is not UTF-8, and qi does not guess its encoding, so replacing it could damage its \
+             text. Use edit on its ASCII parts, or a command such as iconv",
+            change.name
+        );
+    };
+    change.new = text_file::keep_line_endings(old, &content).into_bytes();
+    change.check_masks(&workspace.secrets)?;
+    Ok(change)
+}
+
+/// Refuses the write, and shows what it would have replaced. If all of that can be shown, the model has now seen it.
+fn refuse(change: &Change, reason: &str, context: &Context<'_>) -> Outcome {
+    let diff = change.diff(&context.workspace.secrets);
+    let opening = format!("{} {reason}, so it was not overwritten.", change.name);
+    if diff.len() > context.limit {
+        return Outcome::error(failure::TOOL, format!("{opening} Read it first."));
+    }
+    let message = format!("{opening} Keep what is not yours to remove. Your write would have done this:\n{diff}");
+    Outcome { seen: Vec::from_iter(sighting(&change.real)), ..Outcome::error(failure::TOOL, message) }
 }
 
 impl Tool for Write {
@@ -87,12 +62,32 @@ impl Tool for Write {
         &self.0
     }
 
+    fn accepts_masks(&self) -> bool {
+        true
+    }
+
     fn preview(&self, args: &Args, workspace: &Workspace) -> Result<Option<String>> {
-        Ok(Some(plan(args, workspace)?.diff()))
+        Ok(Some(plan(args, workspace)?.diff(&workspace.secrets)))
     }
 
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {
+        let _alone = change::lock();
         let change = plan(args, context.workspace)?;
-        change.save(format!("Wrote {} to {}.", text::count(change.new.len(), "byte"), change.name))
+        let mut summary = format!("Wrote {} to {}.", text::count(change.new.len(), "byte"), change.name);
+        if let Some(old) = change.old.as_ref().filter(|old| !old.is_empty() && **old != change.new) {
+            match (context.last_seen)(&change.real) {
+                Some(seen) if Some(&seen) == sighting(&change.real).as_ref() => {}
+                Some(_) => return Ok(refuse(&change, "has changed since you saw it", context)),
+                None if context.written.0.lock().contains(&change.real) => {
+                    return Ok(refuse(&change, "has just been changed by another agent", context));
+                }
+                // `find` and `grep` pass over an ignored file, and git has no copy of it.
+                None if walk::is_ignored(context.workspace.root_of(&change.real), &change.real) => {
+                    return Ok(refuse(&change, "exists already, as an ignored file that you have not read", context));
+                }
+                None => summary += &format!(" That replaced the {} that it held.", text::count(old.len(), "byte")),
+            }
+        }
+        change.save(summary, context)
     }
 }

@@ -1,39 +1,62 @@
-//! Ends qi's process groups when qi cannot: after SIGKILL, or when the kernel finds memory short.
+//! Ends qi's children when qi cannot: after SIGKILL, or when the kernel finds memory short.
 
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use parking_lot::Mutex;
 
-/// Its input ends when qi does. The list is a file and not that input, so that a change wakes nobody.
-const SCRIPT: &str = "read _; read groups <&1; kill -s KILL -- $groups";
+/// The script's input ends when qi does. Its orders are a file and not that input, so that a change wakes nobody.
+/// After the program's name, a `stat` file lists the state, the parent, the group and the session.
+const SCRIPT: &str = r#"read _; { read sessions; read -r marker; } <&1
+for session in $sessions; do kill -s KILL -- -$session; done
+for stat in /proc/[0-9]*/stat; do
+  read -r line <$stat || continue; set -- ${line##*) }
+  case " $sessions " in *" $4 "*) kill -s KILL -- -$3;; esac
+done
+[ -z "$marker" ] || : >"$marker""#;
 
-static REAPER: Mutex<Option<(File, Child)>> = Mutex::new(None);
-
-fn start() -> io::Result<(File, Child)> {
-    #[cfg(target_os = "linux")]
-    let list = File::from(rustix::fs::memfd_create("groups", rustix::fs::MemfdFlags::CLOEXEC)?);
-    #[cfg(not(target_os = "linux"))]
-    let list = tempfile::tempfile()?;
-    let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", SCRIPT, "qi-reaper"]).env_clear().current_dir("/").process_group(0);
-    let child = shell.stdin(Stdio::piped()).stdout(list.try_clone()?).stderr(Stdio::null()).spawn()?;
-    Ok((list, child))
+struct Reaper {
+    orders: File,
+    child: Child,
 }
 
-/// Replaces the list of groups. The reaper runs only while there are some, so a qi that ends tidily leaves nothing.
-pub fn watch(groups: &[u32]) {
+static REAPER: Mutex<Option<Reaper>> = Mutex::new(None);
+static MARKER: Mutex<String> = Mutex::new(String::new());
+
+fn start() -> io::Result<Reaper> {
+    #[cfg(target_os = "linux")]
+    let orders = File::from(rustix::fs::memfd_create("groups", rustix::fs::MemfdFlags::CLOEXEC)?);
+    #[cfg(not(target_os = "linux"))]
+    let orders = tempfile::tempfile()?;
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", SCRIPT, "qi-reaper"]).env_clear().current_dir("/").process_group(0);
+    let child = shell.stdin(Stdio::piped()).stdout(orders.try_clone()?).stderr(Stdio::null()).spawn()?;
+    Ok(Reaper { orders, child })
+}
+
+/// Replaces the list of sessions. The reaper starts with the first one.
+pub fn watch(sessions: &[u32]) {
     let mut reaper = REAPER.lock();
-    match reaper.take().or_else(|| groups.first().and_then(|_| start().ok())) {
-        Some((_, mut child)) if groups.is_empty() => drop(child.kill().and_then(|()| child.wait())),
-        Some((list, child)) => {
-            let line: String = groups.iter().map(|id| format!("-{id} ")).chain(["\n".into()]).collect();
-            let _ = list.write_all_at(line.as_bytes(), 0);
-            *reaper = Some((list, child));
-        }
-        None => {}
+    if reaper.is_none() && !sessions.is_empty() {
+        *reaper = start().ok();
+    }
+    if let Some(reaper) = &*reaper {
+        let list: String = sessions.iter().map(|id| format!("{id} ")).collect();
+        let _ = reaper.orders.write_all_at(format!("{list}\n{}\n", MARKER.lock()).as_bytes(), 0);
+    }
+}
+
+pub fn set_marker(path: &Path) {
+    *MARKER.lock() = path.to_str().filter(|path| !path.contains('\n')).unwrap_or_default().to_owned();
+}
+
+/// A qi that ends tidily leaves no reaper behind.
+pub fn stop() {
+    if let Some(mut reaper) = REAPER.lock().take() {
+        let _ = reaper.child.kill().and_then(|()| reaper.child.wait());
     }
 }

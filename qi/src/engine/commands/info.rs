@@ -46,7 +46,7 @@ pub fn session(job: &Job, _: &str) -> Result<()> {
     let forks = children.iter().filter(|count| **count > 1).count();
     let file = match (session.file(), session.path()) {
         (Some(file), _) => config.paths.display(file),
-        (None, Some(_)) => "not saved until the first reply".into(),
+        (None, Some(_)) => "not saved until the first message".into(),
         (None, None) => "kept in memory only".into(),
     };
     let [input, cached, output] =

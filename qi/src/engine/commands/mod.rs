@@ -22,7 +22,7 @@ pub use self::complete::{Completions, quoted, rank};
 pub use self::files::FileIndex;
 pub use self::resume::age;
 use super::{Engine, Job};
-use crate::base::text::did_you_mean;
+use crate::base::text::{did_you_mean, is_one_slip_from};
 use crate::event::{Choice, Event};
 
 type Handler<T> = Arc<dyn Fn(&Job, &str) -> Result<T> + Send + Sync>;
@@ -184,6 +184,11 @@ impl Engine {
         commands
     }
 
+    /// Whether a text is a command that runs at once, and no message.
+    pub fn is_command(&self, text: &str) -> bool {
+        self.resolve(text).is_command()
+    }
+
     pub(super) fn resolve(&self, text: &str) -> Resolved {
         let text = text.trim();
         if let Some(line) = text.strip_prefix('!').filter(|_| self.mode.is_interactive()).map(str::to_owned) {
@@ -206,7 +211,13 @@ impl Engine {
             {
                 Resolved::Plain
             }
-            None if !self.mode.is_interactive() && !name.starts_with("skill:") => Resolved::Plain,
+            // A script's message may begin with any word, but one slip from a command is no accident.
+            None if !self.mode.is_interactive()
+                && !name.starts_with("skill:")
+                && !commands.iter().any(|command| is_one_slip_from(&name, &command.name)) =>
+            {
+                Resolved::Plain
+            }
             None => {
                 let names: Vec<_> = commands.iter().map(|command| format!("/{}", command.name)).collect();
                 let hint = did_you_mean(&format!("/{name}"), names.iter().map(String::as_str));

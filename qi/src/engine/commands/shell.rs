@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::base::new_id;
+use crate::config::Secrets;
 use crate::engine::{Delivery, Hook, Job, Run};
 use crate::event::{Agent, Event};
 use crate::message::{Message, Outcome, ToolCall, ToolResult, User};
@@ -16,6 +17,8 @@ pub fn run(job: &Job, line: &str) -> Result<()> {
     let private = line.starts_with('!');
     let typed = line.strip_prefix('!').unwrap_or(line).trim();
     ensure!(!typed.is_empty(), "usage: !command");
+    // A line that comes back from the history has masks in the place of its secrets.
+    ensure!(!typed.contains(Secrets::MASK), "the command holds `{}`; put the real value there", Secrets::MASK);
     let payload =
         || json!({"command": typed, "exclude_from_context": private, "cwd": setup.config.paths.cwd.to_string_lossy()});
     let verdict = engine.hook(Hook::UserBash, &job.abort, payload).unwrap_or_default();
@@ -40,6 +43,7 @@ pub fn run(job: &Job, line: &str) -> Result<()> {
             let work = shell::Job {
                 command,
                 dialect: Dialect::Bash,
+                folder: None,
                 timeout: None,
                 session_env,
                 limit,
@@ -55,7 +59,7 @@ pub fn run(job: &Job, line: &str) -> Result<()> {
     run.hide_keys(&mut outcome);
     let message = User {
         injected_by: Some("shell".into()),
-        ..User::new(format!("I ran this command myself:\n$ {command}\n{}", outcome.text))
+        ..User::new(format!("I ran this command myself:\n$ {}\n{}", engine.secrets.hide(command), outcome.text))
     };
     emit(Event::ToolEnd(ToolResult {
         duration_ms: started.elapsed().as_millis() as u64,

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::base::text;
 use crate::config::Config;
 use crate::message::{Image, Outcome, failure};
-use crate::tools::image;
+use crate::tools::{Context, image};
 
 const LINE_LIMIT: usize = 2000;
 const IMAGE_LIMIT: usize = 8;
@@ -35,9 +35,10 @@ pub fn render(block: &Value, images: &mut Vec<Image>) -> String {
 }
 
 /// Cuts `text` to `limit` bytes and 2,000 lines, and says how much there was.
-pub fn bounded(text: String, config: &Config, limit: usize) -> String {
+pub fn bounded(text: &str, config: &Config, context: &Context<'_>) -> String {
+    let text = context.workspace.secrets.hide(text).into_owned();
     let end = text.match_indices('\n').nth(LINE_LIMIT - 1).map_or(text.len(), |(at, _)| at + 1);
-    let kept = text::head(&text, end.min(limit));
+    let kept = text::head(&text, end.min(context.limit));
     if kept.len() == text.len() || config.env.get("MCP_OUTPUT_GUARD") == Some("0") {
         return text;
     }
@@ -50,7 +51,7 @@ pub fn bounded(text: String, config: &Config, limit: usize) -> String {
 }
 
 /// The result of a tool, or the contents of a resource.
-pub fn outcome(result: &Value, config: &Config, limit: usize) -> Outcome {
+pub fn outcome(result: &Value, config: &Config, context: &Context<'_>) -> Outcome {
     let mut images = Vec::new();
     let blocks = result["content"].as_array().or(result["contents"].as_array()).map_or(&[][..], Vec::as_slice);
     let mut parts: Vec<_> = blocks.iter().map(|block| render(block, &mut images)).collect();
@@ -64,7 +65,7 @@ pub fn outcome(result: &Value, config: &Config, limit: usize) -> Outcome {
     };
     let extra = structured.filter(|value| !is_repeated(value)).map(Value::to_string);
     parts.extend(extra);
-    let text = bounded(if parts.is_empty() { "(no content)".into() } else { parts.join("\n") }, config, limit);
+    let text = bounded(&if parts.is_empty() { "(no content)".into() } else { parts.join("\n") }, config, context);
     Outcome {
         images,
         ..if result["isError"] == true { Outcome::error(failure::TOOL, text) } else { Outcome::ok(text) }

@@ -25,6 +25,11 @@ const ALIASES: &[(&str, &str)] = &[
     ("environment", "env"),
     ("transport", "type"),
     ("disabledTools", "excludeTools"),
+    ("disallowedTools", "excludeTools"),
+    ("allowedTools", "includeTools"),
+    ("enabledTools", "includeTools"),
+    ("tools", "includeTools"),
+    ("enable", "enabled"),
 ];
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
@@ -121,7 +126,16 @@ impl Declaration {
         let own = |key: &str| {
             ALIASES.iter().find(|(alias, _)| document::same_key(alias, key)).map_or(key, |(_, own)| own).to_owned()
         };
-        let mut entry: Value = fields.iter().map(|(key, value)| (own(key), value.clone())).collect();
+        let mut entry = Map::new();
+        for (key, value) in fields {
+            let earlier = entry.insert(own(key), value.clone());
+            ensure!(
+                earlier.is_none_or(|earlier| earlier == *value),
+                "the server `{name}` sets `{}` twice, once as `{key}`",
+                own(key)
+            );
+        }
+        let mut entry = Value::Object(entry);
         let shape = json!({
             "type": "", "command": [], "args": [], "env": {}, "cwd": "", "inheritEnv": true, "url": "", "headers": {},
             "auth": "", "bearerToken": "", "bearerTokenEnv": "", "disabled": true, "enabled": true, "requestTimeoutMs": 0,
@@ -130,13 +144,18 @@ impl Declaration {
         let mut slips = Vec::new();
         document::normalize(&mut entry, &shape, &mut slips);
         // A slip in one of these would offer what was meant to be withheld.
-        if let Some(slip) = slips
-            .iter()
-            .find(|slip| ["`includeTools`", "`excludeTools`", "`disabled`"].iter().any(|key| slip.contains(key)))
-        {
+        if let Some(slip) = slips.iter().find(|slip| {
+            ["`includeTools`", "`excludeTools`", "`disabled`", "`enabled`"].iter().any(|key| slip.contains(key))
+        }) {
             bail!("the server `{name}`: {slip}");
         }
-        let entry: Entry = document::typed(&entry).with_context(|| format!("the server `{name}`"))?;
+        let mut entry: Entry = document::typed(&entry).with_context(|| format!("the server `{name}`"))?;
+        for list in entry.include_tools.iter_mut().chain([&mut entry.exclude_tools]) {
+            let names = list.iter().flat_map(|item| item.split(',')).map(str::trim);
+            // A tool's name may hold a space, so a text with spaces stands both for itself and for its words.
+            *list = names.flat_map(|name| name.split_whitespace().chain([name])).map(str::to_owned).collect();
+            list.dedup();
+        }
         let prefix = entry.tool_prefix.as_deref().unwrap_or("mcp").to_lowercase();
         ensure!(
             ["mcp", "server", "none"].contains(&&*prefix),

@@ -69,6 +69,17 @@ fn offer_direct(engine: &Engine, servers: &[Arc<Server>], abort: &Abort) {
     tools.drain(others..).for_each(|tool| engine.tools.register(tool));
 }
 
+/// A slip in a server's name would leave on offer what `--exclude-tools` was to withhold.
+fn refuse_misspelt_server(excluded: &[String], servers: &[Arc<Server>]) -> Result<()> {
+    for pattern in excluded.iter().filter(|pattern| !servers.iter().any(|server| server.may_have(pattern))) {
+        let named = pattern.strip_prefix("mcp__").and_then(|rest| rest.split("__").next()).unwrap_or_default();
+        if let Some(meant) = crate::base::text::closest(named, servers.iter().map(|server| server.name())) {
+            anyhow::bail!("--exclude-tools: there is no MCP server `{named}`. Did you mean `{meant}`?");
+        }
+    }
+    Ok(())
+}
+
 impl Extension for Mcp {
     fn start(&self, job: &Job) -> Result<()> {
         let (engine, config) = (&job.engine, job.engine.config());
@@ -81,7 +92,10 @@ impl Extension for Mcp {
         commands::all(&servers).into_iter().for_each(|command| engine.commands.offer(command));
         engine.tools.retain(|tool| tool.spec().source.as_deref() != Some(SOURCE));
         servers.retain(|server| !server.declaration.is_disabled());
+        // The proxy also knows a server's tools by their bare names, which only the server can list.
+        engine.tools.may_grow.fetch_or(!servers.is_empty(), std::sync::atomic::Ordering::Relaxed);
         let choice = &config.options.tools;
+        refuse_misspelt_server(&choice.exclude, &servers)?;
         let proxy = (!servers.is_empty()).then(|| Proxy::new(servers.clone(), choice.exclude.clone()));
         if let Some(proxy) =
             proxy.filter(|proxy| proxy.servers.iter().any(|server| server.declaration.direct() != ["*"]))
@@ -101,7 +115,7 @@ impl Extension for Mcp {
         offer_direct(engine, &servers, &job.abort);
         let (is_needed, own) = (!servers.is_empty(), engine.clone());
         *engine.tools.refresh.write() =
-            is_needed.then(|| Arc::new(move || offer_direct(&own, &servers, &Abort::new())) as _);
+            is_needed.then(|| Arc::new(move |abort: &Abort| offer_direct(&own, &servers, abort)) as _);
         Ok(())
     }
 

@@ -145,6 +145,10 @@ impl Tool for Proxy {
         &self.spec
     }
 
+    fn unlisted_arguments(&self) -> Option<&[&str]> {
+        Some(&[])
+    }
+
     /// Some models fill every parameter, with nothing where they mean none.
     fn prepare(&self, args: &mut Args) -> Result<()> {
         args.retain(|name, value| !value.is_null() && (name == "search" || *value != ""));
@@ -152,6 +156,12 @@ impl Tool for Proxy {
             args["args"] = serde_json::from_str(written).context("`args` is not valid JSON")?;
         }
         Ok(())
+    }
+
+    /// One tool of one server, and not every call through the proxy.
+    fn subject(&self, args: &Args) -> String {
+        let names = ["server", "tool"].into_iter().filter_map(|key| args.get(key)?.as_str());
+        names.collect::<Vec<_>>().join(" ")
     }
 
     fn preview(&self, args: &Args, _: &Workspace) -> Result<Option<String>> {
@@ -184,6 +194,6 @@ impl Tool for Proxy {
                 (_, failures) => failures.concat(),
             }),
         };
-        Ok(Outcome::ok(content::bounded(lines.join("\n"), &first.config, context.limit)))
+        Ok(Outcome::ok(content::bounded(&lines.join("\n"), &first.config, context)))
     }
 }

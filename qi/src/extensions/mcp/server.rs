@@ -102,7 +102,7 @@ impl Server {
         let elicit = |request: &Value| elicitation::answer(self.name(), request, takes_defaults, context.ask);
         let result =
             self.request(method, params, context.abort, &Caller { progress: context.progress, elicit: &elicit })?;
-        Ok(content::outcome(&result, &self.config, context.limit))
+        Ok(content::outcome(&result, &self.config, context))
     }
 
     pub fn list(&self, kind: &str, abort: &Abort) -> Result<Vec<Value>> {

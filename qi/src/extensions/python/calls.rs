@@ -60,7 +60,7 @@ fn dispatch(link: &Arc<Link>, job: &Job, method: &str, args: &Value, request: u6
                 .is_ok_and(|provider| config.credentials.source(provider).is_usable())
                 .into());
         }
-        "active_tools" => return Ok(names(engine.tools.active(&config)).into()),
+        "active_tools" => return Ok(names(engine.tools.active(&config, &job.abort)).into()),
         "tools" => {
             let specs = engine.tools.all().into_iter().map(|tool| tool.spec().clone());
             return Ok(specs
@@ -235,7 +235,7 @@ fn run_agent(link: &Arc<Link>, job: &Job, args: &Value, request: u64) -> Result<
             .into_iter()
             .filter(|tool| covers(&names, &tool.spec().name) && Toolbox::is_allowed(&config, &**tool))
             .collect();
-        Arc::new(move |_| named.clone()) as crate::engine::ToolFilter
+        Arc::new(move |_, _: &_| named.clone()) as crate::engine::ToolFilter
     });
     let model = args["model"].as_str().map(|name| config.find_model(name, None)).transpose()?.map(|(model, _)| model);
     let persona = Persona {

@@ -49,6 +49,7 @@ impl Python {
         site.provide(&config, &requirements, &job.abort, &|line| engine.inform(line))?;
         if self.link.engine.set(engine.clone()).is_ok() {
             let _ = engine.surface.views.set(Arc::new(PythonViews(self.link.clone())));
+            engine.tools.may_grow.store(true, std::sync::atomic::Ordering::Relaxed);
             interpreter::start(&self.link, &config)?;
         }
         let scope = if found.channel == "flag" { "temporary" } else { found.scope.name() };

@@ -171,7 +171,7 @@ pub fn script_requirements(script: &Path) -> Result<Vec<String>> {
         #[serde(default)]
         dependencies: Vec<String>,
     }
-    let source = files::read_text(script).with_context(|| format!("cannot read {}", script.display()))?;
+    let (source, _) = files::read_any_text(script).with_context(|| format!("cannot read {}", script.display()))?;
     let lines = source.lines().map(str::trim_end).skip_while(|line| *line != "# /// script").skip(1);
     let block: Vec<_> = lines.take_while(|line| *line != "# ///").map_while(|line| line.strip_prefix('#')).collect();
     let metadata: Metadata = toml::from_str(&block.join("\n"))

@@ -170,7 +170,7 @@ impl Tool for PythonTool {
             error,
             exit_code,
             details,
-            ..Outcome::ok(&*text::shorten(&result, context.limit))
+            ..Outcome::ok(&*text::shorten(&context.workspace.secrets.hide(&result), context.limit))
         })
     }
 }

@@ -66,7 +66,7 @@ impl Site {
             .into_iter()
             .filter(|path| path.extension().is_some_and(|end| end == "dist-info"));
         let read = |folder: PathBuf| {
-            let metadata = files::read_text(&folder.join("METADATA")).ok()?;
+            let (metadata, _) = files::read_any_text(&folder.join("METADATA")).ok()?;
             let head = || metadata.lines().take_while(|line| !line.is_empty());
             let field = |name: &'static str| {
                 head().filter_map(move |line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))

@@ -73,7 +73,7 @@ impl Chooser {
 }
 
 /// Starts the servers whose tools the role gets by name.
-pub fn build(role: &Role, mcp: &Mcp, job: &Job, callers: &[Arc<dyn Tool>], abort: Abort) -> Result<Persona> {
+pub fn build(role: &Role, mcp: &Mcp, job: &Job, callers: &[Arc<dyn Tool>]) -> Result<Persona> {
     let (engine, config) = (&job.engine, job.engine.config());
     let known = engine.tools.all();
     for name in role.disallowed_tools.iter().filter(|name| {
@@ -107,7 +107,7 @@ pub fn build(role: &Role, mcp: &Mcp, job: &Job, callers: &[Arc<dyn Tool>], abort
         system: None,
         instructions: (!role.instructions.is_empty()).then(|| role.instructions.clone()),
         skills,
-        tools: Some(Arc::new(move |callers| chooser.choose(callers, &abort))),
+        tools: Some(Arc::new(move |callers, abort| chooser.choose(callers, abort))),
         thinking: model.as_ref().and_then(|(_, level)| *level),
         model: model.map(|(model, _)| model),
     })

@@ -80,7 +80,7 @@ impl Subagent {
     }
 
     fn delegate(&self, parent: &Run, role: &Role, task: String, call_id: &str) -> Report {
-        let child = persona::build(role, &self.mcp, &parent.job, &parent.tools(), parent.job.abort.clone())
+        let child = persona::build(role, &self.mcp, &parent.job, &parent.tools())
             .and_then(|persona| parent.child(persona, Some(call_id)));
         let refused = |error| Report { stop: Stop::Error, error: Some(format!("{error:#}")), ..Report::default() };
         child.map_or_else(refused, |child| child.start(vec![User::new(task)]))
@@ -118,6 +118,15 @@ impl Subagent {
 impl Tool for Subagent {
     fn spec(&self) -> &ToolSpec {
         &self.spec
+    }
+
+    /// `agentScope` is offered only where it can matter, and understood everywhere.
+    fn unlisted_arguments(&self) -> Option<&[&str]> {
+        Some(&["agentScope"])
+    }
+
+    fn accepts_masks(&self) -> bool {
+        true
     }
 
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {

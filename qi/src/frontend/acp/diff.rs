@@ -59,14 +59,14 @@ mod tests {
     #[test]
     fn a_short_change_comes_back_as_it_was_made() {
         for (old, new) in [("a\n", "b"), ("a", "a\n"), ("-- a\r\n", "@@ -1 +1 @@\r\n"), ("é\n", ""), ("\\\n", "\n")] {
-            let diff = crate::tools::diff("f", old.as_bytes(), new.as_bytes());
+            let diff = crate::tools::diff("f", old.as_bytes(), new.as_bytes(), &Default::default());
             assert_eq!(hunks(&diff), Some(vec![Hunk { old: Some(old.into()), new: new.into(), line: 1 }]), "{diff}");
         }
     }
 
     #[test]
     fn a_diff_that_was_cut_or_is_binary_has_no_hunks() {
-        assert_eq!(hunks(&crate::tools::diff("f", b"", "line\n".repeat(50_000).as_bytes())), None);
-        assert_eq!(hunks(&crate::tools::diff("f", b"\0", b"text")), None);
+        assert_eq!(hunks(&crate::tools::diff("f", b"", "line\n".repeat(50_000).as_bytes(), &Default::default())), None);
+        assert_eq!(hunks(&crate::tools::diff("f", b"\0", b"text", &Default::default())), None);
     }
 }

@@ -6,7 +6,6 @@ use anyhow::{Context, Result, ensure};
 use base64::Engine as _;
 use serde::Deserialize;
 
-use crate::base::text;
 use crate::engine::Input;
 use crate::tools::{Intent, Workspace, image};
 
@@ -88,8 +87,8 @@ fn embed(input: &mut Input, name: &str, resource: Resource) -> Result<()> {
         input.attached.add_image(image::from_base64(&blob)?);
         return Ok(());
     }
-    let content = text::decode(&bytes);
-    ensure!(!content.contains('\0'), "it is neither text nor a PNG, JPEG, GIF or WebP image");
+    let content =
+        input.attached.decode(name, &bytes).context("it is neither text nor a PNG, JPEG, GIF or WebP image")?;
     input.attached.add_content(name, &content)
 }
 

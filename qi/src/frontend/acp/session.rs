@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -21,6 +22,8 @@ struct Session {
     /// `None` once it is closed.
     prompts: Mutex<Option<mpsc::Sender<Prompt>>>,
     closed: Abort,
+    /// The latest change of an option, which later changes and prompts wait for.
+    option_change: Mutex<Option<JoinHandle<()>>>,
     /// Whether the last prompt ended in a request to sign in.
     awaits_key: AtomicBool,
 }
@@ -52,6 +55,7 @@ pub fn run(
         updates,
         prompts: Mutex::new(Some(sender)),
         closed: Abort::new(),
+        option_change: Mutex::default(),
         awaits_key: AtomicBool::default(),
     });
     let served = session.start(server, call, choice).map(|(name, response)| {
@@ -89,6 +93,10 @@ impl Session {
     }
 
     fn answer(&self, Prompt { id, params, job }: Prompt) {
+        let change = self.option_change.lock().take();
+        if let Some(change) = change {
+            let _ = change.join();
+        }
         let answer = self.prompt(&job, &params);
         self.updates.refresh(&self.engine);
         self.client.respond(&id, answer);
@@ -129,8 +137,16 @@ impl Route for Session {
     fn call(&self, Call { id, method, params }: Call) {
         let Some(id) = id else { return self.engine.send(Command::Abort) };
         if method == "session/set_config_option" {
-            let answer = options::set(&self.engine, &params).map(|()| self.updates.config_options(&self.engine));
-            return self.client.respond(&id, answer);
+            // An extension's handler may take its time, and the caller reads every session's messages.
+            let (engine, updates, client) = (self.engine.clone(), self.updates.clone(), self.client.clone());
+            let earlier = self.option_change.lock().take();
+            *self.option_change.lock() = Some(std::thread::spawn(move || {
+                if let Some(earlier) = earlier {
+                    let _ = earlier.join();
+                }
+                client.respond(&id, options::set(&engine, &params).map(|()| updates.config_options(&engine)));
+            }));
+            return;
         }
         let prompt = Prompt { id: id.clone(), params, job: self.engine.job() };
         if self.prompts.lock().as_ref().is_none_or(|prompts| prompts.send(prompt).is_err()) {

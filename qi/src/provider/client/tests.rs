@@ -23,7 +23,7 @@ fn read<'a>(api: Api, mut chunks: impl Iterator<Item = &'a [u8]>) -> (Vec<String
     let model = Model { api, compat: Compat { think_tags: true, ..Compat::default() }, ..Model::default() };
     let mut deltas = Deltas::default();
     let mut draft = Draft::new(&model, &mut deltas);
-    let failure = read_stream(adapter(api), || Ok(chunks.next().map(<[u8]>::to_vec)), &mut draft).err();
+    let failure = read_stream(adapter(api), None, || Ok(chunks.next().map(<[u8]>::to_vec)), &mut draft).err();
     let reply = draft.conclude(failure).map(|reply| format!("{reply:?}")).map_err(|error| error.fault);
     (deltas.0, reply)
 }

@@ -13,6 +13,11 @@ use crate::session::transcript::{Passage, subject};
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'";
 
+/// Whether a file starts as these pages do.
+pub fn is_export(start: &[u8]) -> bool {
+    start.starts_with(b"<!doctype html>") && memchr::memmem::find(start, POLICY.as_bytes()).is_some()
+}
+
 pub fn render(session: &Session) -> Result<String> {
     let header = &session.header;
     let title = escape(&session.title());

@@ -37,6 +37,13 @@ pub fn without_html(mut page: String) -> String {
     page.replace('<', "&lt;")
 }
 
+/// Whether a file starts as these pages do: a title, and then the user's first message.
+pub fn is_export(start: &[u8]) -> bool {
+    let mut lines = start.split(|byte| *byte == b'\n').filter(|line| !line.is_empty());
+    lines.next().is_some_and(|title| title.starts_with(b"# "))
+        && lines.next().is_some_and(|heading| heading == b"## User")
+}
+
 pub fn render(session: &Session) -> Result<String> {
     let mut page = format!("# {}\n", text::escape_markup(&session.title()));
     for passage in session.transcript()? {

@@ -3,6 +3,7 @@
 mod html;
 mod markdown;
 
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -39,23 +40,28 @@ impl Session {
         ensure!(!own, "{} is the session's own file", path.display());
         // Also keeps another qi from opening it meanwhile.
         let old = path.is_file().then(|| Log::open(path, true)).transpose()?;
-        let bytes = match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let bytes = match extension.as_str() {
             "html" | "htm" => html(self)?.into_bytes(),
             "md" | "markdown" => markdown::without_html(text::printable(&markdown(self)?).into_owned()).into_bytes(),
-            _ => {
-                // A session only grows, so an earlier export of it is the start of this one.
-                let bytes = self.jsonl()?;
-                let is_earlier =
-                    || files::read_bytes(path, bytes.len() as u64).is_ok_and(|old| bytes.starts_with(&old));
-                ensure!(
-                    old.is_none() || is_earlier(),
-                    "{} exists and is no earlier export of this session, so it is left alone. \
-                     To export a given session, name it with --session",
-                    path.display()
-                );
-                bytes
-            }
+            _ => self.jsonl()?,
         };
+        if old.is_some() {
+            let mut old = Vec::new();
+            std::fs::File::open(path)?.take(bytes.len() as u64 + 4096).read_to_end(&mut old)?;
+            let is_export = match extension.as_str() {
+                "html" | "htm" => html::is_export(&old),
+                "md" | "markdown" => markdown::is_export(&old),
+                // A session only grows, so an earlier export of it is the start of this one.
+                _ => bytes.starts_with(&old),
+            };
+            ensure!(
+                is_export || old.is_empty(),
+                "{} exists and is no earlier export of this session, so it is left alone. \
+                 To export a given session, name it with --session",
+                path.display()
+            );
+        }
         files::replace(path, &bytes, Access::OwnerOnly).with_context(|| format!("cannot write {}", path.display()))
     }
 }

@@ -1,0 +1,206 @@
+//! Finding secrets in text, and putting a mask in their place.
+//!
+//! A secret is either a value that qi has learnt, or text of a well-known shape. Guessing from randomness alone is
+//! turned down: it would mask hashes, ids and test data, and the model could no longer work on them.
+
+mod entries;
+mod filter;
+mod known;
+mod shapes;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use parking_lot::{Mutex, RwLock};
+use serde_json::Value;
+
+pub use self::entries::is_env_file;
+pub use self::filter::Filter;
+use self::known::Known;
+use super::credentials::is_secret_header;
+use super::{Config, environment};
+use crate::base::{files, text};
+
+/// A larger file is not searched for values to learn.
+const FILE_LIMIT: u64 = 1 << 20;
+
+/// The secrets that qi knows of.
+#[derive(Default)]
+pub struct Secrets {
+    known: RwLock<Known>,
+    /// The variables that hold a provider's key.
+    key_variables: RwLock<BTreeSet<OsString>>,
+    /// The size and time that each file or folder had when it was last searched.
+    searched: Mutex<HashMap<PathBuf, (u64, SystemTime)>>,
+    /// The project's folders and `.env` files, which are searched again whenever they change.
+    watched: Mutex<BTreeSet<PathBuf>>,
+}
+
+impl Secrets {
+    /// What stands in a secret's place.
+    pub const MASK: &str = "[key hidden by qi]";
+
+    /// Learns the providers' keys, the secrets in the environment, and those in the project's `.env` files.
+    pub fn learn_from(&self, config: &Config) {
+        self.learn_provider_keys(config);
+        for (name, value) in config.env.variables() {
+            if let (Some(name), Some(value)) = (name.to_str(), value.to_str()) {
+                entries::learn_variable(&mut self.known.write(), name, value);
+            }
+        }
+        let paths = &config.paths;
+        let folders = paths.cwd.ancestors().take_while(|folder| folder.starts_with(paths.top()));
+        self.watched.lock().extend(folders.map(Path::to_owned));
+        self.refresh();
+    }
+
+    fn learn_provider_keys(&self, config: &Config) {
+        let mut names = Vec::new();
+        let mut keys = Vec::from_iter(config.options.api_key.clone());
+        for provider in config.catalog.providers() {
+            names.extend(provider.key_variable.clone());
+            let headers =
+                provider.models.if_built().iter().flat_map(|model| &model.headers).chain(&provider.template.headers);
+            let secret_headers = headers.filter(|(name, _)| is_secret_header(name)).map(|(_, value)| value);
+            for reference in provider.api_key.iter().chain(secret_headers).filter(|text| !text.starts_with('!')) {
+                names.extend(environment::referenced(reference));
+                keys.extend(config.env.interpolate(reference));
+            }
+        }
+        keys.extend(names.iter().filter_map(|name| config.env.get(name)).map(str::to_owned));
+        for name in config.credentials.stored_names() {
+            let key = config.credentials.stored(name).unwrap_or_default();
+            if config.catalog.provider(name).is_ok() {
+                keys.push(key.to_owned());
+            } else {
+                self.learn(key);
+            }
+        }
+        let keys: Vec<_> = keys.iter().filter_map(|key| real_key(key)).collect();
+        for key in &keys {
+            self.learn(key);
+        }
+        let copies = config.env.variables().filter(|(_, value)| keys.iter().any(|key| *value == key));
+        let mut variables = self.key_variables.write();
+        variables.extend(copies.map(|(name, _)| name.clone()));
+        variables.extend(names.into_iter().map(OsString::from));
+    }
+
+    /// Learns a value that is known to be a key.
+    pub fn learn(&self, key: &str) {
+        if let Some(key) = real_key(key) {
+            self.known.write().add(key);
+        }
+    }
+
+    /// Learns from the watched folders and files that have changed.
+    pub fn refresh(&self) {
+        let watched = self.watched.lock().clone();
+        for path in &watched {
+            self.learn_path(path);
+        }
+    }
+
+    /// Learns the secret entries of an `.env` file and the private keys in any file, so that a part of the file is
+    /// masked like the whole. In a folder it looks for `.env` files.
+    pub fn learn_path(&self, path: &Path) {
+        let Ok(metadata) = path.metadata() else { return };
+        let stamp = (metadata.len(), metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH));
+        if self.searched.lock().get(path) == Some(&stamp) {
+            return;
+        }
+        if metadata.is_dir() {
+            for entry in path.read_dir().into_iter().flatten().flatten() {
+                if is_env_file(&entry.file_name()) && entry.path().is_file() {
+                    self.learn_path(&entry.path());
+                }
+            }
+        } else if let Ok(bytes) = files::read_bytes(path, FILE_LIMIT) {
+            if path.file_name().is_some_and(is_env_file) {
+                entries::learn_file(&mut self.known.write(), &text::decode(&bytes));
+                self.watched.lock().insert(path.to_owned());
+            }
+            for line in shapes::private_key_lines(&bytes) {
+                self.learn(&String::from_utf8_lossy(&bytes[line]));
+            }
+        }
+        // This comes last, so that a parallel call does not go on before the values are known.
+        self.searched.lock().insert(path.to_owned(), stamp);
+    }
+
+    /// Whether a variable holds a provider's key, which commands do not inherit.
+    pub fn is_key_variable(&self, name: &OsString) -> bool {
+        self.key_variables.read().contains(name)
+    }
+
+    /// Where the secrets are, in order and with no overlap.
+    pub fn find(&self, bytes: &[u8]) -> Vec<Range<usize>> {
+        let mut found = shapes::find(bytes);
+        found.extend(self.known.read().find(bytes));
+        found.sort_unstable_by_key(|place| place.start);
+        found.dedup_by(|next, previous| {
+            let overlaps = next.start < previous.end;
+            if overlaps {
+                previous.end = previous.end.max(next.end);
+            }
+            overlaps
+        });
+        found
+    }
+
+    pub fn hide_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let found = self.find(bytes);
+        if found.is_empty() {
+            return bytes.into();
+        }
+        let mut hidden = Vec::with_capacity(bytes.len());
+        let mut copied = 0;
+        for place in found {
+            hidden.extend_from_slice(&bytes[copied..place.start]);
+            hidden.extend_from_slice(Self::MASK.as_bytes());
+            copied = place.end;
+        }
+        hidden.extend_from_slice(&bytes[copied..]);
+        hidden.into()
+    }
+
+    /// Masks the secrets in a text. Whoever shortens a text must do this first, or half a secret would get through.
+    pub fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        match self.hide_bytes(text.as_bytes()) {
+            Cow::Borrowed(_) => text.into(),
+            Cow::Owned(hidden) => String::from_utf8_lossy(&hidden).into_owned().into(),
+        }
+    }
+
+    pub fn hide_in(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => {
+                if let Cow::Owned(hidden) = self.hide(text) {
+                    *text = hidden;
+                }
+            }
+            Value::Array(items) => {
+                for item in items {
+                    self.hide_in(item);
+                }
+            }
+            Value::Object(map) => {
+                for item in map.values_mut() {
+                    self.hide_in(item);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Placeholders such as `none` or `ollama` are ordinary words, and hiding them would garble text.
+fn real_key(key: &str) -> Option<&str> {
+    Some(key.trim().trim_start_matches("Bearer ")).filter(|key| key.len() >= 12)
+}

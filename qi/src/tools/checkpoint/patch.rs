@@ -1,0 +1,82 @@
+//! A change as a patch that `git apply` takes.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::facts::{Facts, Kind};
+use super::record::{Change, State, is_same};
+use super::snapshot::{FILE_LIMIT, can_copy};
+use super::store::Store;
+use crate::base::{diff, files};
+
+impl Store {
+    /// From how a path was before a change to how it is now; empty if git would see no difference. `name` is the path
+    /// as the patch should give it.
+    pub fn patch(&self, change: &Change, name: &Path) -> Result<String> {
+        let is_file = |state: &&State| matches!(state.kind, Kind::File | Kind::Link);
+        let now = match Facts::at(&change.path) {
+            Some(facts) if can_copy(&facts) => Some(self.current(&change.path, &facts)?),
+            facts => facts.map(|facts| State::new(&facts, None)),
+        };
+        let old = change.before.as_ref().filter(is_file);
+        let new = now.as_ref().filter(is_file);
+        match (old, new) {
+            _ if is_same(old, new) => Ok(String::new()),
+            (Some(a), Some(b)) if a.kind != b.kind => {
+                Ok(self.file_patch(name, old, None)? + &self.file_patch(name, None, new)?)
+            }
+            _ => self.file_patch(name, old, new),
+        }
+    }
+
+    fn file_patch(&self, name: &Path, old: Option<&State>, new: Option<&State>) -> Result<String> {
+        let (a, b) = (quoted("a/", name), quoted("b/", name));
+        let modes = match (old.map(git_mode), new.map(git_mode)) {
+            (None, Some(mode)) => format!("new file mode {mode}\n"),
+            (Some(mode), None) => format!("deleted file mode {mode}\n"),
+            (Some(before), Some(after)) if before != after => format!("old mode {before}\nnew mode {after}\n"),
+            _ => String::new(),
+        };
+        let from = if old.is_some() { &a } else { "/dev/null" };
+        let to = if new.is_some() { &b } else { "/dev/null" };
+        let body = match (self.text(old)?, self.text(new)?) {
+            _ if old.zip(new).is_some_and(|(old, new)| old.has_same_content(new)) => String::new(),
+            (Some(old), Some(new)) if old == new => String::new(),
+            (Some(old), Some(new)) => format!("--- {from}\n+++ {to}\n{}", diff::hunks(&old, &new, 3)),
+            _ => format!("Binary files {from} and {to} differ\n"),
+        };
+        Ok(if modes.is_empty() && body.is_empty() { body } else { format!("diff --git {a} {b}\n{modes}{body}") })
+    }
+
+    /// `None` for content that a patch cannot carry as text.
+    fn text(&self, state: Option<&State>) -> Result<Option<String>> {
+        let Some(state) = state else { return Ok(Some(String::new())) };
+        let Some(object) = state.object.as_ref().filter(|_| state.size <= FILE_LIMIT) else { return Ok(None) };
+        let bytes = files::read_bytes(&self.object(object), FILE_LIMIT).context("the checkpoint has been pruned")?;
+        Ok(String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')))
+    }
+}
+
+fn git_mode(state: &State) -> &'static str {
+    match state.mode {
+        None => "120000",
+        Some(mode) if mode & 0o100 != 0 => "100755",
+        Some(_) => "100644",
+    }
+}
+
+/// Git puts an unusual name in quotes, with octal escapes.
+fn quoted(prefix: &str, name: &Path) -> String {
+    if let Some(plain) = name.to_str().filter(|name| !name.contains(|c: char| c.is_control() || "\"\\".contains(c))) {
+        return format!("{prefix}{plain}");
+    }
+    let mut escaped = String::new();
+    for byte in name.as_os_str().as_encoded_bytes() {
+        match byte {
+            b' '..=b'~' if !b"\"\\".contains(byte) => escaped.push(char::from(*byte)),
+            _ => escaped += &format!("\\{byte:03o}"),
+        }
+    }
+    format!("\"{prefix}{escaped}\"")
+}
