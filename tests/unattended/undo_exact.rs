@@ -50,6 +50,7 @@ fn what_was_ignored_moved_or_linked_comes_back() {
 fn what_has_no_copy_is_moved_back() {
     let setup = format!("{LARGE_IGNORED}; truncate -s 40M one; truncate -s 41M two; echo small >small");
     round_trip(&setup, "mkdir lib; mv deps lib/vendor; mv one swap; mv two one; mv swap two; : >.gitignore");
+    round_trip(&setup, "cp deps/lib backup; rm deps/lib");
     round_trip(&setup, "mv one small; chmod 600 two; mkdir one");
 }
 
@@ -63,7 +64,7 @@ fn a_file_that_was_moved_in_from_outside_goes_back_there() {
 fn what_cannot_be_restored_is_named_and_nothing_that_may_hold_it_is_deleted() {
     for (script, named, kept) in [
         ("gzip -1 large", ["large: it was deleted", "large.gz: it is new"], "large.gz"),
-        ("echo more >>large; rm deps/lib", ["large: it was changed", "deps: it was changed"], "large"),
+        ("echo more >>large; find deps -name lib -delete", ["large: it was changed", "deps: it was changed"], "large"),
         ("perl -e 'rename \"../outside\", \"in\"'; git init -q", ["in: it existed elsewhere", ".git: it is new"], "in"),
     ] {
         let world = World::new();

@@ -137,8 +137,8 @@ fn try_seed(seed: u64) {
 #[test]
 fn undo_restores_or_names_every_path_and_redo_brings_the_run_back() {
     let seeds = std::env::var("QI_TEST_UNDO_SEEDS").map_or(40, |count| count.parse().unwrap());
-    // In the run of seed 156, a file that must be kept blocks the way of another.
-    for seed in [156].into_iter().chain(0..seeds) {
+    // In seed 156 a file that must be kept is in another's way, and in 1340 a large file's backup is all that is left.
+    for seed in [156, 1340].into_iter().chain(0..seeds) {
         try_seed(seed);
     }
 }

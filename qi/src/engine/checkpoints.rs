@@ -135,12 +135,13 @@ fn tell_of_call(checkpoint: &mut Checkpoint, call: &ToolCall, setup: &Setup) {
     let folder = working_folder(argument("workdir"), workspace);
     for step in command_line::steps(argument("command").unwrap_or_default(), &folder, &workspace.paths) {
         let has_word = |words: &[&str]| step.words.iter().any(|word| words.contains(&word.as_str()));
-        if step.program() == "mv" {
-            for path in step.paths(&workspace.paths) {
-                let place = path.parent().and_then(|folder| files::real_path(folder).ok()).zip(path.file_name());
-                if let Some((folder, name)) = place {
-                    checkpoint.before_moving(&folder.join(name));
-                }
+        for path in step.paths(&workspace.paths) {
+            let place = path.parent().and_then(|folder| files::real_path(folder).ok()).zip(path.file_name());
+            let Some(path) = place.map(|(folder, name)| folder.join(name)) else { continue };
+            // A file from outside becomes the project's only by being moved in.
+            let is_inside = workspace.roots.iter().any(|root| path.starts_with(root) && path != *root);
+            if (is_inside || step.program() == "mv") && path.iter().all(|name| name != ".git") {
+                checkpoint.watch(&path);
             }
         }
         if has_word(&["rm", "gc", "prune", "repack", "-delete"]) || step.words.iter().any(|word| word.contains(".git"))

@@ -49,7 +49,8 @@ pub fn record(store: &Store, snapshot: &Snapshot, events: &Events) -> Result<Rec
         pauses: events.pauses.clone(),
         ..Record::default()
     };
-    let mut comparison = Comparison { snapshot, now: &now, events, record, is_data_lost: false };
+    let mut comparison =
+        Comparison { snapshot, now: &now, events, record, is_data_lost: false, overwritten_sizes: HashSet::new() };
     comparison.settle_uncopied(&mut pairs);
     comparison.settle_copied(pairs);
     comparison.note_hard_links();
@@ -148,6 +149,8 @@ struct Comparison<'a> {
     record: Record,
     /// Something that cannot be put back is gone, and any new file may be all that is left of it.
     is_data_lost: bool,
+    /// The old sizes of changed files that have no copy. A new file of such a size may be a backup.
+    overwritten_sizes: HashSet<u64>,
 }
 
 impl Comparison<'_> {
@@ -175,6 +178,7 @@ impl Comparison<'_> {
             if is_in_place {
                 if !pair.after.as_ref().is_some_and(is_intact) {
                     pairs.remove(&path);
+                    self.overwritten_sizes.insert(before.facts.size);
                     self.skip(&path, Reason::Changed);
                 }
                 continue;
@@ -182,10 +186,11 @@ impl Comparison<'_> {
             pair.before = None;
             let place = places.remove(&before.facts.identity);
             let Some((moved, to)) = place.and_then(|place| Some((pairs.get_mut(&place)?.after.take()?, place))) else {
-                lost.push(path);
+                lost.push((path, before.facts));
                 continue;
             };
             if !is_intact(&moved) || moved.facts.mode != before.facts.mode {
+                self.overwritten_sizes.insert(before.facts.size);
                 self.skip(&path, Reason::Changed);
             }
             self.record.moves.push(Move {
@@ -194,9 +199,10 @@ impl Comparison<'_> {
                 identity: moved.facts.identity,
             });
         }
-        for path in lost {
+        for (path, facts) in lost {
             let is_replaced = pairs.remove(&path).is_some_and(|pair| pair.after.is_some());
-            self.is_data_lost |= !is_replaced;
+            self.is_data_lost |= !is_replaced || facts.kind == Kind::Folder;
+            self.overwritten_sizes.insert(facts.size);
             self.skip(&path, if is_replaced { Reason::Changed } else { Reason::Deleted });
         }
     }
@@ -218,7 +224,8 @@ impl Comparison<'_> {
         } else {
             let is_unexplained =
                 pair.before.is_none() && !restorable.contains(&facts.identity) && !self.events.authored.contains(path);
-            (self.is_data_lost && facts.kind == Kind::File && is_unexplained).then_some(Reason::MayHoldLostData)
+            let may_hold_data = self.is_data_lost || self.overwritten_sizes.contains(&facts.size);
+            (may_hold_data && facts.kind == Kind::File && is_unexplained).then_some(Reason::MayHoldLostData)
         }
     }
 

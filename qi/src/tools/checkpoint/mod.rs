@@ -74,11 +74,6 @@ impl Checkpoint {
         self.journal.add(Step::Authored(path.into()));
     }
 
-    /// A command is about to move this file or folder, which may lie outside the project.
-    pub fn before_moving(&mut self, path: &Path) {
-        self.watch(path);
-    }
-
     /// A command may be about to delete git's objects, on which the checkpoint relies.
     pub fn before_deleting(&self) {
         if let Some(objects) = &self.snapshot.git_objects {
@@ -86,7 +81,8 @@ impl Checkpoint {
         }
     }
 
-    fn watch(&mut self, path: &Path) {
+    /// Covers a path that a command names, in case the listing has left it out or it lies outside the project.
+    pub fn watch(&mut self, path: &Path) {
         if !self.journal.events.watched.contains_key(path)
             && let Some(watched) = self.snapshot.watch(&self.store, path)
         {

@@ -135,7 +135,7 @@ pub enum Reason {
     Changed,
     #[error("it existed elsewhere before the prompt, so it is kept")]
     MovedIn,
-    #[error("it is new, but may hold what was deleted, so it is kept")]
+    #[error("it is new, but may hold what was lost, so it is kept")]
     MayHoldLostData,
     #[error("it is new, but a repository, special or a large ignored folder, so it is kept")]
     NotListed,
