@@ -1,7 +1,6 @@
-//! Builds the manual and the presets into the library, notes which Python qi-python links, and chooses how `qi` is linked.
+//! Builds the manual and the presets into the library, and notes which Python qi-python links.
 
 use std::path::PathBuf;
-use std::process::Command;
 use std::{env, fs, io};
 
 use serde_json::{Map, Value};
@@ -9,7 +8,6 @@ use serde_json::{Map, Value};
 fn main() -> io::Result<()> {
     #[cfg(feature = "python")]
     describe_python()?;
-    link_tightly()?;
     split_presets()?;
     let root = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
     // `manual` links to docs/ so that a packaged crate holds the pages. A checkout without links has only docs/.
@@ -41,40 +39,6 @@ fn split_presets() -> io::Result<()> {
     fs::write(PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join("presets.rs"), format!("&[{rows}]"))
 }
 
-/// Takes about 2 MB off a release build of `qi` and 3 MB off its memory, if a trial shows that this machine's linker
-/// and libc allow it.
-fn link_tightly() -> io::Result<()> {
-    let variable = |name| env::var(name).unwrap_or_default();
-    let is_native = variable("CARGO_CFG_TARGET_OS") == "linux" && variable("HOST") == variable("TARGET");
-    if !is_native || variable("PROFILE") != "release" || variable("DEBUG") != "false" {
-        return Ok(());
-    }
-    let [script, source, trial] =
-        ["tight.ld", "trial.rs", "trial"].map(|name| PathBuf::from(variable("OUT_DIR")).join(name));
-    // The kernel maps code in runs of 64 KiB or more, so what a usual run executes is kept together.
-    println!("cargo::rerun-if-changed=hot-functions.txt");
-    let hot = fs::read_to_string("hot-functions.txt")?;
-    let group = |names: &str| {
-        let names = names.lines().filter(|line| !line.starts_with('#'));
-        format!("*({}) ", names.map(|name| format!(".text.{name} .text.unlikely.{name} ")).collect::<String>())
-    };
-    let hot: String = hot.split("\n\n").map(group).collect();
-    let order = format!("SECTIONS {{ .text.hot : {{ *crt*.o(.text) {hot} }} }} INSERT AFTER .text;");
-    // qi never unwinds: its panic hook exits.
-    fs::write(&script, order + "SECTIONS { /DISCARD/ : { *(.eh_frame) } } INSERT AFTER .text;")?;
-    fs::write(&source, "fn main() {}")?;
-    let flags = format!("-Wl,--icf=all,-O2,-z,pack-relative-relocs,--no-eh-frame-hdr,-T,{}", script.display());
-    let mut rustc = Command::new(variable("RUSTC"));
-    rustc.arg(&source).arg("-o").arg(&trial).arg(format!("-Clink-arg={flags}"));
-    rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split_terminator('\x1f'));
-    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
-    let passes = |command: &mut Command| command.output().is_ok_and(|output| output.status.success());
-    if passes(&mut rustc) && passes(&mut Command::new(&trial)) {
-        println!("cargo::rustc-link-arg-bin=qi={flags}");
-    }
-    Ok(())
-}
-
 #[cfg(feature = "python")]
 fn describe_python() -> io::Result<()> {
     let config = pyo3_build_config::get();
@@ -89,7 +53,7 @@ fn describe_python() -> io::Result<()> {
         ));
     }
     // qi may be built inside a virtual environment that will be gone tomorrow.
-    let mut python = Command::new(config.executable().unwrap_or("python3"));
+    let mut python = std::process::Command::new(config.executable().unwrap_or("python3"));
     let real = python.args(["-c", "import os, sys; print(os.path.realpath(sys._base_executable))"]).output()?;
     println!("cargo::rustc-env=QI_PYTHON_EXECUTABLE={}", String::from_utf8_lossy(&real.stdout).trim());
     println!("cargo::rustc-env=QI_PYTHON_VERSION={version}");

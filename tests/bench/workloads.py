@@ -210,7 +210,6 @@ WORKLOADS = [
     *(Workload(f"reply, {api}", partial(reply, "-p", api), DELTAS, api) for api in APIS[1:]),
     Workload("reply, https", partial(reply, "-p", APIS[0]), DELTAS),
     *(Workload(f"shell calls, {way}", partial(tool_loop, way), TURNS) for way in INTERFACES),
-    Workload("shell calls that need bash, -p", partial(tool_loop, "-p", command="cat tex?"), TURNS),
     *(Workload(f"{tool}, lines", partial(file_tool, tool), LINES) for tool in ["read", "write", "edit", "bash"]),
     Workload("ls, entries", listing, (10, 2000, 20_000)),
     Workload("calls past a Python hook", extension, (0, 100, 1000)),

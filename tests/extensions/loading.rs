@@ -71,11 +71,10 @@ fn relative_imports_keep_two_extensions_modules_apart_and_leave_no_bytecode() {
 }
 
 #[test]
-fn tls_is_not_loaded_at_the_start_and_works_through_asyncio() {
+fn tls_works_through_asyncio() {
     let world = world_with(&[]);
-    let source = "import asyncio, sys
+    let source = "import asyncio
 async def dial(_, ctx):
-    print('loaded' if 'ssl' in sys.modules else 'not loaded')
     server = await asyncio.start_server(lambda _, writer: writer.write(b'no TLS here'), '127.0.0.1', 0)
     try:
         await asyncio.open_connection(*server.sockets[0].getsockname(), ssl=True)
@@ -85,5 +84,5 @@ def register(api):
     api.register_command('dial', dial)
 ";
     world.write(world.agent.join("extensions/dial/extension.py"), source);
-    assert_contains(&world.run(&["-p", "/dial"]).ok().stderr, "not loaded\nTrue SSLProtocol");
+    assert_contains(&world.run(&["-p", "/dial"]).ok().stderr, "True SSLProtocol");
 }

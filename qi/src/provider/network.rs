@@ -21,6 +21,7 @@ pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long an idle connection, and a host's address, are used again.
 const KEPT_FOR: Duration = Duration::from_secs(60);
 pub(super) const READ_SIZE: usize = 32 << 10;
+const HEADER_LIMIT: usize = 64 << 10;
 
 /// Where Linux distributions keep their whole store in one file, which loads far faster than its folder.
 const BUNDLES: &[&str] = &["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
@@ -55,9 +56,9 @@ impl Network {
             .timeout_per_read(self.idle_timeout)
             .timeout_per_write(self.idle_timeout)
             // Both are written to in full at once, so the usual 128 KiB each would slow every start.
-            .input_buffer_size(READ_SIZE)
+            .input_buffer_size(HEADER_LIMIT + 1)
             .output_buffer_size(2 * READ_SIZE)
-            .max_response_header_size(READ_SIZE - 1)
+            .max_response_header_size(HEADER_LIMIT)
             .max_idle_age(KEPT_FOR);
         if secure || proxy.as_ref().is_some_and(|proxy| proxy.protocol() == ureq::ProxyProtocol::Https) {
             #[allow(

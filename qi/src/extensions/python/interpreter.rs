@@ -26,7 +26,6 @@ const PACKAGE: &[(&str, &str)] = package![
     "registry.py",
     "ui.py",
     "_api.py",
-    "_asyncio.py",
     "_bridge.py",
     "_context.py",
     "_host.py",
@@ -150,7 +149,6 @@ pub fn start(link: &Arc<Link>, config: &Config) -> Result<()> {
                 python.import("sys")?.getattr("path")?.call_method1("insert", (0, home.as_os_str()))?;
                 // Importing makes no garbage worth looking for; `prepare` turns the collector on again.
                 python.import("gc")?.call_method0("disable")?;
-                python.import("qi_agent._asyncio")?.call_method0("load")?;
                 let host = python.import("qi_agent._host")?;
                 host.call_method1("prepare", (Native(link), site.packages().as_os_str(), site.python().as_os_str()))?;
                 let _ = sender.send(Ok(()));
