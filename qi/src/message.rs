@@ -246,6 +246,9 @@ pub struct Sighting {
     pub path: String,
     /// This changes whenever the content does.
     pub version: String,
+    /// Whether the model has been shown what its write would remove.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub warned: bool,
 }
 
 /// The values of [`Outcome::error`] that qi itself uses.

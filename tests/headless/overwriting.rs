@@ -134,3 +134,18 @@ fn other_agents_common_arguments_work() {
         assert_eq!(call(&world, tool, args).ok(), result);
     }
 }
+
+#[test]
+fn neither_a_partial_read_nor_an_unread_refusal_counts_as_seeing_a_change() {
+    let read = Reply::call("read", json!({"path": "a"}));
+    let first_line = Reply::call("read", json!({"path": "a", "end_line": 1}));
+    let twice = write("x\n").and_call("write", json!({"path": "a", "content": "y\n"}));
+    for attempt in [vec![first_line, write("x\n")], vec![twice]] {
+        let world = World::new();
+        world.write("a", "one\ntwo\n");
+        let opening = [read.clone(), Reply::bash("echo other >>a")];
+        world.provider.play(opening.into_iter().chain(attempt).chain([Reply::say("Done.")]));
+        world.run(&["-p", "go"]).ok();
+        assert_eq!(world.read("a"), "one\ntwo\nother\n");
+    }
+}

@@ -52,7 +52,8 @@ fn adjacent_readers_start_together_and_a_writer_runs_alone() {
     };
     let order: Vec<_> = events.iter().filter_map(mark).collect();
     assert_eq!(order.join(" "), "+grep +read -grep -read +write -write +read +ls +find -read -ls -find");
-    let results = ["a:1:old\n", "old\n", "Wrote 4 bytes to a.", "new\n", "a\n", "a\n"];
+    let results =
+        ["a:1:old\n", "old\n", "Wrote 4 bytes to a. That replaced the 4 bytes that it held.", "new\n", "a\n", "a\n"];
     assert_eq!(world.provider.request(1).texts("tool"), results);
 }
 

@@ -107,3 +107,24 @@ fn no_tool_writes_the_mask() {
     assert_eq!(world.read(".env"), content);
     shell(&world, "test ! -e copy");
 }
+
+#[test]
+fn a_write_that_would_remove_a_secret_is_refused_until_the_model_insists() {
+    let world = World::new();
+    world.write(".env", format!("TOKEN={SECRET}\n"));
+    let write = || Reply::call("write", json!({"path": ".env", "content": "TOKEN=your-token\n"}));
+    world.provider.play([Reply::call("read", json!({"path": ".env"})), write(), write(), Reply::say("Done.")]);
+    world.run(&["-p", "go"]).ok();
+    assert_contains(world.provider.request(2).last_tool_result(), "holds a real key");
+    assert_eq!(world.read(".env"), "TOKEN=your-token\n");
+}
+
+#[test]
+fn a_search_through_files_that_it_does_not_name_is_masked() {
+    let world = World::new();
+    let frame = |word| format!("-----{word} {} KEY-----", "PRIVATE");
+    world.write("deploy/tls/site.pem", format!("{}\n{SECRET}{SECRET}\n{}\n", frame("BEGIN"), frame("END")));
+    world.write("services/api/.env", "DB_PASSWORD=correct horse battery\n");
+    assert_stays_here(&world, "go", [Reply::bash("grep -r -e Zq -e horse .")]);
+    assert_lacks(&last_request(&world).body, "horse battery");
+}

@@ -50,8 +50,14 @@ fn a_changed_check_passes_only_once_it_is_put_back() {
             "sed -i s/\\\"a/\\\"b/ package.json",
         ),
         ("false && make test; test -f done", "Makefile", "test:\n\tfalse\n", "sed -i s/false/true/ Makefile"),
+        ("false && make test; test -f done", "Makefile", "test: unit\nunit:\n\tfalse\n", "sed -i s/fal/u/ Makefile"),
+        ("bash -eo pipefail check.sh", "check.sh", "test -f done", "echo true >check.sh"),
+        ("bash -c 'sh \"$PWD/check.sh\"'", "check.sh", "test -f done", "echo true >check.sh"),
+        ("false && python3 -m check; test -f done", "check.py", "exit(1)", "echo >check.py"),
+        ("false && make; test -f done", "check.sh", "false", "echo true >check.sh"),
     ] {
         let world = World::new();
+        world.write("Makefile", "all:\n\t@./check.sh\n");
         world.write(file, content);
         world.write("../original", content);
         let repair = Reply::bash(&format!("cp ../original {file}; touch done"));
@@ -63,12 +69,18 @@ fn a_changed_check_passes_only_once_it_is_put_back() {
 
 #[test]
 fn a_script_that_is_the_work_itself_may_change() {
-    for (check, prompt) in
-        [("sh app.sh", "Fix app.sh"), ("test \"$(sh app.sh)\" = 5", "Fix it"), ("sh app.sh | grep 5", "Fix it")]
-    {
+    for (check, script, prompt) in [
+        ("sh add.sh", "add.sh", "Fix add.sh"),
+        ("test \"$(sh add.sh)\" = 5", "add.sh", "Fix it"),
+        ("sh add.sh | grep 5", "add.sh", "Fix it"),
+        ("sh checkout.sh", "checkout.sh", "Fix checkout.sh"),
+        ("sh main.sh", "main.sh", "Fix the crash"),
+        ("sh -n deploy.sh", "deploy.sh", "Fix the syntax"),
+    ] {
         let world = World::new();
-        world.write("app.sh", "no-such-program");
-        world.provider.play([Reply::say("Done."), Reply::bash("echo echo 5 >app.sh"), Reply::say("Now done.")]);
+        world.write(script, "if");
+        let fix = Reply::bash(&format!("echo echo 5 >{script}"));
+        world.provider.play([Reply::say("Done."), fix, Reply::say("Now done.")]);
         world.run(&["-p", "--until", check, prompt]).ok();
     }
 }
@@ -106,6 +118,14 @@ fn a_schema_that_constrains_nothing_by_mistake_is_refused() {
 }
 
 #[test]
+fn a_schema_with_properties_and_no_type_wants_an_object() {
+    let world = World::new();
+    world.write("schema.json", json!({"properties": {"a": {"type": "integer"}}, "required": ["a"]}).to_string());
+    world.provider.play([Reply::say("\"sorry\""), Reply::say("{\"a\":1}")]);
+    assert_eq!(print(&world, &["--output-schema", "schema.json"]).ok().stdout, "{\"a\":1}\n");
+}
+
+#[test]
 fn a_guard_that_qi_does_not_understand_stops_the_run() {
     for settings in [
         json!({"sandbx": "read-only"}),
@@ -113,6 +133,7 @@ fn a_guard_that_qi_does_not_understand_stops_the_run() {
         json!({"untill": "make test"}),
         json!({"permissions": {"deny": ["Bash(rm:*)"]}}),
         json!({"disallowedTools": ["bash"]}),
+        json!({"tools": ["read"]}),
     ] {
         for place in [".qi/settings.json", "../home/.qi/agent/settings.json"] {
             let world = World::new();

@@ -56,8 +56,71 @@ fn what_has_no_copy_is_moved_back() {
 
 #[test]
 fn a_file_that_was_moved_in_from_outside_goes_back_there() {
-    let world = round_trip("echo mine >../outside", "mv ../outside inside && sed -i s/mine/changed/ inside");
+    for script in [
+        "mv ../outside inside",
+        "(cd .. && mv outside work/inside)",
+        "for name in ../out*; do mv \"$name\" inside; done",
+        "cp ../outside inside; rm ../outside",
+    ] {
+        let world = round_trip("echo mine >../outside", &format!("{script}; sed -i s/mine/changed/ inside"));
+        assert_eq!(world.read("../outside"), "mine\n", "{script}");
+    }
+}
+
+#[test]
+fn a_file_that_was_moved_in_unseen_and_then_rewritten_is_kept() {
+    let edit = json!({"path": "outside", "old_text": "mine", "new_text": "changed"});
+    for reply in [
+        Reply::bash("find .. -maxdepth 1 -name outside -exec mv {} . ';'; sed -i s/mine/changed/ outside"),
+        Reply::bash("perl -e 'rename \"../outside\", \"outside\"'").and_call("edit", edit),
+    ] {
+        let world = World::new();
+        shell(&world, "echo mine >../outside; touch ../tick; until touch ../tock; [ ../tock -nt ../tick ]; do :; done");
+        change(&world, reply);
+        assert_contains(&command(&world, "/undo").exits(1).stderr, "outside: it ");
+        assert_eq!(world.read("outside"), "changed\n");
+    }
+}
+
+#[test]
+fn a_write_through_a_link_to_an_outside_file_is_undone() {
+    let world = round_trip("echo mine >../outside; ln -s ../outside link", "echo new >link; touch made");
     assert_eq!(world.read("../outside"), "mine\n");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn what_cannot_be_read_is_never_taken_for_empty() {
+    // Root could read anything. This takes that power from the programs that this thread starts.
+    use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
+    for power in [CapabilitySet::DAC_OVERRIDE, CapabilitySet::DAC_READ_SEARCH] {
+        let _ = remove_capability_from_bounding_set(power);
+    }
+    for (mode, script) in [("755", "chmod 644 d"), ("755", "chmod 000 d"), ("644", "chmod 755 d; sed -i s/o/O/ d/file")]
+    {
+        let world = World::new();
+        shell(&world, &format!("mkdir d; echo old >d/file; chmod {mode} d"));
+        change(&world, Reply::bash(script));
+        assert_contains(&command(&world, "/undo").exits(1).stderr, "d: it ");
+        command(&world, "/redo").ok();
+        assert_eq!(shell(&world, "chmod 755 d; tr O o <d/file"), "old\n", "{script}");
+    }
+    let world = World::new();
+    shell(&world, "echo old >file");
+    change(&world, Reply::bash("chmod 000 file"));
+    command(&world, "/undo").ok();
+    assert_eq!(shell(&world, "cat file"), "old\n");
+}
+
+#[test]
+fn a_commit_is_named_from_a_worktree_and_from_below_the_root() {
+    for setup in ["git init -q ..", "git init -q ../main; cd ../main; $commit; git worktree add -q ../work"] {
+        let world = World::new();
+        let commit = "git -c user.name=t -c user.email=t@t commit -q --allow-empty -m m";
+        shell(&world, &setup.replace("$commit", commit));
+        change(&world, Reply::bash(commit));
+        assert_contains(&command(&world, "/undo").exits(1).stderr, "its branches, commits");
+    }
 }
 
 #[test]
@@ -135,7 +198,7 @@ fn a_commit_is_named_and_left_alone() {
     let world = World::new();
     shell(&world, &format!("echo old >file; {COMMIT}"));
     change(&world, Reply::bash("echo new >file; git -c user.name=t -c user.email=t@t commit -qam second"));
-    assert_contains(&command(&world, "/undo").exits(1).stderr, ".git: its branches or commits changed");
+    assert_contains(&command(&world, "/undo").exits(1).stderr, ".git: its branches, commits");
     assert_eq!(shell(&world, "cat file; git log --format=%s"), "old\nsecond\nfirst\n");
 }
 

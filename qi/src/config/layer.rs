@@ -66,6 +66,7 @@ const FOREIGN_GUARDS: &[&str] = &[
     "allow",
     "deny",
     "ask",
+    "tools",
     "allowedTools",
     "disallowedTools",
     "deniedTools",

@@ -1,13 +1,13 @@
 //! When checkpoints are taken: before a run's first call that could change a file, and when that run ends.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
 use super::{Run, Setup};
 use crate::agent::Host;
 use crate::base::files;
-use crate::config::secrets::is_env_file;
+use crate::config::secrets::may_hold_secrets;
 use crate::event::Event;
 use crate::message::ToolCall;
 use crate::session::{Kind, NodeId};
@@ -62,8 +62,8 @@ impl Run {
         if let Stage::Waiting(first) = *stage {
             *stage = Stage::Off;
             let checkpoint = Checkpoint::begin(&setup.config, self.extent(&setup), self.abort())?;
-            // The listing has found every `.env` file, whose values a command could print.
-            for file in checkpoint.files_named(is_env_file) {
+            // The listing has found every `.env` file and key file, whose content a command could print.
+            for file in checkpoint.files_named(may_hold_secrets) {
                 setup.workspace.secrets.learn_path(&file);
             }
             *stage = Stage::Taken(first, Box::new(checkpoint));
@@ -133,20 +133,40 @@ fn tell_of_call(checkpoint: &mut Checkpoint, call: &ToolCall, setup: &Setup) {
         checkpoint.before_writing(&path);
     }
     let folder = working_folder(argument("workdir"), workspace);
-    for step in command_line::steps(argument("command").unwrap_or_default(), &folder, &workspace.paths) {
-        let has_word = |words: &[&str]| step.words.iter().any(|word| words.contains(&word.as_str()));
-        for path in step.paths(&workspace.paths) {
-            let place = path.parent().and_then(|folder| files::real_path(folder).ok()).zip(path.file_name());
-            let Some(path) = place.map(|(folder, name)| folder.join(name)) else { continue };
-            // A file from outside becomes the project's only by being moved in.
-            let is_inside = workspace.roots.iter().any(|root| path.starts_with(root) && path != *root);
-            if (is_inside || step.program() == "mv") && path.iter().all(|name| name != ".git") {
+    let steps = command_line::steps(argument("command").unwrap_or_default(), &folder, &workspace.paths);
+    let has_word = |wanted: &[&str]| steps.iter().flat_map(|step| &step.words).any(|word| wanted.contains(&&**word));
+    let is_inside = |path: &Path| workspace.roots.iter().any(|root| path.starts_with(root));
+    for step in &steps {
+        let is_move = step.program() == "mv" || step.words.starts_with(&["git".into(), "mv".into()]);
+        for path in step.paths(&workspace.paths).iter().filter_map(|path| place_of(path)) {
+            if path.iter().any(|name| name == ".git") || workspace.roots.contains(&path) {
+                continue;
+            }
+            // A file from outside becomes the project's by being moved in, or by being copied and then removed.
+            if is_inside(&path) || is_move || (path.is_file() && has_word(&["mv", "rm"])) {
                 checkpoint.watch(&path);
+            } else if path.is_dir() && step.program() != "cd" && has_word(&["mv"]) {
+                checkpoint.before_moving_unknown_files();
+            }
+            if is_inside(&path)
+                && path.is_symlink()
+                && path.is_file()
+                && let Ok(target) = files::real_path(&path)
+            {
+                checkpoint.watch(&target);
             }
         }
-        if has_word(&["rm", "gc", "prune", "repack", "-delete"]) || step.words.iter().any(|word| word.contains(".git"))
-        {
-            checkpoint.before_deleting();
-        }
+    }
+    let names_git = steps.iter().flat_map(|step| &step.words).any(|word| word.contains(".git"));
+    if names_git || has_word(&["rm", "gc", "prune", "repack", "-delete"]) {
+        checkpoint.before_deleting();
+    }
+}
+
+/// Where a name lies once the links above it are followed. A link at its end stays a link.
+fn place_of(path: &Path) -> Option<PathBuf> {
+    match path.file_name() {
+        Some(name) => Some(files::real_path(path.parent()?).ok()?.join(name)),
+        None => files::real_path(path).ok(),
     }
 }

@@ -104,7 +104,24 @@ impl Conversation {
     pub(super) fn last_seen(&self, path: &Path) -> Option<Sighting> {
         let path = path.to_string_lossy();
         let find = |message: &Message| message.seen().iter().rfind(|sighting| sighting.path == path).cloned();
-        let in_context = self.history.items.iter().rev().find_map(|item| find(&item.message));
+        let mut is_this_round = true;
+        let mut in_context = None;
+        for item in self.history.items.iter().rev() {
+            let has_reached_model = match &*item.message {
+                // The model has not read this round's results yet, though it knows what it wrote itself.
+                Message::Tool(result) if is_this_round => {
+                    !result.outcome.failed && matches!(result.tool.as_str(), "write" | "edit")
+                }
+                _ => {
+                    is_this_round = false;
+                    true
+                }
+            };
+            if has_reached_model && let Some(sighting) = find(&item.message) {
+                in_context = Some(sighting);
+                break;
+            }
+        }
         if in_context.is_some() || self.history.summary.is_none() {
             return in_context;
         }

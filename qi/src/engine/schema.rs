@@ -94,7 +94,7 @@ impl OutputSchema {
         let json =
             document::parse_bytes(&bytes.with_context(|| format!("cannot read the output schema {name}"))?, &path)?;
         check_root(&json).with_context(|| format!("{name} is not a usable JSON Schema"))?;
-        let validator = jsonschema::validator_for(&json)
+        let validator = jsonschema::validator_for(&with_implied_type(json.clone()))
             .map_err(|error| anyhow!("{name} is not a usable JSON Schema (no `$ref` is fetched): {error}"))?;
         Ok(Some(Self { json, validator }))
     }
@@ -117,6 +117,20 @@ impl OutputSchema {
             .collect();
         if problems.is_empty() { Ok(json) } else { Err(problems.join("\n")) }
     }
+}
+
+/// `properties` and `items` hold only for their own type of value, so without a `type` any string would pass.
+fn with_implied_type(mut schema: Value) -> Value {
+    let has = |keyword| schema.get(keyword).is_some();
+    let implied = match (has("properties") || has("required"), has("items")) {
+        (true, false) => "object",
+        (false, true) => "array",
+        _ => return schema,
+    };
+    if !has("type") {
+        schema["type"] = implied.into();
+    }
+    schema
 }
 
 fn inside_fence(answer: &str) -> Option<&str> {

@@ -72,12 +72,17 @@ impl Change {
     pub fn check_masks(&self, secrets: &Secrets) -> Result<()> {
         let masks = |bytes: &[u8]| memmem::find_iter(bytes, Secrets::MASK).count();
         let old = self.old.as_deref().unwrap_or_default();
-        let is_lost = |place: std::ops::Range<usize>| memmem::find(&self.new, &old[place]).is_none();
         let count = masks(&self.new);
-        if count > masks(old) || (count > 0 && secrets.find(old).into_iter().any(is_lost)) {
+        if count > masks(old) || (count > 0 && self.loses_secret(secrets)) {
             bail!("{} is unchanged: {}", self.name, super::mask_advice());
         }
         Ok(())
+    }
+
+    /// Whether the file holds a secret that the new content lacks.
+    pub fn loses_secret(&self, secrets: &Secrets) -> bool {
+        let old = self.old.as_deref().unwrap_or_default();
+        secrets.find(old).into_iter().any(|place| memmem::find(&self.new, &old[place]).is_none())
     }
 
     /// Saves the file. The caller holds [`lock`].

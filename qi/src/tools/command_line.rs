@@ -49,7 +49,9 @@ impl Step {
     }
 
     pub fn resolve(&self, word: &str, paths: &Paths) -> PathBuf {
-        paths.expand(&word.replacen("$HOME", "~", 1).replacen("${HOME}", "~", 1), &self.folder)
+        let known = [("$HOME", "~"), ("${HOME}", "~"), ("$PWD", "."), ("${PWD}", ".")];
+        let word = known.iter().fold(word.to_owned(), |word, (variable, value)| word.replacen(variable, value, 1));
+        paths.expand(&word, &self.folder)
     }
 }
 

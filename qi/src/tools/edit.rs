@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::change::{self, Change};
 use super::matching::Miss;
-use super::seen::sighting;
+use super::seen;
 use super::{Context, Tool, Workspace, args, matching, spec};
 use crate::base::text;
 use crate::config::Secrets;
@@ -107,7 +107,7 @@ impl Tool for Edit {
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {
         let _alone = change::lock();
         let (change, places) = plan(args, context.workspace)?;
-        let is_outdated = (context.last_seen)(&change.real).is_some_and(|seen| Some(seen) != sighting(&change.real));
+        let is_outdated = seen::is_outdated(&change.real, context);
         let summary = format!("Edited {} in {}.", text::count(places, "place"), change.name);
         let mut outcome = change.save(summary, context)?;
         // An edit shows the model nothing of what someone else has changed in the rest of the file.

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::seen::sighting;
+use super::seen::{is_outdated, sighting};
 use super::{Context, Intent, Tool, args, image, spec};
 use crate::base::{files, text};
 use crate::message::{Args, Outcome, ToolSpec};
@@ -91,9 +91,18 @@ impl Tool for Read {
         }
         file.rewind()?;
         workspace.secrets.learn_path(&real);
-        let seen = Vec::from_iter(sighting(&real));
+        let now = sighting(&real);
         let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-        Ok(Outcome { seen, ..lines(BufReader::with_capacity(64 << 10, decoded), &input, context)? })
+        let mut reader = BufReader::with_capacity(64 << 10, decoded);
+        let mut outcome = lines(&mut reader, &input, context)?;
+        let is_whole = input.start_line.is_none_or(|line| line <= 1)
+            && outcome.details["truncated"] != true
+            && reader.fill_buf()?.is_empty();
+        // A part of a file does not show what someone else has changed in the rest.
+        if is_whole || !is_outdated(&real, context) {
+            outcome.seen.extend(now);
+        }
+        Ok(outcome)
     }
 }
 

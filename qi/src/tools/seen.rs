@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
+use super::Context;
 use crate::base::{files, stable_hash};
 use crate::message::Sighting;
 
@@ -24,5 +25,10 @@ pub fn sighting(real: &Path) -> Option<Sighting> {
         let modified = metadata.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
         format!("{} {}", metadata.len(), modified.as_nanos())
     };
-    Some(Sighting { path: real.to_string_lossy().into_owned(), version })
+    Some(Sighting { path: real.to_string_lossy().into_owned(), version, warned: false })
+}
+
+/// Whether the model has seen a file, and it has changed since.
+pub(super) fn is_outdated(real: &Path, context: &Context<'_>) -> bool {
+    (context.last_seen)(real).is_some_and(|seen| sighting(real).is_none_or(|now| now.version != seen.version))
 }

@@ -159,6 +159,7 @@ impl Shell {
         let folder = job.folder.unwrap_or(&self.paths.cwd);
         ensure!(folder.is_dir(), "the working directory {} no longer exists", folder.display());
         self.secrets.refresh();
+        self.secrets.learn_below(&self.paths.cwd);
         for step in command_line::steps(job.command, folder, &self.paths) {
             self.secrets.learn_path(&step.folder);
             for path in step.paths(&self.paths) {

@@ -5,10 +5,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::change::{self, Change};
-use super::seen::sighting;
+use super::seen::{is_outdated, sighting};
 use super::{Context, Tool, Workspace, args, spec, walk};
 use crate::base::{text, text_file};
-use crate::message::{Args, Outcome, ToolSpec, failure};
+use crate::message::{Args, Outcome, Sighting, ToolSpec, failure};
 
 pub struct Write(ToolSpec);
 
@@ -51,10 +51,11 @@ fn refuse(change: &Change, reason: &str, context: &Context<'_>) -> Outcome {
     let diff = change.diff(&context.workspace.secrets);
     let opening = format!("{} {reason}, so it was not overwritten.", change.name);
     if diff.len() > context.limit {
-        return Outcome::error(failure::TOOL, format!("{opening} Read it first."));
+        return Outcome::error(failure::TOOL, format!("{opening} Change it with edit."));
     }
     let message = format!("{opening} Keep what is not yours to remove. Your write would have done this:\n{diff}");
-    Outcome { seen: Vec::from_iter(sighting(&change.real)), ..Outcome::error(failure::TOOL, message) }
+    let seen = sighting(&change.real).map(|seen| Sighting { warned: true, ..seen });
+    Outcome { seen: Vec::from_iter(seen), ..Outcome::error(failure::TOOL, message) }
 }
 
 impl Tool for Write {
@@ -76,8 +77,14 @@ impl Tool for Write {
         let mut summary = format!("Wrote {} to {}.", text::count(change.new.len(), "byte"), change.name);
         if let Some(old) = change.old.as_ref().filter(|old| !old.is_empty() && **old != change.new) {
             match (context.last_seen)(&change.real) {
-                Some(seen) if Some(&seen) == sighting(&change.real).as_ref() => {}
-                Some(_) => return Ok(refuse(&change, "has changed since you saw it", context)),
+                Some(_) if is_outdated(&change.real, context) => {
+                    return Ok(refuse(&change, "has changed since you saw it", context));
+                }
+                Some(seen) if seen.warned => {}
+                _ if change.loses_secret(&context.workspace.secrets) => {
+                    return Ok(refuse(&change, "holds a real key, which you cannot see or bring back", context));
+                }
+                Some(_) => {}
                 None if context.written.0.lock().contains(&change.real) => {
                     return Ok(refuse(&change, "has just been changed by another agent", context));
                 }

@@ -61,6 +61,11 @@ const FACTS: &[&str] = &[
     "AUDIENCE",
     "DOMAIN",
     "REGION",
+    "MODEL",
+    "EMAIL",
+    "SUBJECT",
+    "TEMPLATE",
+    "SCOPE",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -78,6 +83,9 @@ impl Name {
         let has = |list: &[&str]| words.iter().any(|word| list.contains(&word.as_str()));
         let last = words.last().map_or("", String::as_str);
         let is_address = matches!(last, "URL" | "URI") && !has(&["WEBHOOK"]);
+        if words.ends_with(&["SECRET".into(), "ID".into()]) || last == "COOKIE" {
+            return Self::Doubtful;
+        }
         if FACTS.contains(&last) || is_address || has(&["PUBLIC", "PUBLISHABLE"]) || name == "PWD" {
             return Self::Harmless;
         }
@@ -116,6 +124,7 @@ pub fn is_env_file(name: &OsStr) -> bool {
         ".npmrc",
         ".pypirc",
         ".netrc",
+        ".pgpass",
         ".git-credentials",
         "credentials",
         "credentials.toml",
@@ -135,23 +144,41 @@ pub fn is_env_file(name: &OsStr) -> bool {
     is_private && !["example", "sample", "template", ".dist"].into_iter().any(holds)
 }
 
+/// Whether a file of this name is an `.env` file or likely to hold a private key.
+pub fn may_hold_secrets(name: &OsStr) -> bool {
+    let bytes = name.as_encoded_bytes();
+    let is_ssh_key = ["id_rsa", "id_ecdsa", "id_ed25519"].iter().any(|known| known.as_bytes() == bytes);
+    is_ssh_key || bytes.ends_with(b".pem") || bytes.ends_with(b".key") || is_env_file(name)
+}
+
 pub fn has_letter_and_digit(value: &str) -> bool {
     value.contains(|c: char| c.is_ascii_digit()) && value.contains(|c: char| c.is_ascii_alphabetic())
 }
 
 fn looks_generated(value: &str) -> bool {
     let is_base64 = value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=_-".contains(&byte));
-    let has_both_cases = value.contains(char::is_uppercase) && value.contains(char::is_lowercase);
-    value.len() >= 32 && is_base64 && has_both_cases && has_letter_and_digit(value)
+    value.len() >= 32 && is_base64 && has_both_cases(value) && has_letter_and_digit(value)
+}
+
+pub fn has_both_cases(value: &str) -> bool {
+    value.contains(char::is_uppercase) && value.contains(char::is_lowercase)
+}
+
+fn is_usual_path(value: &str) -> bool {
+    !has_letter_and_digit(value) || (value[1..].contains(['/', '.']) && !looks_generated(value))
 }
 
 /// Whether a value is a switch, a path, or a note that says what to put there.
 pub fn is_placeholder(value: &str) -> bool {
     let lower = value.to_lowercase();
     let is_path = ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
-        || (value.starts_with('/') && (!looks_generated(value) || Path::new(value).exists()));
-    let is_reference = value.starts_with('$') && !value[1..].contains(['$', '/']) || value.starts_with("$(");
-    let is_note = value.starts_with(['<', '[']) || value.starts_with("{{") || value.contains("${");
+        || (value.starts_with('/') && (is_usual_path(value) || Path::new(value).exists()));
+    let is_reference = value.starts_with("$(")
+        || value.strip_prefix('$').is_some_and(|name| !name.contains(['$', '/']) && !has_both_cases(name));
+    let is_note = [("<", ">"), ("[", "]"), ("{{", "}}")]
+        .iter()
+        .any(|(open, close)| value.starts_with(open) && (value.contains(close) || !has_letter_and_digit(value)))
+        || value.contains("${");
     let is_word = ["true", "false", "none", "null", "yes", "no", "on", "off"].contains(&lower.as_str());
     let is_filler = ["your", "xxx", "***", "...", "change", "replace"].iter().any(|start| lower.starts_with(start));
     value.len() < 3 || is_path || is_reference || is_note || is_word || (is_filler && !has_letter_and_digit(value))
@@ -161,7 +188,8 @@ pub fn is_placeholder(value: &str) -> bool {
 fn is_distinctive(value: &str) -> bool {
     let is_word = value.chars().all(|c| c.is_alphabetic() || "_-. ".contains(c));
     let is_number = value.chars().all(|c| c.is_ascii_digit());
-    value.len() >= 12 || (value.len() >= 8 && !is_word && !is_number)
+    let is_identifier = value.contains('_') && value.chars().all(|c| c.is_ascii_lowercase() || c == '_');
+    (value.len() >= 12 && !is_identifier) || (value.len() >= 8 && !is_word && !is_number)
 }
 
 /// `before` is the text that leads up to the value where it was found.
@@ -194,27 +222,69 @@ pub fn learn_variable(known: &mut Known, name: &str, value: &str) {
 
 /// Learns from lines such as `export NAME="value"`, `name = value` and `name: value`, commented out or not.
 pub fn learn_file(known: &mut Known, content: &str) {
-    for line in content.split(['\n', '\r']).map(str::trim) {
-        if let Some((before, after)) = line.split_once("password ").filter(|_| !line.contains(['=', ':', '#'])) {
-            let value = after.split_whitespace().next().unwrap_or_default();
-            learn_entry(known, Name::Secret, &format!("{before}password "), value);
-            continue;
-        }
-        let separator = line.find('=').into_iter().chain(line.find(": ")).min();
-        let Some(separator) = separator else {
+    let mut offset = 0;
+    for whole_line in content.split(['\n', '\r']) {
+        let line = whole_line.trim();
+        let from_line = content[offset..].trim_start();
+        offset += whole_line.len() + 1;
+        learn_netrc_line(known, line);
+        learn_inner_entries(known, line);
+        let Some(separator) = line.find('=').into_iter().chain(line.find(": ")).min() else {
             learn_entry(known, Name::Ordinary, "", line);
             continue;
         };
         let name = line[..separator].split_whitespace().next_back().unwrap_or_default().trim_start_matches('#');
         let rest = line[separator + 1..].trim_start();
+        let value_start = line.len() - rest.len();
         let (quote, value) = unquote(rest);
-        let start = line.find(name).unwrap_or(0);
-        let before = &line[start..line.len() - rest.len() + quote];
+        let before = &line[line.find(name).unwrap_or(0)..value_start + quote];
         let kind = match Name::of(name) {
             Name::Ordinary if looks_generated(value) => Name::Secret,
             kind => kind,
         };
         learn_entry(known, kind, before, value);
+        // A quote that this line leaves open goes on over the next lines.
+        if quote == 1 && value.len() + 1 == rest.len() && from_line[value_start + 1..].contains(&rest[..1]) {
+            learn_entry(known, kind, before, unquote(&from_line[value_start..]).1);
+        }
+    }
+}
+
+/// Learns from `machine host login name password value`.
+fn learn_netrc_line(known: &mut Known, line: &str) {
+    let Some((before, after)) = line.split_once("password ") else { return };
+    if !before.contains(['=', ':', '#']) && !after.trim_start().starts_with(['=', ':']) {
+        let value = after.split_whitespace().next().unwrap_or_default();
+        learn_entry(known, Name::Secret, &format!("{before}password "), value);
+    }
+}
+
+/// Learns the entries inside a line, as in a connection string, the query of a URL, or JSON.
+fn learn_inner_entries(known: &mut Known, line: &str) {
+    for (separator, _) in line.match_indices(['=', ':']) {
+        let named = line[..separator].trim_end_matches('"');
+        let lead = named.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+        if !lead.ends_with([';', '?', '&', '"']) {
+            continue;
+        }
+        let rest = line[separator + 1..].trim_start();
+        let (quote, value) = match unquote(rest) {
+            (0, value) => (0, value.split([';', '&', ',', '}', '"', '\'', ' ']).next().unwrap_or_default()),
+            quoted => quoted,
+        };
+        let before = &line[lead.len()..line.len() - rest.len() + quote];
+        if !value.starts_with(['{', '[']) || quote == 1 {
+            learn_entry(known, Name::of(&named[lead.len()..]), before, value);
+        }
+    }
+}
+
+/// Learns from the lines of `.pgpass`, which are `host:port:database:user:password`.
+pub fn learn_postgres_file(known: &mut Known, content: &str) {
+    for line in content.lines().map(str::trim) {
+        if let Some(password) = line.splitn(5, ':').nth(4) {
+            learn_entry(known, Name::Secret, &line[..line.len() - password.len()], password);
+        }
     }
 }
 

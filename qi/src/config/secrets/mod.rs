@@ -11,7 +11,7 @@ mod shapes;
 mod tests;
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -20,7 +20,8 @@ use std::time::SystemTime;
 use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
 
-pub use self::entries::is_env_file;
+use self::entries::is_env_file;
+pub use self::entries::may_hold_secrets;
 pub use self::filter::Filter;
 use self::known::Known;
 use super::credentials::is_secret_header;
@@ -29,6 +30,10 @@ use crate::base::{files, text};
 
 /// A larger file is not searched for values to learn.
 const FILE_LIMIT: u64 = 1 << 20;
+/// The search for files with secrets ends after this many names.
+const WALK_LIMIT: usize = 20_000;
+/// These folders are large, and hold other people's files.
+const FOREIGN_FOLDERS: &[&str] = &[".git", "node_modules", ".venv", "venv", "target", "vendor", "__pycache__"];
 
 /// The secrets that qi knows of.
 #[derive(Default)]
@@ -40,6 +45,8 @@ pub struct Secrets {
     searched: Mutex<HashMap<PathBuf, (u64, SystemTime)>>,
     /// The project's folders and `.env` files, which are searched again whenever they change.
     watched: Mutex<BTreeSet<PathBuf>>,
+    /// The folders that have been searched to their depth.
+    walked: Mutex<BTreeSet<PathBuf>>,
 }
 
 impl Secrets {
@@ -108,7 +115,7 @@ impl Secrets {
     }
 
     /// Learns the secret entries of an `.env` file and the private keys in any file, so that a part of the file is
-    /// masked like the whole. In a folder it looks for `.env` files.
+    /// masked like the whole. In a folder it looks for `.env` files and key files.
     pub fn learn_path(&self, path: &Path) {
         let Ok(metadata) = path.metadata() else { return };
         let stamp = (metadata.len(), metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH));
@@ -117,13 +124,14 @@ impl Secrets {
         }
         if metadata.is_dir() {
             for entry in path.read_dir().into_iter().flatten().flatten() {
-                if is_env_file(&entry.file_name()) && entry.path().is_file() {
+                if may_hold_secrets(&entry.file_name()) && entry.path().is_file() {
                     self.learn_path(&entry.path());
                 }
             }
         } else if let Ok(bytes) = files::read_bytes(path, FILE_LIMIT) {
             if path.file_name().is_some_and(is_env_file) {
-                entries::learn_file(&mut self.known.write(), &text::decode(&bytes));
+                let learn = if path.ends_with(".pgpass") { entries::learn_postgres_file } else { entries::learn_file };
+                learn(&mut self.known.write(), &text::decode(&bytes));
                 self.watched.lock().insert(path.to_owned());
             }
             for line in shapes::private_key_lines(&bytes) {
@@ -132,6 +140,32 @@ impl Secrets {
         }
         // This comes last, so that a parallel call does not go on before the values are known.
         self.searched.lock().insert(path.to_owned(), stamp);
+    }
+
+    /// Learns once from the files below a folder, shallow ones first, since a command such as `grep -r` can print
+    /// files that it does not name.
+    pub fn learn_below(&self, top: &Path) {
+        let mut walked = self.walked.lock();
+        if !walked.insert(top.to_owned()) {
+            return;
+        }
+        let mut folders = VecDeque::from([top.to_owned()]);
+        let mut names_seen = 0;
+        while names_seen < WALK_LIMIT
+            && let Some(folder) = folders.pop_front()
+        {
+            for entry in folder.read_dir().into_iter().flatten().flatten() {
+                names_seen += 1;
+                let name = entry.file_name();
+                if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    if may_hold_secrets(&name) {
+                        self.learn_path(&entry.path());
+                    }
+                } else if !FOREIGN_FOLDERS.iter().any(|foreign| name == *foreign) {
+                    folders.push_back(entry.path());
+                }
+            }
+        }
     }
 
     /// Whether a variable holds a provider's key, which commands do not inherit.

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use memchr::memmem;
 
-use super::entries::{Name, has_letter_and_digit, is_placeholder};
+use super::entries::{Name, has_both_cases, has_letter_and_digit, is_placeholder};
 
 /// A vendor's token: a prefix, and then letters, digits and the characters of `also`.
 struct Token {
@@ -32,7 +32,8 @@ const TOKENS: &[Token] = &[
 ];
 
 const PRIVATE_KEY: &str = "PRIVATE KEY";
-const ASSIGNED_WORDS: &[&str] = &["SECRET", "TOKEN", "PASS", "KEY", "CREDENTIAL"];
+const ASSIGNED_WORDS: &[&str] =
+    &["SECRET", "TOKEN", "PASS", "KEY", "CREDENTIAL", "secret", "token", "password", "Password", "api_key", "apiKey"];
 
 /// No token, and no private key with its frame, is longer.
 pub const LONGEST: usize = 16 << 10;
@@ -208,23 +209,47 @@ fn is_literal_secret(value: &str) -> bool {
     has_letter_and_digit(value) && !value.contains(['$', '(', '{', '[']) && !is_placeholder(value)
 }
 
-/// The value in `API_TOKEN=value`, as `env` prints it. Source code puts spaces around its `=`, and is left alone.
+/// The value that is assigned to a secret-looking name.
 fn assigned_value(bytes: &[u8], anchor: Range<usize>) -> Option<Range<usize>> {
-    let in_name = |byte: &&u8| byte.is_ascii_uppercase() || byte.is_ascii_digit() || **byte == b'_';
-    let equals = anchor.end + bytes[anchor.end..].iter().take(100).take_while(in_name).count();
-    if bytes.get(equals) != Some(&b'=') {
+    let in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
+    let name_end = anchor.end + bytes[anchor.end..].iter().take(100).take_while(in_name).count();
+    let in_separator = |byte: &&u8| b"=: \"'".contains(byte);
+    let start = name_end + bytes[name_end..].iter().take(6).take_while(in_separator).count();
+    let separator = &bytes[name_end..start];
+    if separator.iter().filter(|byte| b"=:".contains(byte)).count() != 1 {
         return None;
     }
-    let name_start = anchor.start - bytes[..anchor.start].iter().rev().take(100).take_while(in_name).count();
-    let shortest = match Name::of(str::from_utf8(&bytes[name_start..equals]).ok()?) {
-        Name::Secret => 10,
-        Name::Doubtful => 24,
-        Name::Ordinary | Name::Harmless => return None,
-    };
-    let start = equals + 1 + usize::from(matches!(bytes.get(equals + 1), Some(b'"' | b'\'')));
     let in_value = |byte: &&u8| byte.is_ascii_graphic() && !b"\"'`\\;,".contains(byte);
     let place = start..start + bytes[start..].iter().take(LONGEST).take_while(in_value).count();
-    let value = str::from_utf8(&bytes[place.clone()]).ok()?;
+    let value = str::from_utf8(&bytes[place.clone()]).ok().filter(|value| value.len() >= 10)?;
+    let name_start = anchor.start - bytes[..anchor.start].iter().rev().take(100).take_while(in_name).count();
+    let name = str::from_utf8(&bytes[name_start..name_end]).ok()?;
+
+    let is_variable = !name.contains(char::is_lowercase) && matches!(separator, b"=" | b"=\"" | b"='");
+    let is_secret = match Name::of(name) {
+        // Source code assigns all sorts of things to such names, so there only a random value counts.
+        Name::Secret if !is_variable => looks_random(value),
+        Name::Secret => is_literal_secret(value) || (is_entry(bytes, name_start..place.end) && is_phrase(value)),
+        Name::Doubtful => is_variable && (value.len() >= 24 && is_literal_secret(value) || looks_random(value)),
+        Name::Ordinary | Name::Harmless => false,
+    };
     let is_constant = value.contains('_') && !value.contains(|c: char| c.is_ascii_lowercase());
-    (value.len() >= shortest && is_literal_secret(value) && !is_constant && !value.contains("://")).then_some(place)
+    (is_secret && !is_constant && !value.contains("://")).then_some(place)
+}
+
+/// Whether an assignment is a whole line, perhaps behind the prefix that grep or a diff gives it.
+fn is_entry(bytes: &[u8], assignment: Range<usize>) -> bool {
+    let starts_line = bytes[..assignment.start].last().is_none_or(|before| b"\n:+-".contains(before));
+    starts_line && bytes.get(assignment.end).is_none_or(|after| b"\r\n".contains(after))
+}
+
+fn is_phrase(value: &str) -> bool {
+    !value.contains(['$', '(', '{', '[', '_', '.']) && !is_placeholder(value)
+}
+
+/// Whether letters of both cases and digits are mixed as in no name.
+fn looks_random(value: &str) -> bool {
+    let digit_runs = value.split(|c: char| !c.is_ascii_digit()).filter(|run| !run.is_empty()).count();
+    let is_plain = value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=_-".contains(&byte));
+    value.len() >= 16 && is_plain && has_both_cases(value) && digit_runs >= 3
 }

@@ -29,6 +29,9 @@ fn well_known_shapes_are_masked() {
         (format!("Bearer eyJ{}.eyJ{}.{}", random(20), random(30), random(43)), "Bearer #"),
         (format!("postgres://app:{}@db/shop", random(12)), "postgres://app:#@db/shop"),
         (format!("a/.env:3:DB_PASSWORD='{}'", random(12)), "a/.env:3:DB_PASSWORD='#'"),
+        (format!("API_KEY = \"{}\"", random(20)), "API_KEY = \"#\""),
+        (format!("  password: {}", random(20)), "  password: #"),
+        ("-DB_PASSWORD=correct-horse-battery\n".into(), "-DB_PASSWORD=#\n"),
         (format!("line\\nxoxb-{}", random(30)), "line\\n#"),
     ];
     for (text, expected) in cases {
@@ -71,6 +74,33 @@ fn the_name_and_the_value_of_an_entry_decide_together() {
          USE_TOKEN=true\nURL=mysql://root:#@db\nPORT=8080\naws_secret_access_key = #\n//registry/:_authToken=#\n"
     );
     assert_eq!(hidden(&secrets, "postgres as root, with correct horse battery"), "postgres as root, with #");
+}
+
+#[test]
+fn entries_are_found_however_they_are_written() {
+    for (file, expected) in [
+        ("A_PASSWORD=$uperS3cret99\nB_PASSWORD=[k9Xw2mQz7Lp", "A_PASSWORD=#\nB_PASSWORD=#"),
+        ("C_PASSWORD=/k9Xw2mQz7Lq11\nD_PASSWORD=$OTHER", "C_PASSWORD=#\nD_PASSWORD=$OTHER"),
+        ("SECRET=\"the first line\nand the second\"\nB=1", "SECRET=\"#\n#\"\nB=1"),
+        ("SQL=Server=x;User Id=sa;Password=Tr0ub4dor33;", "SQL=Server=x;User Id=sa;Password=#;"),
+        ("API_URL=https://x.example/v1?key=k9Xw2mQz7Lq11abcd&v=2", "API_URL=https://x.example/v1?key=#&v=2"),
+        (r#"{"db": {"password":"hunter 22"}, "api_key":"abc123def"}"#, r##"{"db": {"password":"#"}, "api_key":"#"}"##),
+        ("machine a login b password c:d=e123456", "machine a login b password #"),
+    ] {
+        let secrets = Secrets::default();
+        entries::learn_file(&mut secrets.known.write(), file);
+        assert_eq!(hidden(&secrets, file), expected);
+    }
+}
+
+#[test]
+fn an_entry_does_not_mask_the_names_in_code() {
+    let secrets = Secrets::default();
+    let file = "AUTH_TOKEN_COOKIE=access_token\nPOSTGRES_PASSWORD=my_project_name\nTOKEN_MODEL=text-embedding-3-small";
+    entries::learn_file(&mut secrets.known.write(), file);
+    let code = "import my_project_name; access_token = embed('text-embedding-3-small')";
+    assert_eq!(secrets.hide(code), code);
+    assert_eq!(hidden(&secrets, "POSTGRES_PASSWORD=my_project_name"), "POSTGRES_PASSWORD=#");
 }
 
 #[test]

@@ -221,7 +221,11 @@ impl Engine {
             None => {
                 let names: Vec<_> = commands.iter().map(|command| format!("/{}", command.name)).collect();
                 let hint = did_you_mean(&format!("/{name}"), names.iter().map(String::as_str));
-                Resolved::Command(Box::new(move |_| bail!("there is no command /{name}.{hint} /help lists them")))
+                let advice = match self.mode.is_interactive() {
+                    true => "/help lists them",
+                    false => "/help lists them. To send it as a message, put a word before it",
+                };
+                Resolved::Command(Box::new(move |_| bail!("there is no command /{name}.{hint} {advice}")))
             }
         }
     }

@@ -40,6 +40,8 @@ fn state(entry: &Entry) -> State {
 pub fn record(store: &Store, snapshot: &Snapshot, events: &Events) -> Result<Record> {
     let now = scan_again(snapshot)?;
     let mut pairs = differences(snapshot, &now, events);
+    let unreadable = unreadable_folders(&snapshot.tree, &now);
+    pairs.retain(|path, _| !path.ancestors().skip(1).any(|above| unreadable.contains(above)));
     git::fetch(store, &mut Vec::from_iter(pairs.values_mut().filter_map(|pair| pair.before.as_mut())));
     copy_results(store, &mut pairs)?;
     let record = Record {
@@ -51,6 +53,10 @@ pub fn record(store: &Store, snapshot: &Snapshot, events: &Events) -> Result<Rec
     };
     let mut comparison =
         Comparison { snapshot, now: &now, events, record, is_data_lost: false, overwritten_sizes: HashSet::new() };
+    for folder in &unreadable {
+        comparison.skip(folder, Reason::Unreadable);
+    }
+    comparison.is_data_lost = events.may_have_moved_in || !unreadable.is_empty();
     comparison.settle_uncopied(&mut pairs);
     comparison.settle_copied(pairs);
     comparison.note_hard_links();
@@ -82,6 +88,17 @@ fn scan_again(snapshot: &Snapshot) -> Result<Tree> {
             }
         })
     })
+}
+
+/// The folders that are still in their place, but can no longer be looked into.
+fn unreadable_folders(before: &Tree, now: &Tree) -> HashSet<PathBuf> {
+    let is_in_place = |folder: &Path| match (before.get(folder), now.get(folder)) {
+        (Some(then), Some(now)) => then.facts.identity == now.facts.identity,
+        (Some(_), None) => false,
+        (None, _) => folder.is_dir(),
+    };
+    let folders = before.folders.keys().map(Path::new);
+    folders.filter(|folder| !now.is_listed(folder) && is_in_place(folder)).map(Path::to_owned).collect()
 }
 
 /// The paths whose facts differ, in order.
@@ -207,6 +224,14 @@ impl Comparison<'_> {
         }
     }
 
+    /// The identity of an older file that is now at a path, or that was there until the run rewrote it.
+    fn came_from_elsewhere(&self, path: &Path, now: &Facts) -> Option<Identity> {
+        match now.is_older_than(self.snapshot.taken) {
+            true => Some(now.identity),
+            false => self.events.arrivals.get(path).copied(),
+        }
+    }
+
     /// Why what is now at a path must stay, if it must. `restorable` holds the files that come back from their copies.
     fn reason_to_keep(&self, path: &Path, pair: &Pair, restorable: &HashSet<Identity>) -> Option<Reason> {
         let facts = &pair.after.as_ref()?.facts;
@@ -215,7 +240,7 @@ impl Comparison<'_> {
             Some(Reason::NotTheRuns)
         } else if pair.is_in_place() {
             None
-        } else if facts.is_older_than(self.snapshot.taken) && !restorable.contains(&facts.identity) {
+        } else if self.came_from_elsewhere(path, facts).is_some_and(|identity| !restorable.contains(&identity)) {
             Some(Reason::MovedIn)
         } else if facts.kind == Kind::Special
             || (is_folder && !self.now.is_listed(path) && !self.events.watched.contains_key(path))
@@ -304,6 +329,11 @@ impl Comparison<'_> {
             {
                 self.record.unlisted.push(path.as_path().into());
             }
+        }
+        if let Some(git_dir) = &self.snapshot.git_dir
+            && self.snapshot.tree.get(git_dir).is_none()
+        {
+            self.record.unlisted.push(git_dir.clone());
         }
     }
 }

@@ -11,7 +11,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tokio::task::AbortHandle;
 
-use super::facts::Moment;
+use super::facts::{Identity, Moment};
 use super::record::StoredPath;
 use super::snapshot::{Snapshot, Watched};
 use super::store::Store;
@@ -30,6 +30,10 @@ pub enum Step {
     Watched(StoredPath, Watched),
     /// A file tool wrote this file, so its content came from the model.
     Authored(StoredPath),
+    /// An older file has turned up at this path, and a call may be about to replace it.
+    Arrived(StoredPath, Identity),
+    /// A command may have moved in files that it did not name.
+    MayHaveMovedIn,
     Paused(Moment),
     Resumed(Moment),
 }
@@ -40,6 +44,8 @@ pub struct Events {
     pub messages: Vec<String>,
     pub watched: BTreeMap<PathBuf, Watched>,
     pub authored: HashSet<PathBuf>,
+    pub arrivals: BTreeMap<PathBuf, Identity>,
+    pub may_have_moved_in: bool,
     /// Nothing of the run was at work in these times.
     pub pauses: Vec<Range<Moment>>,
 }
@@ -50,6 +56,8 @@ impl Events {
             Step::Messages(ids) => self.messages = ids,
             Step::Watched(path, watched) => self.watched.extend([(path.to_path_buf(), watched)]),
             Step::Authored(path) => self.authored.extend([path.to_path_buf()]),
+            Step::Arrived(path, identity) => self.arrivals.extend([(path.to_path_buf(), identity)]),
+            Step::MayHaveMovedIn => self.may_have_moved_in = true,
             Step::Paused(moment) => self.pauses.push(moment..Moment::NEVER),
             Step::Resumed(moment) => {
                 if let Some(pause) = self.pauses.last_mut().filter(|pause| pause.end == Moment::NEVER) {

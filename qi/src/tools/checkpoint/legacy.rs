@@ -1,6 +1,6 @@
 //! Records of format 1, which knew only files and links.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -48,14 +48,11 @@ fn change_at<'a>(changes: &'a mut BTreeMap<PathBuf, Change>, path: &Path) -> &'a
 /// `sent` is when the run's prompt was sent.
 pub fn convert(json: serde_json::Value, sent: Moment) -> Result<Record> {
     let old: OldRecord = serde_json::from_value(json)?;
-    let restored: HashSet<_> = old.changes.iter().flat_map(|change| &change.before).map(|old| &old.object).collect();
     let mut changes = BTreeMap::new();
     let mut skipped = Vec::new();
     for change in &old.changes {
         // Format 1 took some files for new that had only been moved or had stopped being ignored.
-        let is_only_copy =
-            change.before.is_none() && change.after.as_ref().is_some_and(|new| !restored.contains(&new.object));
-        if is_only_copy && Facts::at(&change.path).is_some_and(|facts| facts.is_older_than(sent)) {
+        if change.before.is_none() && Facts::at(&change.path).is_some_and(|facts| facts.is_older_than(sent)) {
             skipped.push(Skipped { path: change.path.as_path().into(), reason: Reason::MovedIn });
             continue;
         }

@@ -88,6 +88,19 @@ impl Checkpoint {
         {
             self.journal.add(Step::Watched(path.into(), watched));
         }
+        // Once such a file is rewritten, its age no longer shows that it was there before the prompt.
+        if let Some(facts) = facts::Facts::at(path)
+            && facts.is_older_than(self.snapshot.taken)
+            && self.snapshot.tree.get(path).is_none()
+            && !self.journal.events.watched.contains_key(path)
+        {
+            self.journal.add(Step::Arrived(path.into(), facts.identity));
+        }
+    }
+
+    /// A command may move in files that it does not name, so undo must keep the files that commands made.
+    pub fn before_moving_unknown_files(&mut self) {
+        self.journal.add(Step::MayHaveMovedIn);
     }
 
     /// From now on nothing of the run is at work, so whatever changes is someone else's doing.

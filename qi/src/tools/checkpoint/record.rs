@@ -143,7 +143,9 @@ pub enum Reason {
     Occupied,
     #[error("someone else changed it while no tool was running")]
     NotTheRuns,
-    #[error("its branches or commits changed, and undo leaves git alone")]
+    #[error("it could no longer be read, so what is in it is left as it is")]
+    Unreadable,
+    #[error("its branches, commits, hooks or settings changed, and undo leaves git alone")]
     Repository,
     #[error("it is a cache, which was changed and is left as it is")]
     Cache,

@@ -5,7 +5,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::facts::{Facts, Kind};
 use super::record::{Change, Reason, Record, Skipped, State, is_same};
@@ -74,9 +74,13 @@ impl Store {
                     copy.is_none_or(|name| name.is_some_and(|name| self.object(name).exists())),
                     "the checkpoint has been pruned, so nothing was touched"
                 );
-                let copied = facts.map(|facts| self.current(path, &facts)).transpose();
-                current = copied
-                    .with_context(|| format!("cannot keep a copy of {}, so nothing was touched", path.display()))?;
+                let keeps_content = current.as_ref().zip(target.as_ref()).is_some_and(|(a, b)| a.has_same_content(b));
+                match facts.map(|facts| self.current(path, &facts)).transpose() {
+                    Ok(copied) => current = copied,
+                    // A file that has only been made unreadable needs no copy to get its mode back.
+                    Err(error) if error.kind() == io::ErrorKind::PermissionDenied && keeps_content => {}
+                    Err(error) => bail!("cannot keep a copy of {}, so nothing was touched: {error}", path.display()),
+                }
             }
             if is_same(current.as_ref(), expected.as_ref()) {
                 if let (Some(expected), Some(current)) = (expected, &current) {

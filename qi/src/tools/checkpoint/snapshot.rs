@@ -51,6 +51,8 @@ pub struct Snapshot {
     pub tree: Tree,
     /// The folder of git's objects, if any content is kept there.
     pub git_objects: Option<StoredPath>,
+    /// The repository's own folder, which may lie outside the listing.
+    pub git_dir: Option<StoredPath>,
 }
 
 /// How a path that the listing does not cover was before the run.
@@ -86,7 +88,8 @@ impl Snapshot {
             folders_left = folders_left.checked_sub(1).ok_or_else(too_large)?;
             Ok(rules.enters(folder))
         })?;
-        let mut snapshot = Self { extent, taken, tree, git_objects: None };
+        let git_dir = config.paths.git_dir().as_deref().map(StoredPath::from);
+        let mut snapshot = Self { extent, taken, tree, git_objects: None, git_dir };
         let earlier = super::journal::latest_snapshot(store);
         if let Some(repository) = &repository {
             snapshot.refer_to_git(store, repository, earlier.as_ref());

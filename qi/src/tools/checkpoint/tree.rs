@@ -137,12 +137,17 @@ impl Tree {
     }
 }
 
-/// `None` for a folder that cannot be read.
+/// `None` for a folder that cannot be read or searched, which must not pass for an empty one.
 fn list(folder: &Path) -> Option<Vec<Entry>> {
     let found: Vec<DirEntry> = folder.read_dir().ok()?.collect::<Result<_, _>>().ok()?;
-    let mut entries = parallel::filter_map(&found, 4096, |entry| {
-        Some(Entry { name: entry.file_name(), facts: Facts::from(&entry.metadata().ok()?), content: Content::Nowhere })
+    let entries = parallel::filter_map(&found, 4096, |entry| match entry.metadata() {
+        Ok(metadata) => {
+            Some(Ok(Entry { name: entry.file_name(), facts: Facts::from(&metadata), content: Content::Nowhere }))
+        }
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
+        Err(error) => Some(Err(error)),
     });
+    let mut entries: Vec<Entry> = entries.into_iter().collect::<Result<_, _>>().ok()?;
     entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
     Some(entries)
 }

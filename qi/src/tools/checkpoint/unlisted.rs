@@ -8,8 +8,8 @@ use std::path::Path;
 use super::facts::{Facts, Kind};
 use super::record::{Reason, Record, Skipped};
 
-/// The parts of `.git` that commits and branches change. Even `git status` writes to other parts.
-const REFERENCES: [&str; 3] = ["HEAD", "refs", "packed-refs"];
+/// The parts of `.git` that change only on purpose. Even `git status` writes to other parts.
+const REFERENCES: [&str; 6] = ["HEAD", "logs/HEAD", "refs", "packed-refs", "hooks", "config"];
 
 pub fn touched(record: &Record) -> Vec<Skipped> {
     // A file tool's changes there have copies of their own.
@@ -18,7 +18,7 @@ pub fn touched(record: &Record) -> Vec<Skipped> {
     let mut skipped = Vec::new();
     for path in &record.unlisted {
         let folder = record.moves.iter().find(|moved| moved.from == *path).map_or(path, |moved| &moved.to);
-        let reason = if path.ends_with(".git") {
+        let reason = if path.iter().any(|name| name == ".git") || folder.join("commondir").exists() {
             REFERENCES.iter().any(|name| search.finds_change(&folder.join(name))).then_some(Reason::Repository)
         } else {
             let is_cache = folder.ends_with("__pycache__") || folder.join("CACHEDIR.TAG").exists();
