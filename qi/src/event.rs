@@ -222,7 +222,7 @@ impl Exceeded {
     /// `None` while there is time left.
     pub fn time(started: Instant, limit: Duration) -> Option<Self> {
         let used = started.elapsed();
-        (used >= limit).then(|| Self { limit: "time", used: used.as_secs_f64(), allowed: limit.as_secs_f64() })
+        (used >= limit).then_some(Self { limit: "time", used: used.as_secs_f64(), allowed: limit.as_secs_f64() })
     }
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -31,9 +32,9 @@ def reply(interface: str, api: str, world: World, deltas: int) -> Run:
     return partial(world.task, [say(deltas, api)], interface)
 
 
-def tool_loop(interface: str, world: World, count: int, command: str = "cat text") -> Run:
+def tool_loop(interface: str, world: World, count: int) -> Run:
     (world.work / "text").write_text(LINE * 95)
-    return partial(world.task, calls("bash", {"command": command}, count), interface)
+    return partial(world.task, calls("bash", {"command": "cat text"}, count), interface)
 
 
 def file_tool(tool: str, world: World, lines: int) -> Run:
@@ -192,6 +193,25 @@ def ripgrep(tree: Path, args: list[str], _world: World, _: int) -> Run:
     return run
 
 
+def one_command(tree: Path, flags: list[str], world: World, _: int) -> Run:
+    world.work = tree
+
+    def run() -> float:
+        shutil.rmtree(world.agent / "checkpoints", ignore_errors=True)
+        return world.task(calls("bash", {"command": "true"}), "-p", *flags)
+
+    return run
+
+
+def git_status(tree: Path, _world: World, _: int) -> Run:
+    def run() -> float:
+        began = time.perf_counter()
+        subprocess.run(["git", "status"], cwd=tree, capture_output=True, check=True)
+        return time.perf_counter() - began
+
+    return run
+
+
 def on_tree(tree: Path) -> list[Workload]:
     pattern, glob = r"fn \w+_no_such_name", "*.no-such-suffix"
     return [
@@ -199,6 +219,9 @@ def on_tree(tree: Path) -> list[Workload]:
         Workload("tree: rg", partial(ripgrep, tree, ["-n", pattern])),
         Workload("tree: find", partial(search, tree, "find", glob)),
         Workload("tree: rg --files", partial(ripgrep, tree, ["--files", "--glob", glob])),
+        Workload("tree: one command, with a first checkpoint", partial(one_command, tree, [])),
+        Workload("tree: one command, with no checkpoint", partial(one_command, tree, ["--no-checkpoints"])),
+        Workload("tree: git status", partial(git_status, tree)),
     ]
 
 

@@ -104,7 +104,8 @@ pub fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u
         return refuse("old_text is empty. Quote the text to replace, or use write for a whole file.");
     }
     let is_utf8 = str::from_utf8(content).is_ok();
-    if !is_utf8 && !(old.is_ascii() && new.is_ascii()) {
+    let is_ascii = old.is_ascii() && new.is_ascii();
+    if !is_utf8 && !is_ascii {
         return refuse(
             "the file is not UTF-8, and qi does not guess its encoding, so old_text and new_text must be ASCII. \
              For other letters use a command such as iconv.",
