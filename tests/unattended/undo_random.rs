@@ -93,7 +93,7 @@ fn try_seed(seed: u64) {
     let filler = "mkdir filler; for n in $(seq 60); do echo $n >filler/$n; done; printf '*.log\\ncache\\n' >.gitignore";
     let commit =
         "git init -q; git add filler .gitignore; find . -size -9 -name '[abc]*' ! -type d -exec git add {} \\;";
-    shell(&world, &format!("set +e; {filler}\n{setup}\n{}\ntrue", if seed % 3 > 0 { commit } else { "" }));
+    shell(&world, &format!("set +e; {filler}\n{setup}\n{}\ntrue", if seed.is_multiple_of(3) { "" } else { commit }));
     let before = read_tree(&world.work);
 
     let scripts = [(); 2].map(|()| Vec::from_iter((0..8).map(|_| operation(rng, with_large_files))).join("\n"));
