@@ -7,6 +7,7 @@ mod bridge;
 #[cfg(feature = "python")]
 mod extensions;
 mod headless;
+mod log;
 mod manual;
 mod mcp;
 mod providers;
@@ -14,6 +15,7 @@ mod pty;
 mod reliability;
 mod repl;
 mod roles;
+mod rpc;
 mod scenarios;
 mod sessions;
 mod support;

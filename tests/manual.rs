@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clap::CommandFactory;
-use qi::context::manual::{PAGES, page};
+use qi::internal::manual::{PAGES, page};
 use regex::Regex;
 use serde_json::{Value, json};
 
@@ -36,7 +36,7 @@ fn dotted_keys(shape: &Value) -> Vec<String> {
 
 #[test]
 fn every_flag_and_subcommand_is_described_and_no_other() {
-    let mut command = qi::cli::args::Cli::command();
+    let mut command = qi::internal::Cli::command();
     command.build();
     let names = flags_and_subcommands(&command, "qi");
     let text = ["cli", "bridge"].map(|name| page(name).unwrap()).concat();
@@ -48,12 +48,12 @@ fn every_flag_and_subcommand_is_described_and_no_other() {
 
 #[test]
 fn every_setting_is_in_the_manual_and_the_schema_with_its_default() {
-    let keys = dotted_keys(&qi::config::settings::shape());
+    let keys = dotted_keys(&qi::internal::settings::shape());
     let text = page("settings").unwrap();
     assert_eq!(missing_from(text, keys.iter().map(|key| format!("| `{key}"))), [""; 0]);
     assert_eq!(text.matches("\n| `").count(), keys.len());
     let schema: Value = include_str!("../spec/settings.schema.json").parse().unwrap();
-    let defaults = json!(qi::config::Settings::default());
+    let defaults = json!(qi::internal::Settings::default());
     for key in keys {
         let described = key.split('.').fold(&schema, |schema, part| &schema["properties"][part]);
         let default = key.split('.').fold(&defaults, |value, part| &value[part]);

@@ -25,7 +25,7 @@ struct Scenario {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Turn {
+pub struct Turn {
     thinking: Vec<String>,
     text: Vec<String>,
     calls: Vec<(String, Value)>,
@@ -48,18 +48,18 @@ impl From<Turn> for Reply {
     }
 }
 
-fn spec(name: &str) -> PathBuf {
+pub fn spec(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../spec").join(name)
 }
 
 fn scenario_files(extension: &str) -> Vec<PathBuf> {
-    let mut files = qi::base::files::children(&spec("scenarios"));
+    let mut files = qi::internal::files::children(&spec("scenarios"));
     files.retain(|path| path.extension().is_some_and(|own| own == extension));
     assert!(!files.is_empty());
     files
 }
 
-fn load<T: serde::de::DeserializeOwned>(path: &Path) -> T {
+pub fn load<T: serde::de::DeserializeOwned>(path: &Path) -> T {
     serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
 }
 

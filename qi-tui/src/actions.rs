@@ -2,10 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use qi::engine::{self, Command, Delivery};
-use qi::event::Place;
-use qi::frontend::terminal::keys::{Input, Key};
-use qi::frontend::terminal::{self, history, tty};
+use qi::internal::terminal::keys::{Input, Key};
+use qi::internal::terminal::{self, Exit, history, tty};
+use qi::protocol::{Command, Delivery, Place};
 
 use crate::app::App;
 use crate::completion::is_completable;
@@ -22,7 +21,7 @@ impl App {
             Input::Paste(text) => ("paste".into(), Some(text.clone())),
             _ => Default::default(),
         };
-        let views = self.engine.surface.views.get().cloned().filter(|_| !name.is_empty());
+        let views = if name.is_empty() { None } else { self.appearance.views.clone() };
         let key = if let Input::Key(key) = input { Some(*key) } else { None };
         let [clears, suspends, cancels, turns] = ["app.clear", "app.suspend", "picker.cancel", "picker.focus"]
             .map(|action| key.is_some_and(|key| self.keymap.is(action, key)));
@@ -46,7 +45,10 @@ impl App {
             if clears || (is_unused && cancels) {
                 views.dismiss(modal);
                 self.extras.place(Place::Modal, String::new(), None);
-            } else if let Some(text) = typed.filter(|_| is_unused && self.engine.current_run().is_some()) {
+            } else if is_unused
+                && self.client.state.is_running
+                && let Some(text) = typed
+            {
                 self.begin_message(&text);
             }
             self.extras.refresh();
@@ -145,7 +147,7 @@ impl App {
                     return false;
                 }
                 let gap = if value.ends_with('/') { "" } else { " " };
-                self.editor.replace(start..cursor, &format!("{}{gap}", qi::base::text::printable(&value)));
+                self.editor.replace(start..cursor, &format!("{}{gap}", qi::internal::text::printable(&value)));
                 self.complete();
                 return completes || is_mention;
             }
@@ -155,13 +157,13 @@ impl App {
     }
 
     fn complete(&mut self) {
-        self.completer.request(&self.editor.text()[..self.editor.cursor()], &self.engine, &self.inbox);
+        self.completer.request(&self.editor.text()[..self.editor.cursor()], &self.client, &self.inbox);
     }
 
     fn run(&mut self, text: &str, delivery: Delivery) {
         self.is_composing = false;
         self.busy_since.get_or_insert_with(Instant::now);
-        self.engine.send(Command::Submit(engine::Input::new(text), delivery));
+        self.client.submit(text.into(), delivery);
     }
 
     pub fn set_editor_text(&mut self, text: &str) {
@@ -181,7 +183,7 @@ impl App {
 
     /// Gives a replacement editor the draft that it has missed, if Python is free to take it.
     pub fn catch_up_editor(&mut self) {
-        let replacement = self.extras.view(Place::Editor).zip(self.engine.surface.views.get());
+        let replacement = self.extras.view(Place::Editor).zip(self.appearance.views.as_ref());
         if let Some((editor, views)) = replacement.filter(|_| self.extras.editor_is_behind) {
             self.extras.editor_is_behind = !views.set_text(editor, &self.editor.expanded());
             self.extras.refresh();
@@ -197,7 +199,7 @@ impl App {
         self.draft_changed();
         self.transcript.follow();
         if !text.trim().is_empty() {
-            history::remember(&self.engine, &mut self.history, &text);
+            history::remember(&self.client, &self.surroundings.paths, &mut self.history, &text);
             self.run(&text, delivery);
         }
     }
@@ -206,44 +208,35 @@ impl App {
     fn in_app(&mut self, key: Key) -> bool {
         let Some(action) = self.keymap.action("app", key) else {
             self.primed = None;
-            let shortcut = self
-                .engine
-                .surface
-                .shortcuts
-                .lock()
-                .iter()
-                .find(|shortcut| Key::parse(&shortcut.key) == Some(key))
-                .cloned();
-            return shortcut
-                .map(|shortcut| {
-                    self.is_composing = false;
-                    self.engine.spawn(move |job| (shortcut.run)(job).unwrap_or_else(|error| job.engine.warn(error)))
-                })
-                .is_some();
+            let shortcuts = &self.client.status().shortcuts;
+            let Some(shortcut) = shortcuts.iter().find(|shortcut| Key::parse(&shortcut.key) == Some(key)) else {
+                return false;
+            };
+            self.client.send(Command::Shortcut { key: shortcut.key.clone() });
+            self.is_composing = false;
+            return true;
         };
         let is_double = self.primed.take().is_some_and(|(first, at)| first == action && at.elapsed() < DOUBLE);
         let is_empty = self.editor.text().is_empty();
         match action {
             "submit" => self.submit(Delivery::Steer),
             "followUp" => self.submit(Delivery::FollowUp),
-            "dequeue" => self.engine.send(Command::Dequeue),
-            "clear" if is_double => self.ending = Some(None),
-            "interrupt" | "clear" if self.engine.is_busy() && (is_empty || action == "interrupt") => {
+            "dequeue" => self.client.send(Command::Dequeue {}),
+            "clear" if is_double => self.exit = Some(Exit::Asked),
+            "interrupt" | "clear" if self.client.is_busy() && (is_empty || action == "interrupt") => {
                 self.primed = (action == "clear").then(|| (action, Instant::now()));
-                self.engine.send(Command::Abort)
+                self.client.send(Command::Abort {})
             }
-            "interrupt" if is_double && is_empty => {
-                match self.engine.config().settings.double_escape_action.to_lowercase().as_str() {
-                    "none" => {}
-                    "fork" => self.run("/fork", Delivery::Steer),
-                    _ => self.run("/tree", Delivery::Steer),
-                }
-            }
+            "interrupt" if is_double && is_empty => match self.followed.double_escape_action.to_lowercase().as_str() {
+                "none" => {}
+                "fork" => self.run("/fork", Delivery::Steer),
+                _ => self.run("/tree", Delivery::Steer),
+            },
             "interrupt" | "clear" => {
                 self.primed = Some((action, Instant::now()));
                 if action == "clear" { self.set_editor_text("") } else { self.transcript.follow() }
             }
-            "exit" if is_empty => self.ending = Some(None),
+            "exit" if is_empty => self.exit = Some(Exit::Asked),
             "complete" if !is_completable(&self.editor.text()[..self.editor.cursor()]) => self.editor.insert("\t"),
             "expand" | "thinking" => {
                 let flag = if action == "expand" {
@@ -263,7 +256,7 @@ impl App {
             "search" if !self.painter.is_inline => self.search = Some((Editor::default(), true)),
             "externalEditor" => {
                 self.painter.clear();
-                match terminal::edit_externally(&self.engine.config(), &self.editor.expanded()) {
+                match terminal::edit_externally(&self.surroundings.env, &self.editor.expanded()) {
                     Ok(text) => self.set_editor_text(&text),
                     Err(error) => self.note("error", format!("Error: {error:#}")),
                 }

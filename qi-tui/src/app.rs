@@ -1,16 +1,13 @@
 //! The state of the screen, and the loop that keeps it painted.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use qi::config::Config;
-use qi::engine::{Command, Engine, Mode, Status};
-use qi::event::{Event, Halt};
-use qi::frontend::Launch;
-use qi::frontend::terminal::keys::Input;
-use qi::frontend::terminal::{self, Inbox, Mail, history, tty};
+use qi::internal::terminal::keys::Input;
+use qi::internal::terminal::{self, Client, Exit, Inbox, Launch, Mail, Surroundings, Views, history, tty};
+use qi::protocol::{Event, Preferences, Screen};
 use rustyline::history::FileHistory;
 
 use crate::cards::Card;
@@ -23,7 +20,7 @@ use crate::keymap::Keymap;
 use crate::look::Look;
 use crate::painter::Painter;
 use crate::panel::Panel;
-use crate::preferences::theme_name;
+use crate::preferences::{WantedTheme, theme_name};
 use crate::theme::Theme;
 use crate::transcript::Transcript;
 
@@ -34,7 +31,8 @@ const ASK_FOR_BACKGROUND: &str = "\x1b]11;?\x1b\\";
 
 /// What decides how things are drawn, kept apart from the things themselves.
 pub struct Appearance {
-    pub engine: Engine,
+    pub views: Option<Views>,
+    pub tool_labels: BTreeMap<String, String>,
     pub theme: Theme,
     pub highlighter: Highlighter,
     /// Columns and rows.
@@ -51,7 +49,8 @@ impl Appearance {
         Look {
             theme: &self.theme,
             highlighter: &self.highlighter,
-            surface: &self.engine.surface,
+            views: self.views.as_ref(),
+            tool_labels: &self.tool_labels,
             width: self.size.0.saturating_sub(2 * self.padding).max(1),
             expanded: self.expanded,
             hidden_thinking: self.hides_thinking.then_some(&self.thinking_label),
@@ -61,7 +60,8 @@ impl Appearance {
 }
 
 pub struct App {
-    pub engine: Engine,
+    pub client: Client,
+    pub surroundings: Surroundings,
     pub inbox: Arc<Inbox>,
     pub painter: Painter,
     pub keymap: Keymap,
@@ -79,97 +79,96 @@ pub struct App {
     pub is_composing: bool,
     /// The warnings about extensions' shortcuts that have been given.
     pub dead_shortcuts: Vec<String>,
-    pub status: Status,
     pub branch: Option<String>,
-    /// Each waiting message, with how it will be delivered.
-    pub queue: Vec<(&'static str, String)>,
     pub busy_since: Option<Instant>,
     /// A key that means something else if pressed again soon, and when.
     pub primed: Option<(&'static str, Instant)>,
-    /// The configuration that the keys and the look were last taken from.
-    pub followed: Arc<Config>,
-    /// The theme's name as it was last asked for, and whether the terminal's background is light.
-    pub wanted_theme: (String, bool),
-    pub has_session: bool,
-    pub ending: Option<Option<Halt>>,
+    /// The keys and the look were last taken from these preferences.
+    pub followed: Preferences,
+    pub wanted_theme: WantedTheme,
+    pub theme_names: Vec<String>,
+    pub exit: Option<Exit>,
 }
 
-pub fn run(Launch { config, extensions, closing, choice, first }: Launch) -> Result<Option<Halt>> {
-    anyhow::ensure!(config.env.get("TERM") != Some("dumb"), "this terminal cannot move its cursor; use `qi` instead");
+pub fn run(Launch { connection, closing, surroundings }: Launch) -> Result<Exit> {
+    let env = &surroundings.env;
+    anyhow::ensure!(env.get("TERM") != Some("dumb"), "this terminal cannot move its cursor; use `qi` instead");
     let inbox = Inbox::new(&closing);
-    let engine = Engine::new(config, Mode::Tui, inbox.clone(), extensions, closing)?;
-    inbox.keep_transcripts(&engine);
-    let config = engine.config();
-    let (painter, terminal) = Painter::take_terminal(config.settings.tui_mode.eq_ignore_ascii_case("regular"))?;
-    tty::listen(inbox.clone(), terminal::escape_timeout(&config), |_| false)?;
+    let client = Client::connect(connection, inbox.clone());
+    let preferences = client.status().preferences.clone();
+    let (painter, terminal) = Painter::take_terminal(preferences.tui_mode.eq_ignore_ascii_case("regular"))?;
+    tty::listen(inbox.clone(), terminal::escape_timeout(env, &preferences), |_| false)?;
     #[cfg(not(unix))]
     crate::console::listen(inbox.clone())?;
     // The first frame does not wait for the answer; the colours follow when it comes.
     tty::write(if cfg!(unix) { ASK_FOR_BACKGROUND } else { "" });
-    let is_light = config.env.get("COLORFGBG").is_some_and(|colors| colors.ends_with(";15") || colors.ends_with(";7"));
+    let is_light = env.get("COLORFGBG").is_some_and(|colors| colors.ends_with(";15") || colors.ends_with(";7"));
     let appearance = Appearance {
-        engine: engine.clone(),
-        theme: Theme::built_in(is_light, &config.env),
+        views: client.views(),
+        tool_labels: client.status().tool_labels.clone(),
+        theme: Theme::built_in(is_light, env),
         highlighter: Highlighter::new(inbox.clone()),
         size: tty::size(),
         expanded: false,
-        hides_thinking: config.settings.hide_thinking_block,
+        hides_thinking: preferences.hide_thinking_block,
         thinking_label: "Thinking…".into(),
         expand_key: String::new(),
-        padding: config.settings.output_pad.min(8).into(),
+        padding: preferences.output_pad.min(8).into(),
     };
-    let (keymap, transcript, editor, completer, extras, status, queue) = Default::default();
     let mut app = App {
-        history: history::load(&engine),
-        branch: config.paths.git_branch(),
-        wanted_theme: (theme_name(&config).to_owned(), is_light),
-        followed: config,
+        history: history::load(&surroundings.paths),
+        branch: surroundings.paths.git_branch(),
+        wanted_theme: WantedTheme { name: theme_name(env, &preferences).to_owned(), is_background_light: is_light },
+        theme_names: Vec::new(),
+        followed: preferences,
         busy_since: Some(Instant::now()),
-        engine,
+        client,
+        surroundings,
         inbox,
         painter,
-        keymap,
         appearance,
-        transcript,
-        editor,
-        completer,
-        extras,
-        status,
-        queue,
+        keymap: Keymap::default(),
+        transcript: Transcript::default(),
+        editor: Editor::default(),
+        completer: Completer::default(),
+        extras: Extras::default(),
         panel: None,
         search: None,
         drafts: Drafts::default(),
         is_composing: false,
         dead_shortcuts: Vec::new(),
         primed: None,
-        has_session: false,
-        ending: None,
+        exit: None,
     };
     app.greet();
     app.load_keys();
-    app.load_themes(false);
-    app.engine.send(Command::Start(choice, first));
+    app.load_themes();
     app.serve();
-    app.engine.shutdown();
+    let status = app.client.close();
     app.leave();
     drop(terminal);
     #[cfg(not(unix))]
     crossterm::terminal::disable_raw_mode()?;
-    terminal::farewell(&app.engine).into_iter().for_each(|farewell| tty::write(&format!("{farewell}\n")));
-    Ok(app.ending.flatten())
+    if let Some(farewell) = terminal::farewell(&status, &app.surroundings) {
+        tty::write(&format!("{farewell}\n"));
+    }
+    Ok(app.exit.unwrap_or(Exit::Asked))
 }
 
 impl App {
     fn serve(&mut self) {
-        while self.ending.is_none() {
+        while self.exit.is_none() {
             self.catch_up_editor();
             let frame = self.frame();
             if self.painter.paint(frame, self.appearance.size).is_err() {
                 return;
             }
             let painted = Instant::now();
-            let mut due = self.busy_since.filter(|_| self.panel.is_none()).map(|_| painted + self.extras.frame_time());
-            while let Some(mail) = self.inbox.next(due).filter(|_| self.ending.is_none()) {
+            let is_animated = self.busy_since.is_some() && self.panel.is_none();
+            let mut due = is_animated.then(|| painted + self.extras.frame_time());
+            while self.exit.is_none()
+                && let Some(mail) = self.inbox.next(due)
+            {
                 let soonest = if matches!(mail, Mail::Event(..) | Mail::Wake) { painted + FRAME } else { painted };
                 due = Some(due.map_or(soonest, |due| due.min(soonest)));
                 self.receive(mail);
@@ -185,13 +184,14 @@ impl App {
 
     fn receive(&mut self, mail: Mail) {
         match mail {
-            Mail::Closed => self.ending = Some(None),
+            Mail::Closed => self.exit = Some(Exit::Asked),
             Mail::Wake => self.transcript.complete(),
-            Mail::Event(agent, event) => self.on_event(&agent, event),
+            Mail::Event(envelope) => self.on_event(envelope),
             Mail::Resized => self.resize(),
             Mail::Input(Input::Background { is_light }) => {
-                self.wanted_theme.1 = is_light;
-                self.set_theme(&self.wanted_theme.0.clone(), false);
+                self.wanted_theme.is_background_light = is_light;
+                // A fault of the theme has been reported already.
+                let _ = self.apply_theme();
             }
             Mail::Input(input) => {
                 self.on_input(&input);
@@ -214,7 +214,7 @@ impl App {
         let first_event =
             |queue: &mut VecDeque<Mail>| queue.remove(queue.iter().position(|mail| matches!(mail, Mail::Event(..)))?);
         while let Some(mail) = self.inbox.when(Some(deadline), first_event) {
-            let is_over = matches!(mail, Mail::Event(_, Event::Idle | Event::Ask { .. } | Event::ToolEnd(_)));
+            let is_over = matches!(mail.event(), Some(Event::Idle | Event::Ask(_) | Event::ToolEnd(_)));
             self.receive(mail);
             if is_over || Instant::now() > deadline {
                 return;
@@ -232,22 +232,31 @@ impl App {
     }
 
     pub fn note(&mut self, color: &'static str, text: impl Into<String>) {
-        self.transcript.push(Card::Note(color, text.into()), false);
+        self.transcript.push(Card::Note(color, text.into()), None, false);
+    }
+
+    pub fn warn(&mut self, text: impl std::fmt::Display) {
+        self.note("warning", format!("Warning: {text}"));
     }
 
     pub fn greet(&mut self) {
-        if !self.engine.config().settings.quiet_startup {
+        if !self.followed.quiet_startup {
             self.note("muted", format!("qi {} · / commands · @ files · ! shell · /hotkeys", env!("CARGO_PKG_VERSION")));
         }
     }
 
+    /// Tells extensions what is on the screen.
     pub fn mirror(&self) {
-        self.engine.surface.reflect(|mirror| {
-            (mirror.tools_expanded, mirror.theme) =
-                (self.appearance.expanded, Some(self.appearance.theme.name.clone()));
-            if self.engine.surface.views.get().is_some() {
-                (mirror.editor_text, mirror.after_cursor) = (self.editor.expanded(), self.editor.after_cursor());
-            }
-        });
+        let mut screen = Screen {
+            tools_expanded: self.appearance.expanded,
+            theme: Some(self.appearance.theme.name.clone()),
+            themes: self.theme_names.clone(),
+            ..Screen::default()
+        };
+        if self.appearance.views.is_some() {
+            screen.editor_text = self.editor.expanded();
+            screen.after_cursor = self.editor.after_cursor();
+        }
+        self.client.report_screen(screen);
     }
 }

@@ -1,12 +1,10 @@
 //! The things in a transcript, and how each is drawn.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use qi::base::text;
-use qi::event::{Agent, Stop};
-use qi::frontend::describe;
-use qi::message::{ToolCall, ToolResult};
-use qi::session::transcript::subject;
+use qi::internal::text;
+use qi::protocol::describe::{self, subject};
+use qi::protocol::{Agent, Content, Level, Outcome, RenderKind, Stop, ToolCall, ToolResult, User};
 use ratatui::style::Style;
 use ratatui::text::Span;
 use serde_json::{Value, json};
@@ -40,16 +38,78 @@ pub enum Card {
     },
     /// A line from qi, in one of the theme's colours.
     Note(&'static str, String),
-    /// An extension's `entry` or `message`.
+    /// An extension's entry or message, which it may draw itself if it has a `kind`.
     Custom {
-        kind: &'static str,
+        kind: Option<RenderKind>,
         name: String,
         entry: Value,
         text: String,
     },
 }
 
+impl From<Content> for Card {
+    fn from(content: Content) -> Self {
+        match content {
+            Content::User(user) => user.into(),
+            Content::Thinking { text } => Self::Thinking(text),
+            Content::Answer { text } => Self::Answer(text),
+            Content::Tool { call, output, result } => Self::Tool { call, output, started: Instant::now(), result },
+            Content::Child { agent, steps, stop, elapsed_ms } => {
+                let elapsed = text::elapsed(Duration::from_millis(elapsed_ms));
+                Self::Child { agent, steps, ending: stop.map(|stop| (stop, format!("{}, {elapsed}", stop.as_str()))) }
+            }
+            Content::Compaction { summary } => Self::Summary { title: "Context compacted", text: summary },
+            Content::BranchSummary { summary } => Self::Summary { title: "Summary of another branch", text: summary },
+            Content::Custom { kind, entry } => {
+                Self::Custom { kind: Some(RenderKind::Entry), name: kind, text: entry["data"].to_string(), entry }
+            }
+            Content::Notice { level: Level::Error, text } => Self::Note("error", format!("Error: {text}")),
+            Content::Notice { level: Level::Warning, text } => Self::Note("warning", format!("Warning: {text}")),
+            Content::Notice { level: Level::Info | Level::Detail, text } => Self::Note("muted", text),
+            Content::Remark { text } => Self::Note("warning", text),
+            Content::Output { text } => Self::Note("", text),
+            Content::Diff { name, diff } => {
+                let args = [("path".into(), name.into())].into_iter().collect();
+                let call = ToolCall { name: "diff".into(), args, ..ToolCall::default() };
+                let result = ToolResult::new(&call, Outcome { diff: Some(Box::new(diff)), ..Outcome::default() });
+                Self::Tool { call, output: String::new(), started: Instant::now(), result: Some(Box::new(result)) }
+            }
+        }
+    }
+}
+
+impl From<User> for Card {
+    fn from(user: User) -> Self {
+        let text = user.text.to_string();
+        match (user.custom, user.injected_by) {
+            (Some(custom), _) => {
+                let entry = json!({"type": "message", "role": "user", "content": text, "custom_type": custom.kind, "details": custom.details});
+                Self::Custom { kind: Some(RenderKind::Message), name: custom.kind, entry, text }
+            }
+            (None, Some(source)) => Self::Custom { kind: None, name: source, entry: Value::Null, text },
+            (None, None) => Self::User(text),
+        }
+    }
+}
+
 impl Card {
+    /// Adds the end of a text that is streaming.
+    pub fn extend_from(&mut self, content: &Content) {
+        if let Self::Answer(shown) | Self::Thinking(shown) = self
+            && let Content::Answer { text } | Content::Thinking { text } = content
+        {
+            shown.push_str(text.get(shown.len()..).unwrap_or_default());
+        }
+    }
+
+    /// A running call keeps its clock.
+    pub fn replace_with(&mut self, mut newer: Self) {
+        if let (Self::Tool { started: first, .. }, Self::Tool { started, .. }) = (&*self, &mut newer) {
+            *started = *first;
+        }
+        *self = newer;
+    }
+
     /// The text that a search looks in.
     pub fn text(&self) -> String {
         match self {
@@ -57,9 +117,10 @@ impl Card {
             Self::Summary { text, .. } | Self::Custom { text, .. } => text.clone(),
             Self::Child { steps, .. } => steps.join("\n"),
             Self::Tool { call, result, .. } => {
-                let output = result
-                    .as_ref()
-                    .map(|result| result.outcome.details["diff"].as_str().unwrap_or(&result.outcome.text));
+                let output = result.as_ref().map(|result| match &result.outcome.diff {
+                    Some(diff) => diff.to_string(),
+                    None => result.outcome.text.to_string(),
+                });
                 format!("{} {}\n{}", call.name, subject(&call.args), output.unwrap_or_default())
             }
         }
@@ -94,8 +155,9 @@ impl Card {
                 [vec![heading], look.inset(body)].concat()
             }
             Self::Custom { kind, name, entry, text } => match look
-                .views()
-                .and_then(|views| views.render(kind, name, &|| entry.clone(), look.width))
+                .views
+                .zip(*kind)
+                .and_then(|(views, kind)| views.render(kind, name, entry.clone(), look.width))
             {
                 Some(rendering) => look.pieces(&rendering.pieces),
                 None => look.fold(paragraph(&format!("[{name}] {text}"), theme.fg("muted"), look.width), FOLDED_OUTPUT),
@@ -137,16 +199,17 @@ fn tool(call: &ToolCall, live: &str, started: Instant, result: Option<&ToolResul
         Some(result) if result.outcome.failed => ("✗ ", "error", describe::outcome(result)),
         Some(result) => ("● ", "success", describe::outcome(result)),
     };
-    let (subject, label) = (subject(&call.args), look.surface.label(&call.name));
-    let mut title = vec![span(mark, theme.fg(color)), span(&label, Style::new().bold())];
+    let subject = subject(&call.args);
+    let label = look.tool_labels.get(&call.name).unwrap_or(&call.name);
+    let mut title = vec![span(mark, theme.fg(color)), span(label, Style::new().bold())];
     let custom = |kind, data: &dyn Fn() -> Value| {
-        look.views().and_then(|views| views.render(kind, &call.name, data, inner.width))
+        look.views.and_then(|views| views.render(kind, &call.name, data(), inner.width))
     };
     let outcome = result.map(|result| &result.outcome);
     let rendered = outcome.and_then(|outcome| {
-        custom("result", &|| json!({"status": outcome.status(), "result": outcome.text, "exit_code": outcome.exit_code, "error": outcome.error, "details": outcome.details}))
+        custom(RenderKind::Result, &|| json!({"status": outcome.status(), "result": outcome.text, "exit_code": outcome.exit_code, "error": outcome.error, "details": outcome.details}))
     });
-    let body = match (rendered.or_else(|| custom("call", &|| json!(call.args))), outcome) {
+    let body = match (rendered.or_else(|| custom(RenderKind::Call, &|| json!(call.args))), outcome) {
         (Some(rendering), _) if !rendering.framed => return look.pieces(&rendering.pieces),
         (Some(rendering), _) => inner.pieces(&rendering.pieces),
         (None, outcome) => {
@@ -154,7 +217,7 @@ fn tool(call: &ToolCall, live: &str, started: Instant, result: Option<&ToolResul
             let in_full =
                 look.expanded && (subject.contains('\n') || subject.len() + gist.len() + label.len() + 5 > look.width);
             let mut body = if in_full { paragraph(&subject, theme.fg("accent"), inner.width) } else { Vec::new() };
-            body.extend(match outcome.map(|outcome| (outcome, outcome.details["diff"].as_str())) {
+            body.extend(match outcome.map(|outcome| (outcome, outcome.diff.as_deref())) {
                 None => last_lines(live, &inner),
                 Some((_, Some(diff))) => inner.fold(diff::numbered(diff, &inner), FOLDED_DIFF),
                 Some((outcome, None)) if outcome.text.is_empty() => Vec::new(),
@@ -164,7 +227,7 @@ fn tool(call: &ToolCall, live: &str, started: Instant, result: Option<&ToolResul
                 Some((outcome, None))
                     if outcome.failed || !["read", "ls", "find", "grep"].contains(&call.name.as_str()) =>
                 {
-                    last_lines(describe::output(outcome), &inner)
+                    last_lines(outcome.output(), &inner)
                 }
                 Some(_) => Vec::new(),
             });

@@ -4,10 +4,8 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use qi::engine::Engine;
-use qi::engine::commands::{Completions, FileIndex};
-use qi::event::Choice;
-use qi::frontend::terminal::{Inbox, Mail};
+use qi::internal::terminal::{Client, Inbox, Mail};
+use qi::protocol::{Choice, Completions, Query, Reach, Reply};
 
 const PATIENCE: Duration = Duration::from_millis(250);
 
@@ -27,20 +25,22 @@ pub fn is_completable(before: &str) -> bool {
 }
 
 impl Completer {
-    pub fn request(&mut self, before: &str, engine: &Engine, inbox: &Arc<Inbox>) {
+    pub fn request(&mut self, before: &str, client: &Client, inbox: &Arc<Inbox>) {
         let is_in_word = before.ends_with(|last: char| !last.is_whitespace());
-        if !(is_completable(before) || (is_in_word && engine.surface.views.get().is_some())) {
+        if !(is_completable(before) || (is_in_word && client.status().has_views)) {
             return self.close();
         }
         (self.wanted, self.selected) = (before.to_owned(), 0);
         let worker = self.worker.get_or_insert_with(|| {
-            let ((sender, requests), found, engine, inbox) =
-                (mpsc::channel::<String>(), self.found.clone(), engine.clone(), inbox.clone());
+            let (sender, requests) = mpsc::channel::<String>();
+            let found = self.found.clone();
+            let connection = client.connection.clone();
+            let inbox = inbox.clone();
             std::thread::spawn(move || {
-                let mut index = FileIndex::default();
                 while let Ok(first) = requests.recv() {
                     let before = requests.try_iter().last().unwrap_or(first);
-                    let completions = engine.complete_in_tree(&before, &mut index);
+                    let query = Query::Complete { before: before.clone(), reach: Reach::Tree };
+                    let Reply::Completions(completions) = connection.query(query) else { continue };
                     *found.lock() = (before, completions);
                     inbox.post(Mail::Wake);
                 }

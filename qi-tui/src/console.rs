@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use crossterm::terminal;
-use qi::frontend::terminal::keys::{Code, Input, Key};
-use qi::frontend::terminal::{Inbox, Mail};
+use qi::internal::terminal::keys::{Code, Input, Key};
+use qi::internal::terminal::{Inbox, Mail};
 
 pub fn listen(inbox: Arc<Inbox>) -> io::Result<()> {
     terminal::enable_raw_mode()?;

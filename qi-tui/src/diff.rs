@@ -1,6 +1,7 @@
-//! A unified diff as rows.
+//! A diff as rows.
 
-use qi::base::text;
+use qi::internal::text;
+use qi::protocol::{Diff, LineKind};
 use ratatui::text::Span;
 
 use crate::look::Look;
@@ -10,37 +11,30 @@ use crate::wrap::{Row, indent, paragraph, span};
 const FOLDED_LINE: usize = 2000;
 
 /// Each line has its number: in the old file for what went, in the new for the rest.
-pub fn numbered(diff: &str, look: &Look<'_>) -> Vec<Row> {
-    let (mut old, mut new, mut rows) = (0u64, 0u64, Vec::new());
-    for line in qi::base::diff::body(diff) {
-        let (number, color) = match line.bytes().next() {
-            Some(b'@') if line.starts_with("@@ -") && line.ends_with(" @@") => {
-                let start = |sign| {
-                    line.split(' ')
-                        .find_map(|range| range.strip_prefix(sign)?.split(',').next()?.parse::<u64>().ok())
-                        .unwrap_or(1)
-                };
-                (old, new) = (start('-'), start('+'));
-                rows.extend((!rows.is_empty()).then(|| span("   ⋮", look.theme.fg("dim")).into()));
-                continue;
-            }
-            Some(b'-') => (old, "toolDiffRemoved"),
-            Some(b'+') => (new, "toolDiffAdded"),
-            Some(b' ') => (new, "muted"),
-            _ if line == "\\ No newline at end of file" => continue,
-            // Such as the note that the middle of a huge diff was left out.
-            _ => {
-                rows.extend(whole_or_marked(line, "warning", look));
-                continue;
-            }
-        };
-        (old, new) = (
-            old.saturating_add((color != "toolDiffAdded").into()),
-            new.saturating_add((color != "toolDiffRemoved").into()),
-        );
-        let gutter = span(&format!("{number:>4} "), look.theme.fg("dim"));
-        let content = whole_or_marked(line, color, &look.narrower(gutter.width()));
-        rows.extend(indent(content, &gutter, &Span::raw(" ".repeat(gutter.width()))));
+pub fn numbered(diff: &Diff, look: &Look<'_>) -> Vec<Row> {
+    let mut rows: Vec<_> = diff.notes.iter().flat_map(|note| whole_or_marked(note, "warning", look)).collect();
+    for (at, hunk) in diff.hunks.iter().enumerate() {
+        if at > 0 {
+            rows.push(span("   ⋮", look.theme.fg("dim")).into());
+        }
+        let mut old = hunk.old.start;
+        let mut new = hunk.new.start;
+        for line in &hunk.lines {
+            old = old.saturating_add(matches!(line.kind, LineKind::Same | LineKind::Removed).into());
+            new = new.saturating_add(matches!(line.kind, LineKind::Same | LineKind::Added).into());
+            let (number, color) = match line.kind {
+                LineKind::Removed => (old, "toolDiffRemoved"),
+                LineKind::Added => (new, "toolDiffAdded"),
+                LineKind::Same => (new, "muted"),
+                LineKind::Gap => {
+                    rows.extend(whole_or_marked(&line.marked(), "warning", look));
+                    continue;
+                }
+            };
+            let gutter = span(&format!("{number:>4} "), look.theme.fg("dim"));
+            let content = whole_or_marked(&line.marked(), color, &look.narrower(gutter.width()));
+            rows.extend(indent(content, &gutter, &Span::raw(" ".repeat(gutter.width()))));
+        }
     }
     rows
 }

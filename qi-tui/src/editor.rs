@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use qi::base::text;
-use qi::frontend::terminal;
-use qi::frontend::terminal::keys::Input;
+use qi::internal::terminal;
+use qi::internal::terminal::keys::Input;
+use qi::internal::text;
 use ratatui::style::Style;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
@@ -272,7 +272,7 @@ impl Editor {
 
 #[cfg(test)]
 mod tests {
-    use qi::frontend::terminal::keys::Key;
+    use qi::internal::terminal::keys::Key;
 
     use super::*;
     use crate::testing::Dice;

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use qi::engine::ui::Piece;
-use qi::event::Place;
+use qi::protocol::{Piece, Place};
 
 use crate::look::Look;
 use crate::wrap::Row;
@@ -16,7 +15,8 @@ pub struct Extras {
     pub statuses: BTreeMap<String, String>,
     pub working_message: Option<String>,
     pub working_is_hidden: bool,
-    pub indicator: (Option<Vec<String>>, Option<u64>),
+    pub spinner_frames: Option<Vec<String>>,
+    pub spinner_interval_ms: Option<u64>,
     /// Python was too busy to hear of a change to the draft, so qi's own editor stands in for the replacement.
     pub editor_is_behind: bool,
 
@@ -48,7 +48,7 @@ impl Extras {
 
     /// The rows in a place; `None` if nothing there can be drawn, so that qi's own shows.
     pub fn draw(&mut self, place: Place, look: &Look<'_>) -> Option<Vec<Row>> {
-        let views = look.views()?;
+        let views = look.views?;
         let here = self.views.iter().filter(|(there, ..)| *there == place);
         let drawings = here.filter_map(|(.., view)| {
             self.drawn
@@ -61,12 +61,12 @@ impl Extras {
     }
 
     pub fn frame_time(&self) -> Duration {
-        Duration::from_millis(self.indicator.1.unwrap_or(120).clamp(30, 1000))
+        Duration::from_millis(self.spinner_interval_ms.unwrap_or(120).clamp(30, 1000))
     }
 
     pub fn spinner(&self, elapsed: Duration) -> &str {
         let tick = (elapsed.as_millis() / self.frame_time().as_millis()) as usize;
-        match &self.indicator.0 {
+        match &self.spinner_frames {
             Some(frames) => frames.get(tick % frames.len().max(1)).map_or("", String::as_str),
             None => FRAMES[tick % FRAMES.len()],
         }

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
-use qi::base::stable_hash;
-use qi::frontend::terminal::{Inbox, Mail};
+use qi::internal::stable_hash;
+use qi::internal::terminal::{Inbox, Mail};
 use syntect::parsing::{ParseState, Scope, ScopeStack};
 
 const LINE_LIMIT: usize = 2000;

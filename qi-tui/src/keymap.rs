@@ -1,8 +1,8 @@
 //! Which key does what. No handler names a key of its own.
 
-use qi::base::text;
-use qi::config::{Config, document};
-use qi::frontend::terminal::keys::Key;
+use qi::internal::terminal::keys::Key;
+use qi::internal::text;
+use qi::internal::{Paths, document};
 
 /// Each action, its keys, and what `/hotkeys` says of it. The part before the dot is where it applies.
 const DEFAULTS: &[(&str, &str, &str)] = &[
@@ -88,8 +88,8 @@ impl Default for Keymap {
 
 impl Keymap {
     /// The defaults under keybindings.json.
-    pub fn load(config: &Config) -> Self {
-        let path = config.paths.agent.join("keybindings.json");
+    pub fn load(paths: &Paths) -> Self {
+        let path = paths.agent.join("keybindings.json");
         let (mut bindings, mut changed, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
         let own = document::read(&path).inspect_err(|error| warnings.push(format!("{error:#}"))).unwrap_or_default();
         for (name, keys) in own.as_object().into_iter().flatten() {
@@ -157,7 +157,7 @@ mod tests {
 
     #[test]
     fn every_default_is_a_key_and_is_in_the_manual() {
-        let manual = qi::context::manual::page("tui").unwrap();
+        let manual = qi::internal::manual::page("tui").unwrap();
         for (action, keys, _) in DEFAULTS {
             assert!(keys.split(' ').all(|key| Key::parse(key).is_some()), "{action}");
             assert!(manual.contains(&format!("`{action}`")), "{action} is not in docs/tui.md");

@@ -1,8 +1,8 @@
 //! Putting one frame together: the transcript, and below it the editor or a question, and the footer.
 
-use qi::base::text::{self, compact_number};
-use qi::event::Place;
-use qi::frontend::describe;
+use qi::internal::text::{self, compact_number};
+use qi::protocol::describe;
+use qi::protocol::{Place, Queue};
 use ratatui::style::Style;
 use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;
@@ -51,7 +51,11 @@ impl App {
             pad(rows, padding)
         };
         let (header, above, below) = (widget(Place::Header), widget(Place::Above), widget(Place::Below));
-        let queue = self.queue.iter().map(|(how, text)| {
+        let Queue { steering, follow_up } = &self.client.state.queue;
+        let queued = steering.len() + follow_up.len();
+        let waiting =
+            steering.iter().map(|text| ("steer", text)).chain(follow_up.iter().map(|text| ("follow-up", text)));
+        let queue = waiting.map(|(how, text)| {
             clip(
                 vec![span(&format!("{how}: {}", text::one_line(text, look.width)), look.theme.fg("muted"))],
                 look.width,
@@ -59,8 +63,8 @@ impl App {
         });
         let room = QUEUE_HEIGHT.min(spare / 2);
         let mut queue: Vec<_> = queue.take(room).collect();
-        if let Some(last) = queue.last_mut().filter(|_| self.queue.len() > room) {
-            *last = span(&format!("… {} more queued", self.queue.len() + 1 - room), look.theme.fg("muted")).into();
+        if let Some(last) = queue.last_mut().filter(|_| queued > room) {
+            *last = span(&format!("… {} more queued", queued + 1 - room), look.theme.fg("muted")).into();
         }
         let queue = pad(queue, padding);
         spare -= queue.len();
@@ -77,7 +81,7 @@ impl App {
 
     /// A question, if there is one, and whatever has the keyboard with the cursor in it.
     fn input(&mut self, room: usize) -> Field {
-        let margin = usize::from(self.engine.config().settings.editor_padding_x.min(8));
+        let margin = usize::from(self.followed.editor_padding_x.min(8));
         let width = self.appearance.size.0.saturating_sub(2 * margin).max(1);
         let (rows, cursor) = if self.is_typing() {
             let has_question = self.has_question();
@@ -107,7 +111,7 @@ impl App {
 
     /// The editor, its replacement, or the search field.
     fn message(&mut self, width: usize, room: usize) -> Field {
-        let (settings, look) = (&self.engine.config().settings, Look { width, ..self.appearance.look() });
+        let (settings, look) = (&self.followed, Look { width, ..self.appearance.look() });
         let (theme, mut shift) = (look.theme, 0);
         let replacement = self.extras.editor().filter(|_| self.search.is_none());
         let (rows, cursor) = if let Some(rows) = replacement.and_then(|_| self.extras.draw(Place::Editor, &look)) {
@@ -179,7 +183,9 @@ impl App {
         if let Some(rows) = self.extras.draw(Place::Footer, &look) {
             return at_most(rows, self.appearance.size.1 / 4);
         }
-        let (status, config, dim) = (&self.status, self.engine.config(), look.theme.fg("dim"));
+        let status = self.client.status();
+        let paths = &self.surroundings.paths;
+        let dim = look.theme.fg("dim");
         let branch = self.branch.as_ref().map(|branch| format!(" ({branch})")).unwrap_or_default();
         let name = status.name.as_ref().map(|name| format!(" · {name}")).unwrap_or_default();
         let usage = &status.usage;
@@ -194,11 +200,11 @@ impl App {
         let tokens = format!("↑{} ↓{}", compact_number(usage.input), compact_number(usage.output));
         let [fill, percent] = [describe::window_fill(status.context_tokens, window), format!("{percent}%")]
             .map(|fill| if window == 0 { String::new() } else { format!("· {fill}") });
-        let level = status.thinking.map(|level| format!(" · {level}")).unwrap_or_default();
+        let level = status.thinking.as_ref().map(|level| format!(" · {level}")).unwrap_or_default();
         let model = status
             .model
             .as_ref()
-            .map(|model| text::clip(&(model.name() + &level), look.width / 2).into_owned())
+            .map(|model| text::clip(&(model.name.clone() + &level), look.width / 2).into_owned())
             .unwrap_or_default();
         // Where room is short, the window's size goes first, and then the cost.
         let counts = |cost: &str, fill: &str| vec![span(&format!("{tokens}{cost} "), dim), span(fill, fullness)];
@@ -207,7 +213,7 @@ impl App {
             .find(|spans| spans.iter().map(Span::width).sum::<usize>() + model.width() < look.width)
             .unwrap_or_else(|| counts("", &percent));
         let mut rows = vec![
-            clip(vec![span(&format!("{}{branch}{name}", config.paths.display(&config.paths.cwd)), dim)], look.width),
+            clip(vec![span(&format!("{}{branch}{name}", paths.display(&paths.cwd)), dim)], look.width),
             spread(counts, vec![span(&model, look.theme.fg("muted"))], look.width),
         ];
         let statuses = self.extras.statuses.values().cloned().collect::<Vec<_>>().join(" · ");

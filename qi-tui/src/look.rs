@@ -1,7 +1,10 @@
 //! What decides how things are drawn, and the small shapes that many of them share.
 
-use qi::base::text;
-use qi::engine::ui::{Piece, Surface, Views};
+use std::collections::BTreeMap;
+
+use qi::internal::terminal::Views;
+use qi::internal::text;
+use qi::protocol::Piece;
 use ratatui::style::Style;
 
 use crate::highlight::Highlighter;
@@ -13,7 +16,8 @@ use crate::wrap::{Row, clip, indent, paragraph, span, wrap};
 pub struct Look<'a> {
     pub theme: &'a Theme,
     pub highlighter: &'a Highlighter,
-    pub surface: &'a Surface,
+    pub views: Option<&'a Views>,
+    pub tool_labels: &'a BTreeMap<String, String>,
     pub width: usize,
     pub expanded: bool,
     /// What stands for thinking while it is hidden.
@@ -21,11 +25,7 @@ pub struct Look<'a> {
     pub expand_key: &'a str,
 }
 
-impl<'a> Look<'a> {
-    pub fn views(&self) -> Option<&'a dyn Views> {
-        self.surface.views.get().map(|views| &**views)
-    }
-
+impl Look<'_> {
     pub fn thinking(&self, text: &str) -> Vec<Row> {
         paragraph(text, self.theme.fg("thinkingText").italic(), self.width)
     }

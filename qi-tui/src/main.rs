@@ -30,11 +30,11 @@ mod wrap;
 
 fn main() -> std::process::ExitCode {
     if std::env::args_os().nth(1).is_some_and(|flag| flag == "--licenses") {
-        return u8::from(qi::frontend::output::print(&two_face::acknowledgement::listing().to_md()).is_err()).into();
+        return u8::from(qi::internal::print(&two_face::acknowledgement::listing().to_md()).is_err()).into();
     }
-    qi::cli::main(qi::cli::Parts {
+    qi::internal::main(qi::internal::Parts {
         #[cfg(feature = "python")]
-        python: Some(qi::extensions::python::host),
+        python: Some(qi::internal::python_host),
         #[cfg(not(feature = "python"))]
         python: None,
         fullscreen: Some(app::run),

@@ -241,7 +241,8 @@ impl<'a> Writer<'a> {
             }
             drawn = start.lines;
         }
-        let (theme, width, code) = (self.look.theme, self.width().saturating_sub(2), qi::base::text::printable(code));
+        let (theme, width, code) =
+            (self.look.theme, self.width().saturating_sub(2), qi::internal::text::printable(code));
         let (highlighter, margin) = (self.look.highlighter, Span::raw("  "));
         let lacks_earlier_colors = highlighter.missed.get();
         let runs = highlighter.runs(language, &code);

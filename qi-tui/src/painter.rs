@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Stdout, Write};
 
 use crossterm::style::{ContentStyle, PrintStyledContent};
 use crossterm::{cursor, queue, terminal};
-use qi::frontend::terminal::tty;
+use qi::internal::terminal::tty;
 use ratatui::backend::{Backend, CrosstermBackend, IntoCrossterm};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;

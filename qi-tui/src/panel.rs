@@ -1,9 +1,9 @@
 //! One of the engine's questions, drawn in the editor's place.
 
-use qi::base::text;
-use qi::engine::commands::rank;
-use qi::event::{Answer, Choice, Form, Picker, Question};
-use qi::frontend::terminal::keys::Input;
+use qi::internal::rank;
+use qi::internal::terminal::keys::Input;
+use qi::internal::text;
+use qi::protocol::{Answer, Choice, Diff, Form, Picker, Question};
 use ratatui::style::Style;
 use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;
@@ -29,7 +29,7 @@ pub struct Panel {
     pub id: u64,
     title: String,
     detail: String,
-    is_diff: bool,
+    diff: Option<Diff>,
     /// A yes or no is a strict picker of two.
     form: Form,
     picker: Picker,
@@ -47,7 +47,7 @@ pub struct Panel {
 }
 
 impl Panel {
-    pub fn new(id: u64, Question { title, detail, is_diff, mut form, .. }: Question) -> Self {
+    pub fn new(id: u64, Question { title, detail, diff, mut form, .. }: Question) -> Self {
         let mut editor = Editor::default();
         let picker = match &mut form {
             Form::Pick(picker) => std::mem::take(picker),
@@ -62,9 +62,9 @@ impl Panel {
         editor.set(&picker.query);
         let mut panel = Self {
             id,
-            is_diff,
             is_armed: true,
-            scrolls: !detail.is_empty(),
+            scrolls: !detail.is_empty() || diff.is_some(),
+            diff,
             title,
             detail,
             form,
@@ -83,7 +83,7 @@ impl Panel {
     fn filter(&mut self) {
         let labels = self.picker.choices.iter().map(|choice| format!("{} {}", choice.label, choice.detail));
         let typed = self.editor.text();
-        self.shown = if self.picker.is_strict { self.picker.spelled(typed) } else { rank(typed, labels) };
+        self.shown = if self.picker.is_strict { self.picker.starting_with(typed) } else { rank(typed, labels) };
         self.selected = 0;
         if self.picker.is_strict && typed.trim().is_empty() {
             self.select_current();
@@ -99,7 +99,7 @@ impl Panel {
         self.selected = self.shown.iter().position(|choice| Some(*choice) == self.picker.current).unwrap_or(0);
     }
 
-    fn answer(&self, action: Option<&'static str>) -> Option<Answer> {
+    fn answer(&self, action: Option<String>) -> Option<Answer> {
         let value = self.shown.get(self.selected).map(|choice| self.picker.choices[*choice].value.clone());
         Some(Answer { value: value?, action, query: self.editor.text().to_owned() })
     }
@@ -109,10 +109,17 @@ impl Panel {
         let settled = |answer: Option<Answer>| answer.map_or(Outcome::Open, |answer| Outcome::Settled(Some(answer)));
         let mut step = if let Input::Wheel(way) = input { *way as isize } else { 0 };
         if let Input::Key(key) = input {
-            if let Some(action) = self.picker.actions.iter().find(|action| keymap.is(action.binding, *key)) {
-                let bare =
-                    || Answer { action: Some(action.name), query: self.editor.text().to_owned(), ..Answer::default() };
-                return settled(if action.needs_choice { self.answer(Some(action.name)) } else { Some(bare()) });
+            if let Some(action) = self.picker.actions.iter().find(|action| keymap.is(&action.binding, *key)) {
+                let bare = || Answer {
+                    action: Some(action.name.to_string()),
+                    query: self.editor.text().to_owned(),
+                    ..Answer::default()
+                };
+                return settled(if action.needs_choice {
+                    self.answer(Some(action.name.to_string()))
+                } else {
+                    Some(bare())
+                });
             }
             match keymap.action("picker", *key).or(keymap.action("scroll", *key)).unwrap_or_default() {
                 "cancel" => return Outcome::Settled(None),
@@ -147,8 +154,9 @@ impl Panel {
 
     /// As many of the keys as fit in `height` rows. The one that cancels is always among them.
     fn hints(&self, look: &Look<'_>, height: usize, keymap: &Keymap) -> Vec<Row> {
-        let hint = |binding, name| format!("{} {name}", keymap.name(binding));
-        let mut actions: Vec<_> = self.picker.actions.iter().map(|action| hint(action.binding, action.name)).collect();
+        let hint = |binding: &str, name: &str| format!("{} {name}", keymap.name(binding));
+        let mut actions: Vec<_> =
+            self.picker.actions.iter().map(|action| hint(&action.binding, &action.name)).collect();
         loop {
             let mut lines = Vec::<String>::new();
             for hint in actions.iter().chain([&hint("picker.cancel", "cancel")]) {
@@ -170,8 +178,8 @@ impl Panel {
         let mut rows = paragraph(&self.title, theme.fg("accent").bold(), width);
         // The rest of a long title scrolls with the detail, and nothing of either is folded away.
         let mut detail = rows.split_off(rows.len().min((height / 3).max(1)));
-        if self.is_diff {
-            detail.extend(diff::numbered(&self.detail, &Look { expanded: true, ..*look }));
+        if let Some(diff) = &self.diff {
+            detail.extend(diff::numbered(diff, &Look { expanded: true, ..*look }));
         } else if !self.detail.is_empty() {
             detail.extend(paragraph(&self.detail, Style::new(), width));
         }

@@ -1,14 +1,13 @@
 //! Who has the keyboard when a question comes while the user is typing.
 
-use qi::engine::Command;
-use qi::event::{Form, Place, Question};
-use qi::frontend::terminal::keys::Input;
+use qi::internal::terminal::keys::Input;
+use qi::protocol::{Command, Form, OpenQuestion, Place};
 
 use crate::app::App;
 use crate::panel::{Outcome, Panel};
 
 impl App {
-    pub fn ask(&mut self, id: u64, question: Question) {
+    pub fn ask(&mut self, OpenQuestion { id, question }: OpenQuestion) {
         // A secret that landed in the editor would go to the model.
         if matches!(question.form, Form::Input { secret: true, .. }) {
             self.turn_to_question();
@@ -43,7 +42,7 @@ impl App {
         match panel.handle(input, &self.keymap) {
             Outcome::Open => {}
             Outcome::Settled(answer) => {
-                self.engine.send(Command::Answer(panel.id, answer));
+                self.client.send(Command::Answer { question: panel.id, answer });
                 self.panel = None;
                 self.await_next_question();
             }

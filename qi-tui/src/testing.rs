@@ -1,21 +1,38 @@
 //! What property tests need: seeded input, and something to draw with.
 
-use qi::engine::ui::Surface;
+use std::collections::BTreeMap;
 
 use crate::highlight::Highlighter;
 use crate::look::Look;
 use crate::theme::Theme;
 
-pub struct Stage(Theme, Highlighter, Surface);
+pub struct Stage {
+    theme: Theme,
+    highlighter: Highlighter,
+    tool_labels: BTreeMap<String, String>,
+}
 
 impl Stage {
     pub fn new() -> Self {
-        Self(Theme::default(), Highlighter::new(Default::default()), Surface::default())
+        Self {
+            theme: Theme::default(),
+            highlighter: Highlighter::new(Default::default()),
+            tool_labels: BTreeMap::new(),
+        }
     }
 
     pub fn look(&self, width: usize) -> Look<'_> {
-        let Self(theme, highlighter, surface) = self;
-        Look { theme, highlighter, surface, width, expanded: false, hidden_thinking: None, expand_key: "" }
+        let Self { theme, highlighter, tool_labels } = self;
+        Look {
+            theme,
+            highlighter,
+            tool_labels,
+            views: None,
+            width,
+            expanded: false,
+            hidden_thinking: None,
+            expand_key: "",
+        }
     }
 }
 

@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use qi::base::{files, text};
-use qi::config::{Environment, Scope, document};
-use qi::engine::Engine;
+use qi::internal::{Environment, document};
+use qi::internal::{files, text};
 use ratatui::style::{Color, Modifier, Style};
 use serde_json::Value;
 
@@ -21,12 +20,9 @@ fn built_in(light: bool) -> Value {
     source.parse().expect("the built-in themes are valid JSON")
 }
 
-/// The user's theme files, then a trusted project's, then those that extensions name.
-pub fn files(engine: &Engine) -> Vec<(String, PathBuf)> {
-    let config = engine.config();
-    let project = config.paths.file(Scope::Project, "themes").filter(|folder| config.project_may_use(folder));
-    let roots = [config.paths.agent.join("themes")].into_iter().chain(project).chain(engine.extra_paths().themes);
-    let paths = roots.flat_map(|root| if root.is_file() { vec![root] } else { files::children(&root) });
+/// The themes in these files and folders, each with its name.
+pub fn files(roots: &[PathBuf]) -> Vec<(String, PathBuf)> {
+    let paths = roots.iter().flat_map(|root| if root.is_file() { vec![root.clone()] } else { files::children(root) });
     let themes = paths.filter(|path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json")));
     themes.filter_map(|path| Some((path.file_stem()?.to_str()?.to_lowercase(), path))).collect()
 }
@@ -37,8 +33,8 @@ impl Theme {
     }
 
     /// `light` is what the terminal says of its background, for `auto` and for colours that a file leaves out.
-    pub fn load(engine: &Engine, name: &str, light: bool) -> Result<Self> {
-        let (name, env, known) = (name.trim().to_lowercase(), &engine.config().env, files(engine));
+    pub fn load(known: &[(String, PathBuf)], name: &str, light: bool, env: &Environment) -> Result<Self> {
+        let name = name.trim().to_lowercase();
         let Some((_, path)) = known.iter().rfind(|(known, _)| *known == name) else {
             let names = ["auto", "dark", "light"].into_iter().chain(known.iter().map(|(name, _)| name.as_str()));
             anyhow::ensure!(

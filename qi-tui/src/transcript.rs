@@ -3,6 +3,7 @@
 //! Only cards in view are drawn, and the view is held by a card and not by a count of rows. So a long conversation
 //! costs no more than a short one, and the view stays put while text arrives below it.
 
+use qi::protocol::ItemId;
 use ratatui::style::Style;
 use ratatui::text::Span;
 
@@ -16,7 +17,9 @@ const REMEMBERED: usize = 300;
 
 pub struct Block {
     pub card: Card,
-    /// Still changing.
+    /// The front end's own notes show no item.
+    item: Option<ItemId>,
+    /// Whether it is still changing.
     pub live: bool,
     rows: Option<Vec<Row>>,
     /// Whether the rows lack something that will come, such as syntax colours.
@@ -37,8 +40,6 @@ type Spot = (usize, usize);
 #[derive(Default)]
 pub struct Transcript {
     blocks: Vec<Block>,
-    /// No block before this one is live.
-    first_live: usize,
     /// The first row in view; `None` follows the end.
     anchor: Option<Spot>,
     /// The first row as last shown.
@@ -52,9 +53,10 @@ pub struct Transcript {
 }
 
 impl Transcript {
-    pub fn push(&mut self, card: Card, live: bool) {
+    pub fn push(&mut self, card: Card, item: Option<ItemId>, live: bool) {
         self.blocks.push(Block {
             card,
+            item,
             live,
             rows: None,
             provisional: false,
@@ -63,21 +65,27 @@ impl Transcript {
         });
     }
 
-    /// Changes the latest live block for which `change` returns whether it stays live. Returns false if there is none.
-    pub fn update(&mut self, mut change: impl FnMut(&mut Card) -> Option<bool>) -> bool {
-        self.first_live += self.blocks[self.first_live..].iter().take_while(|block| !block.live).count();
-        let mut live = self.blocks[self.first_live..].iter_mut().rev().filter(|block| block.live);
-        live.any(|block| {
-            let Some(stays) = change(&mut block.card) else { return false };
-            (block.live, block.stale) = (stays, true);
-            block.settled = if stays { block.settled } else { Settled::default() };
-            true
-        })
+    /// The items that change are among the last.
+    fn position(&self, item: ItemId) -> Option<usize> {
+        self.blocks.iter().rposition(|block| block.item == Some(item))
     }
 
-    /// Takes away the live blocks that `discard` picks. The view stays, for the final text that takes their place.
-    pub fn discard(&mut self, discard: impl Fn(&Card) -> bool) {
-        self.blocks.extract_if(self.first_live.., |block| block.live && discard(&block.card)).for_each(drop);
+    pub fn update(&mut self, item: ItemId, live: bool, change: impl FnOnce(&mut Card)) {
+        let Some(at) = self.position(item) else { return };
+        let block = &mut self.blocks[at];
+        change(&mut block.card);
+        block.live = live;
+        block.stale = true;
+        if !live {
+            block.settled = Settled::default();
+        }
+    }
+
+    /// The view stays where it is, for the text that takes the item's place.
+    pub fn remove(&mut self, item: ItemId) {
+        if let Some(at) = self.position(item) {
+            self.blocks.remove(at);
+        }
     }
 
     fn for_each_drawn(&mut self, change: impl Fn(&mut Block)) {

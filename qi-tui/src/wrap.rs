@@ -1,6 +1,6 @@
 //! Fitting styled text to a width. Everything that reaches the screen passes through [`span`].
 
-use qi::base::text;
+use qi::internal::text;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;

@@ -54,7 +54,7 @@ fn the_list_is_paged_and_can_be_kept_to_one_directory() {
     let (mut client, session) = Client::with_session(&world, &[]);
     client.prompt(&session, "the first words").stops("end_turn");
     for _ in 0..100 {
-        qi::session::Session::new(&world.root, Some(&world.agent.join("sessions")), None).save().unwrap();
+        qi::internal::Session::new(&world.root, Some(&world.agent.join("sessions")), None).save().unwrap();
     }
     let own = client.call("session/list", json!({"cwd": world.work})).result();
     let time = &own["sessions"][0]["updatedAt"];

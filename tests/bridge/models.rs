@@ -114,8 +114,8 @@ fn saved_models_serve_as_a_default_and_stay_in_the_picker_after_a_reload() {
 #[test]
 fn the_schema_and_the_manual_have_every_key_of_an_agent() {
     let schema: Value = include_str!("../../spec/models.schema.json").parse().unwrap();
-    jsonschema::validate(&schema, &json!({"providers": *qi::config::catalog::agents::BRANDS})).unwrap();
-    for key in json!(qi::config::catalog::Agent::default()).as_object().unwrap().keys() {
+    jsonschema::validate(&schema, &json!({"providers": *qi::internal::catalog::agents::BRANDS})).unwrap();
+    for key in json!(qi::internal::catalog::Agent::default()).as_object().unwrap().keys() {
         assert!(schema["$defs"]["agent"]["properties"].get(key).is_some(), "{key}");
         assert_contains(include_str!("../../docs/bridge.md"), &format!("`{key}`"));
     }

@@ -152,7 +152,7 @@ fn images_go_as_pixels_with_a_handle_and_history_keeps_the_handle() {
     let pictures = |blocks: &Value| blocks.as_array().unwrap().iter().filter(|block| block["type"] == "image").count();
     assert_eq!(stage.column("session/prompt", "prompt").iter().map(pictures).collect::<Vec<_>>(), [1, 0, 0]);
     assert_eq!(pictures(&stage.column("result", "content")[0]), 1);
-    let saved = &qi::base::files::children(&stage.agent.join("bridge-images"))[0];
+    let saved = &qi::internal::files::children(&stage.agent.join("bridge-images"))[0];
     assert!(saved.metadata().unwrap().permissions().readonly());
     assert_eq!(image::image_dimensions(saved).unwrap(), (3, 2));
     for prompt in stage.prompts() {

@@ -1,6 +1,6 @@
 //! When each event fires, what it carries, and what a handler's answer does.
 
-use qi::engine::Hook;
+use qi::internal::HookName as Hook;
 use serde_json::{Value, json};
 
 use super::{converse, fixture, noted, notes, repository, world_with};

@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use qi::extensions::python::site::INTERPRETER;
+use qi::internal::PYTHON_INTERPRETER as INTERPRETER;
 
 use super::{noted, place, world_with};
 use crate::support::{Output, Reply, Running, World, assert_contains};

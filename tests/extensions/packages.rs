@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use qi::extensions::python::site::INTERPRETER;
+use qi::internal::PYTHON_INTERPRETER as INTERPRETER;
 use serde_json::{Value, json};
 
 use super::{fixture, place, world_with};
@@ -228,7 +228,7 @@ fn a_linked_wheel_in_an_odd_folder_installs_and_is_not_needed_afterwards() {
     let world = offline();
     wheel(&world, json!({"name": "alpha", "version": "1.0"}));
     shell(&world, "mkdir 'C#'; for w in wheels/*; do mv $w blob; ln -s ../blob C#/${w#*/}; done");
-    let link = qi::base::files::children(&world.work.join("C#")).remove(0);
+    let link = qi::internal::files::children(&world.work.join("C#")).remove(0);
     world.run(&["install", link.to_str().unwrap()]).ok();
     assert_runs(&world, "alpha", "1.0");
     shell(&world, &format!("rm -r blob 'C#'; rm {}/python/*/qi-*-*", world.agent.display()));

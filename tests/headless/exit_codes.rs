@@ -48,7 +48,7 @@ fn a_mistake_in_the_set_up_is_2() {
     for (args, reason) in [
         (&["-p"][..], "nothing to do"),
         (&["--no-such-flag"], "--no-such-flag"),
-        (&["--mode", "rpc", "go"], "--mode acp"),
+        (&["--mode", "rpc", "go"], "takes no message"),
     ] {
         let run = world.run(args).exits(2);
         assert_contains(&run.stderr, reason);

@@ -37,7 +37,7 @@ fn bounded(world: &World, call: Reply) -> String {
 fn a_command_may_print_a_gigabyte() {
     let world = World::new();
     assert_contains(&bounded(&world, Reply::bash("yes | head -c 1000000000")), "The middle of 1000000000 bytes");
-    let saved = qi::base::files::children(&world.agent.join("output"));
+    let saved = qi::internal::files::children(&world.agent.join("output"));
     assert_eq!(saved[0].metadata().unwrap().len(), 64 << 20);
 }
 

@@ -14,7 +14,7 @@ const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/mcp/server.p
 /// A stand-in's entry for `mcp.json`, with `patch` laid over it.
 pub fn entry(world: &World, name: &str, patch: Value) -> Value {
     let mut entry = json!({"command": which::which("python3").unwrap(), "args": ["-S", SERVER], "env": {"LOG": world.root.join(name)}});
-    qi::config::document::merge(&mut entry, patch);
+    qi::internal::document::merge(&mut entry, patch);
     entry
 }
 

@@ -70,7 +70,7 @@ fn concurrent_writers_lose_nothing() {
         [&auth, &models["providers"], &settings["mine"]].map(|table| table.as_object().unwrap().len()),
         [WRITERS; 3]
     );
-    assert_eq!(qi::base::files::children(&world.agent).len(), 3);
+    assert_eq!(qi::internal::files::children(&world.agent).len(), 3);
 }
 
 #[test]

@@ -154,7 +154,7 @@ fn reasoning_goes_back_in_the_form_that_the_host_wants() {
         assert_eq!(world.run(&["-p", "go"]).ok().stdout, "Hi\n");
         world.run(&["-c", "-p", "more"]).ok();
         let mut expected = json!({"role": "assistant", "content": "Hi"});
-        qi::config::document::merge(&mut expected, replayed);
+        qi::internal::document::merge(&mut expected, replayed);
         assert_eq!(world.provider.request(1).messages()[2], expected);
     }
 }

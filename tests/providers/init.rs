@@ -71,7 +71,7 @@ fn a_mistake_is_explained_and_writes_nothing() {
     for (line, help) in cases {
         let world = blank_world();
         assert_contains(&world.run(&words(line)).exits(2).stderr, help);
-        assert!(qi::base::files::children(&world.agent).is_empty(), "{line}");
+        assert!(qi::internal::files::children(&world.agent).is_empty(), "{line}");
     }
 }
 

@@ -33,7 +33,7 @@ const KEY: &str = "sk-test-0123456789-not-real";
 fn world_with(api: &str, facts: Value) -> World {
     let world = World::speaking(api);
     let mut model = json!({"id": "m", "reasoning": true});
-    qi::config::document::merge(&mut model, facts);
+    qi::internal::document::merge(&mut model, facts);
     world.mock(json!({"models": [model]}));
     world
 }
@@ -47,7 +47,7 @@ fn blank_world() -> World {
 
 /// One of the user's own files.
 fn user_file(world: &World, name: &str) -> Value {
-    qi::config::document::read(&world.agent.join(name)).unwrap()
+    qi::internal::document::read(&world.agent.join(name)).unwrap()
 }
 
 /// The list in a request that holds the conversation.

@@ -1,6 +1,6 @@
 //! models.json: its schema, its layers, and the ways in which people write it.
 
-use qi::config::{Api, Model, ReasoningReplay, Thinking, ThinkingFormat, ThinkingMode};
+use qi::internal::{Api, Model, ReasoningReplay, Thinking, ThinkingFormat, ThinkingMode};
 use serde_json::{Value, json};
 
 use super::{blank_world, user_file};

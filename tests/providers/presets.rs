@@ -1,6 +1,6 @@
 //! The built-in providers. None of them is ever contacted.
 
-use qi::config::catalog::{PRESETS, Preset};
+use qi::internal::catalog::{PRESETS, Preset};
 use serde_json::json;
 
 use super::{KEY, blank_world};

@@ -2,8 +2,8 @@
 
 use std::sync::Barrier;
 
-use qi::base::files::children;
-use qi::config::document;
+use qi::internal::document;
+use qi::internal::files::children;
 use serde_json::{Value, json};
 
 use super::binary;
@@ -72,7 +72,7 @@ fn two_hundred_runs_at_once_lose_and_corrupt_nothing() {
     let words = |path: &std::path::PathBuf| {
         let entries: Vec<Value> = world.read(path).lines().skip(1).map(|line| line.parse().unwrap()).collect();
         assert!(entries.windows(2).all(|pair| pair[1]["parentId"] == pair[0]["id"]), "{}", path.display());
-        let history = qi::session::Session::peek(path).unwrap().history().unwrap();
+        let history = qi::internal::Session::peek(path).unwrap().history().unwrap();
         Vec::from_iter(history.messages().iter().map(|message| message.text().trim().to_owned()))
     };
     let sessions = Vec::from_iter(world.session_files().iter().map(words));

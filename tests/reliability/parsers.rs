@@ -1,10 +1,10 @@
 //! Terminal text, keys, JSON-RPC and settings, from damaged samples.
 
 use proptest::prelude::*;
-use qi::base::files::Access;
-use qi::base::{rpc, text};
-use qi::config::document;
-use qi::frontend::terminal::keys::{Code, Decoder, Input, Key};
+use qi::internal::document;
+use qi::internal::files::Access;
+use qi::internal::terminal::keys::{Code, Decoder, Input, Key};
+use qi::internal::{rpc, text};
 use serde_json::json;
 use unicode_width::UnicodeWidthChar;
 

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
-use qi::base::files::children;
+use qi::internal::files::children;
 use serde_json::{Value, json};
 
 use super::binary;

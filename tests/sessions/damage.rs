@@ -1,8 +1,8 @@
 //! Seeded damage to session files and front matter.
 
 use proptest::prelude::*;
-use qi::context::front_matter::Document;
-use qi::session::{Entry, Session, export, store};
+use qi::internal::front_matter::Document;
+use qi::internal::{Entry, Session, export, store};
 use serde_json::Value;
 
 use super::{fixture, in_repository, seeded};

@@ -8,7 +8,7 @@ use crate::support::{Reply, World, assert_contains};
 #[test]
 fn qi_docs_prints_every_page_of_the_manual() {
     let world = World::new();
-    let pages = qi::base::files::children(&in_repository("docs"));
+    let pages = qi::internal::files::children(&in_repository("docs"));
     for page in pages.iter().filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
         let printed = world.run(&["docs", page.file_stem().unwrap().to_str().unwrap()]).ok().stdout;
         assert_eq!(printed.trim_end(), world.read(page).trim_end());

@@ -1,7 +1,8 @@
 //! Branches and labels. Only a picker makes them, so the files are built with the library and resumed with the binary.
 
-use qi::message::{Assistant, Message};
-use qi::session::{Entry, Label, Session};
+use qi::internal::Message;
+use qi::internal::{Entry, Label, Session};
+use qi::protocol::Assistant;
 
 use super::{chat, listed};
 use crate::support::World;

@@ -31,7 +31,7 @@ impl Request {
 
 /// What the host of `api` signs `content` with. Another host's signature, or other content, does not fit.
 pub fn signature(api: &str, content: &str) -> String {
-    format!("{}-{:08x}", &api[..6], qi::base::stable_hash(content.as_bytes()) as u32)
+    format!("{}-{:08x}", &api[..6], qi::internal::stable_hash(content.as_bytes()) as u32)
 }
 
 /// The stream up to the end of the content, and the rest of it. `serial` makes ids unique.

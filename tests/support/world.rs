@@ -60,7 +60,7 @@ impl World {
 
     pub fn merge(&self, path: impl AsRef<Path>, patch: Value) {
         let mut json = std::fs::read_to_string(self.work.join(&path)).map_or(json!({}), |text| text.parse().unwrap());
-        qi::config::document::merge(&mut json, patch);
+        qi::internal::document::merge(&mut json, patch);
         self.write(path, json.to_string());
     }
 
@@ -106,7 +106,7 @@ impl World {
     }
 
     pub fn session_files(&self) -> Vec<PathBuf> {
-        qi::base::files::children(&self.agent.join("sessions"))
+        qi::internal::files::children(&self.agent.join("sessions"))
     }
 
     /// The lines of the only session.

@@ -59,7 +59,7 @@ fn nothing_but_a_yes_allows_a_command() {
     terminal.send(CTRL_C);
     terminal.wait_for("Stopped.");
     assert_contains(world.provider.request(2).last_tool_result(), "did not allow");
-    assert!(qi::base::files::children(&world.work).is_empty());
+    assert!(qi::internal::files::children(&world.work).is_empty());
 }
 
 #[test]

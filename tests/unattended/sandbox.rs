@@ -95,7 +95,7 @@ fn read_only_keeps_the_project_even_inside_the_temporary_folder() {
     world.provider.play([edit, Reply::say("Done.")]);
     assert_eq!(facts(&stream(&world, &READ_ONLY).ok(), "tool_end", "status"), ["error"]);
     assert_eq!(world.read("file"), "mine");
-    assert_eq!(qi::base::files::children(&world.root).len(), 3, "the private temporary folder is left behind");
+    assert_eq!(qi::internal::files::children(&world.root).len(), 3, "the private temporary folder is left behind");
 }
 
 #[test]

@@ -37,7 +37,9 @@ fn read_tree(root: &Path) -> Tree {
             size => format!("{size} bytes"),
         };
         if metadata.is_dir() {
-            paths.extend(qi::base::files::children(&path).into_iter().rev().filter(|child| !child.ends_with(".git")));
+            paths.extend(
+                qi::internal::files::children(&path).into_iter().rev().filter(|child| !child.ends_with(".git")),
+            );
         }
         let name = path.strip_prefix(root).unwrap().to_owned();
         let first_name =

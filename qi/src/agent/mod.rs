@@ -3,15 +3,15 @@
 mod round;
 
 use crate::base::Abort;
-use crate::event::{Event, Halt, Stop};
 use crate::message::{Assistant, Finish, Message, Outcome, ToolCall, ToolResult, failure};
+use crate::protocol::{Event, Halt, Stop};
 
 /// How many replies in a row may be cut in the middle of a call before the run gives up.
 const CUT_CALL_LIMIT: u32 = 3;
 /// How many replies in a row may hold neither an answer nor a call.
 const EMPTY_REPLY_LIMIT: u32 = 3;
 
-/// For each step the loop calls [`ask`](Self::ask) and [`record`](Self::record); then for each call
+/// For each step the loop calls [`request`](Self::request) and [`record`](Self::record); then for each call
 /// [`admit`](Self::admit), [`execute`](Self::execute), [`review`](Self::review) and `record`; then
 /// [`end_turn`](Self::end_turn). A `Halt` from any of them ends the run. Whatever is announced in an event has been
 /// recorded first.
@@ -19,7 +19,7 @@ pub trait Host: Sync {
     fn abort(&self) -> &Abort;
     fn emit(&self, event: Event);
     /// A reply that was aborted midway is returned, not an error, so that its words are kept.
-    fn ask(&self, step: u64) -> Result<Assistant, Halt>;
+    fn request(&self, step: u64) -> Result<Assistant, Halt>;
     fn record(&self, message: Message) -> Result<(), Halt>;
     fn is_parallel(&self, tool: &str) -> bool;
     /// Checks a call and may change its arguments. Returns the result of one that must not run.
@@ -41,7 +41,7 @@ pub fn run(host: &impl Host) -> Result<String, Halt> {
     let mut empty_replies = 0;
     loop {
         step += 1;
-        let reply = host.ask(step)?;
+        let reply = host.request(step)?;
         host.record(Message::Assistant(reply.clone()))?;
         host.emit(Event::Reply { step, reply: reply.clone() });
 

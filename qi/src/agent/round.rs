@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use super::Host;
-use crate::event::{Event, Halt};
 use crate::message::{Message, Outcome, ToolCall, ToolResult, failure};
+use crate::protocol::{Event, Halt};
 
 const AT_ONCE: usize = 16;
 

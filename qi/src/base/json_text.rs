@@ -11,7 +11,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-/// An immutable, cheaply cloned string. It (de)serialises with `serde_json` only, and not inside tagged enums.
+/// An immutable, cheaply cloned string. It serialises with `serde_json` only.
 #[derive(Clone)]
 pub struct Text(Arc<Forms>);
 
@@ -22,6 +22,12 @@ struct Forms {
 }
 
 impl Text {
+    /// Reads it from any deserializer, at the cost of escaping it again when it is written.
+    pub(crate) fn from_plain<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(Self::from)
+    }
+
+    /// The text itself.
     pub fn as_str(&self) -> &str {
         self.0.plain.get_or_init(|| {
             // Only an unpaired surrogate fails here; its escape is then shown as it was written.
@@ -34,17 +40,17 @@ impl Text {
     }
 
     /// As it stands between the quotes of a JSON string.
-    pub fn escaped(&self) -> &str {
+    pub(crate) fn escaped(&self) -> &str {
         let json = self.json().get();
         &json[1..json.len() - 1]
     }
 
     /// The length in bytes once escaped.
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.escaped().len()
     }
 
-    pub fn is_blank(&self) -> bool {
+    pub(crate) fn is_blank(&self) -> bool {
         // Nearly every text shows at its first byte that it is not blank, and need not be unescaped.
         let first = self.json().get().as_bytes()[1];
         (first == b'\\' || first == b'"' || !first.is_ascii_graphic()) && self.as_str().trim().is_empty()

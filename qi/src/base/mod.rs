@@ -5,6 +5,7 @@ pub mod files;
 mod json_text;
 pub mod parallel;
 pub mod process;
+pub mod ranking;
 pub mod rpc;
 pub mod runtime;
 pub mod stdout;
@@ -15,6 +16,14 @@ pub mod text_file;
 pub use json_text::Text;
 pub use runtime::Abort;
 pub use surrogates::Mender;
+
+/// Starts a thread whose name shows in the log and in a debugger.
+pub fn spawn_named<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> std::thread::JoinHandle<T> {
+    std::thread::Builder::new().name(name.into()).spawn(work).expect("the system can start a thread")
+}
 
 /// A fresh id of twelve hex digits, the form that sessions and their entries use.
 pub fn new_id() -> String {

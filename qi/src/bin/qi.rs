@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    qi::cli::main(qi::cli::Parts::default())
+    qi::internal::main(qi::internal::Parts::default())
 }

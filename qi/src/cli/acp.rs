@@ -1,6 +1,5 @@
 //! `--mode acp`: handing stdin and stdout to the protocol, and deciding which process runs each session.
 
-use std::io::Read;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,11 +10,12 @@ use clap::Parser;
 use super::args::Cli;
 use super::signals::Signals;
 use super::{Parts, handover};
+use crate::backend::engine::{self, Capabilities};
+use crate::backend::extensions::python::discovery::Inventory;
 use crate::config::{Config, Environment};
-use crate::engine::Source;
-use crate::extensions::python::discovery::Inventory;
 use crate::frontend::acp::{self, Placement, Startup};
 use crate::frontend::output;
+use crate::session::Source;
 
 pub fn run(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
     // A client signs the user in by adding this word to the command line that it was configured with.
@@ -28,18 +28,23 @@ pub fn run(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
     let signals = Signals::watch(true);
     let (python, own_cwd, is_python_taken) = (parts.python, env.cwd.clone(), AtomicBool::new(false));
     // A process has one interpreter with one working directory, and cannot become qi-python in mid-conversation.
-    let place = move |config: &Config| {
-        let needs_python = Inventory::take(config).needs_host();
+    let closing = signals.closing.clone();
+    let place = move |config: Config, choice| {
+        let needs_python = Inventory::take(&config).needs_host();
         let claim = || python.is_some() && config.env.cwd == own_cwd && !is_python_taken.swap(true, Ordering::Relaxed);
         if needs_python && !claim() {
-            return twin(config).map(Placement::Apart);
+            return twin(&config).map(Placement::Apart);
         }
         let parts = Parts { python: python.filter(|_| needs_python), ..Parts::default() };
-        handover::extensions(&parts, config, false).map(Placement::Here)
+        let extensions = handover::extensions(&parts, &config, false)?;
+        let closing = closing.child_token();
+        let startup =
+            engine::Startup { config, capabilities: Capabilities::ACP, extensions, closing, choice, first: None };
+        engine::connect(startup).map(Placement::Here)
     };
-    let (options, closing) = (cli.options(), signals.closing.clone());
-    let startup = Startup { env, options, choice, place: Box::new(place), closing };
-    acp::serve(startup, claim_stdin()?, output::stdout());
+    let startup =
+        Startup { env, options: cli.options(), choice, place: Box::new(place), closing: signals.closing.clone() };
+    acp::serve(startup, super::input::claim_stdin()?, output::stdout());
     Ok(signals.exit_code().unwrap_or(0))
 }
 
@@ -49,17 +54,4 @@ fn twin(config: &Config) -> Result<Command> {
     let mut command = Command::new(twin);
     command.args(std::env::args_os().skip(1)).current_dir(&config.env.cwd);
     Ok(command)
-}
-
-/// Keeps stdin for the protocol. Whatever else reads descriptor 0, such as an extension, finds it empty.
-#[cfg(unix)]
-fn claim_stdin() -> Result<Box<dyn Read + Send>> {
-    let real = std::os::fd::AsFd::as_fd(&std::io::stdin()).try_clone_to_owned()?;
-    rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
-    Ok(Box::new(std::fs::File::from(real)))
-}
-
-#[cfg(not(unix))]
-fn claim_stdin() -> Result<Box<dyn Read + Send>> {
-    Ok(Box::new(std::io::stdin()))
 }

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use super::guards::Guards;
 pub use super::subcommands::*;
 use crate::config::{Options, Thinking, ToolChoice};
-use crate::engine::{SessionChoice, Source};
+use crate::session::{SessionChoice, Source};
 
 /// Flags of one dash and several letters, which clap would read as several flags.
 const SHORTHANDS: &[(&str, &str)] = &[
@@ -165,15 +165,20 @@ pub enum OutputMode {
     Text,
     /// One event a line
     Json,
-    /// The Agent Client Protocol, for editors and programs
+    /// The Agent Client Protocol, for editors
     Acp,
-    #[value(hide = true)]
+    /// qi's own protocol: commands in and events out, one a line
     Rpc,
 }
 
 impl Cli {
     /// Parses the process's arguments. The error may also be a request for help or the version.
     pub fn from_env() -> Result<Self, clap::Error> {
+        Self::from_words(std::env::args_os().collect())
+    }
+
+    /// The first word is the program's name.
+    pub fn from_words(mut words: Vec<OsString>) -> Result<Self, clap::Error> {
         let command = Self::command();
         let takes_value = |word: &OsString| {
             let mut flags = command
@@ -184,7 +189,6 @@ impl Cli {
                     || flag.get_short().is_some_and(|short| *word == *format!("-{short}"))
             })
         };
-        let mut words: Vec<OsString> = std::env::args_os().collect();
         for at in 1..words.iter().position(|word| word == "--").unwrap_or(words.len()) {
             let (flag, value) =
                 words[at].to_str().map_or(("", ""), |word| word.split_at(word.find('=').unwrap_or(word.len())));
@@ -250,7 +254,7 @@ impl Cli {
                 .map(|pair| {
                     pair.split_once('=').map_or((pair.clone(), None), |(name, value)| (name.into(), Some(value.into())))
                 })
-                .chain(self.agent.clone().map(|name| (crate::extensions::roles::FLAG.into(), Some(name))))
+                .chain(self.agent.clone().map(|name| (crate::backend::extensions::roles::FLAG.into(), Some(name))))
                 .collect(),
             mcp_servers: Map::new(),
             offline: self.offline,

@@ -7,8 +7,8 @@ use super::args::{AuthCommand, Whose};
 use super::terminal;
 use crate::base::{Abort, text};
 use crate::config::{Config, Provider, credentials};
-use crate::event::{Halt, Stop};
 use crate::frontend::output::{complain, print};
+use crate::protocol::{Halt, Stop};
 
 pub fn run(config: &Config, command: &AuthCommand) -> Result<u8> {
     match command {

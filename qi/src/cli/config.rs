@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::args::ConfigArgs;
 use super::resources;
+use crate::backend::engine::commands::table;
 use crate::config::{Config, Environment, Options, Paths, Scope, document, settings};
-use crate::engine::commands::table;
 use crate::frontend::output::{complain, print};
 
 pub fn run(env: Arc<Environment>, options: Options, args: &ConfigArgs) -> Result<u8> {

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use crate::base::{Abort, process, runtime};
 use crate::config::Config;
-use crate::event::{Agent, Event, Exceeded, Halt, Report, Sink, Stop};
 use crate::frontend::headless::Headless;
+use crate::protocol::{Agent, Event, Exceeded, Halt, Report, Sink, Stop};
 
 /// A run that is out of time gets this long to close, and then as long again to heed the abort.
 const GRACE: Duration = Duration::from_millis(750);

@@ -6,14 +6,15 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::json;
 
+use crate::backend::engine::{Capabilities, Engine};
+use crate::backend::extensions::python::LoadError;
+use crate::backend::extensions::python::discovery::Inventory;
 use crate::base::{Abort, text};
 use crate::config::catalog::LLAMA;
 use crate::config::{Config, Provider};
 use crate::context::Resources;
-use crate::engine::{Engine, Mode};
-use crate::extensions::python::discovery::Inventory;
 use crate::frontend::output::print;
-use crate::frontend::terminal::Inbox;
+use crate::protocol::{Agent, Event, Sink};
 use crate::provider::{Access, Network};
 use crate::tools::shell::{Dialect, Shell};
 
@@ -98,7 +99,7 @@ pub fn run(parts: &super::Parts, config: Result<Config>, as_json: bool) -> Resul
 
 fn examine_roles(config: &Config, checks: &mut Checks) {
     let mut warnings = Vec::new();
-    let roles = crate::extensions::roles::role::discover(config, &mut warnings);
+    let roles = crate::backend::extensions::roles::role::discover(config, &mut warnings);
     warnings.iter().for_each(|warning| checks.in_file("role", warning));
     for role in &roles {
         match role.model(config).and_then(|_| role.servers(config)) {
@@ -186,12 +187,21 @@ fn examine_extensions(parts: &super::Parts, mut config: Config, checks: &mut Che
         Err(error) => return checks.problem("extensions", error, "cargo install --locked --path qi"),
     };
     let names: Vec<_> = inventory.found.iter().filter(|found| found.enabled).map(|found| found.name.as_str()).collect();
-    let engine = Engine::new(config, Mode::Print, Arc::new(Inbox::default()), host, Abort::new());
+    let engine = Engine::with_sink(config, Capabilities::PRINT, Arc::new(Silence), host, Abort::new());
     match engine.and_then(|engine| engine.load(&engine.job())) {
         Ok(()) => checks.ok("extensions", names.join(", ")),
-        Err(error) if format!("{error:#}").contains("qi sync") => checks.problem("extensions", error, "qi sync"),
+        Err(error) if error.downcast_ref::<LoadError>().is_some_and(|error| error.needs_sync) => {
+            checks.problem("extensions", error, "qi sync")
+        }
         Err(error) => checks.in_file("extensions", error),
     }
+}
+
+/// What extensions say as they load is no part of the report.
+struct Silence;
+
+impl Sink for Silence {
+    fn event(&self, _: &Agent, _: Event) {}
 }
 
 fn examine_provider(config: &Config, provider: &Provider, checks: &mut Checks) {

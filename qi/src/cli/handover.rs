@@ -10,11 +10,11 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Parts;
 use super::signals::Signals;
+use crate::backend::engine::{Capabilities, Engine, Extension};
+use crate::backend::extensions::python::discovery::Inventory;
+use crate::backend::extensions::{mcp::Mcp, roles::Roles};
 use crate::base::{stdout, text};
 use crate::config::{Config, Environment, Options};
-use crate::engine::{Engine, Extension, Mode};
-use crate::extensions::python::discovery::Inventory;
-use crate::extensions::{mcp::Mcp, roles::Roles};
 use crate::frontend::headless::Headless;
 
 /// Put first, it says that the next word is a message although it could be an extension's subcommand.
@@ -70,12 +70,12 @@ pub fn python(
     parts: &Parts,
     config: &Config,
     may_ask_for_trust: bool,
-) -> Result<Option<Arc<dyn crate::extensions::python::Host>>> {
+) -> Result<Option<Arc<dyn crate::backend::extensions::python::Host>>> {
     let inventory = Inventory::take(config);
-    let has_code = config.trust.wants.iter().any(|want| want.ends_with("extensions") || want.ends_with("packages"));
+    let has_code = config.trust.wants_python;
     let undecided = may_ask_for_trust && !config.trust.decided && has_code && !config.options.no_extensions;
     match (parts.python, inventory.missing.first()) {
-        (Some(host), _) => Ok(Some(host())),
+        (Some(host), _) => Ok(Some(host().0)),
         (None, Some(missing)) => {
             bail!("{}. Try `{}`. To start without extensions, pass -ne", missing.problem, missing.fix)
         }
@@ -125,9 +125,9 @@ pub fn extension_subcommand(parts: &Parts, env: &Arc<Environment>, is_valid_prom
     // If the word turns out to be a prompt, what extensions print as they load must not reach the answer.
     stdout::claim();
     let closing = Signals::watch(true).closing;
-    let engine = Engine::new(
+    let engine = Engine::with_sink(
         config,
-        Mode::Print,
+        Capabilities::PRINT,
         Arc::new(Headless::new(false, false, closing.clone())),
         vec![host.clone()],
         closing,

@@ -14,8 +14,8 @@ use crate::base::{Abort, text};
 use crate::config::catalog::{self, LLAMA, PRESETS};
 use crate::config::document::{self, Draft};
 use crate::config::{Api, Config, Provider, Scope, credentials};
-use crate::event::{Halt, Stop};
 use crate::frontend::output::{complain, print};
+use crate::protocol::{Halt, Stop};
 use crate::provider::http::Http;
 use crate::provider::{Access, Network, listing};
 

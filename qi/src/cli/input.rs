@@ -8,11 +8,11 @@ use anyhow::{Context, Result};
 use tokio::sync::Notify;
 
 use super::args::Cli;
+use crate::backend::engine::Input;
 use crate::base::{Abort, files, runtime};
 use crate::config::Paths;
-use crate::engine::Input;
-use crate::event::Halt;
 use crate::frontend::output::complain;
+use crate::protocol::Halt;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -97,4 +97,17 @@ impl Read for Overheard {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         io::stdin().read(buffer).inspect(|_| self.0.notify_one())
     }
+}
+
+/// Keeps stdin for the protocol. Whatever else reads descriptor 0, such as an extension, finds it empty.
+#[cfg(unix)]
+pub fn claim_stdin() -> Result<Box<dyn Read + Send>> {
+    let real = std::os::fd::AsFd::as_fd(&std::io::stdin()).try_clone_to_owned()?;
+    rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
+    Ok(Box::new(std::fs::File::from(real)))
+}
+
+#[cfg(not(unix))]
+pub fn claim_stdin() -> Result<Box<dyn Read + Send>> {
+    Ok(Box::new(std::io::stdin()))
 }

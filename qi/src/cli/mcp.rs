@@ -7,12 +7,12 @@ use serde_json::{Map, Value, json};
 
 use super::doctor::{Checks, quote};
 use super::signals::Signals;
+use crate::backend::extensions::mcp::commands::{describe, named};
+use crate::backend::extensions::mcp::declaration::{self, Declaration};
+use crate::backend::extensions::mcp::server::{Server, together};
 use crate::base::files::Access;
 use crate::base::{Abort, text};
 use crate::config::{Config, Scope, Secrets, document};
-use crate::extensions::mcp::commands::{describe, named};
-use crate::extensions::mcp::declaration::{self, Declaration};
-use crate::extensions::mcp::server::{Server, together};
 
 use crate::frontend::output::{complain, print};
 

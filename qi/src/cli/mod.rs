@@ -11,10 +11,13 @@ mod guards;
 mod handover;
 mod init;
 mod input;
+mod library;
+mod log;
 mod mcp;
 mod models;
 mod packages;
 mod resources;
+mod rpc;
 mod sessions;
 mod signals;
 mod slips;
@@ -30,15 +33,21 @@ use clap::CommandFactory;
 
 use self::args::{Cli, OutputMode, Subcommand};
 use self::deadline::Deadline;
+pub use self::library::Builder;
 use self::signals::Signals;
+pub use crate::backend::engine::hooks::HookName;
+use crate::backend::engine::{self, Capabilities, Engine, Input, Startup};
+#[cfg(feature = "python")]
+pub use crate::backend::extensions::python::host as python_host;
+pub use crate::backend::extensions::python::site::INTERPRETER as PYTHON_INTERPRETER;
 use crate::base::{process, stdout};
 use crate::config::{Config, Environment, Scope};
 use crate::context::manual;
-use crate::engine::{Delivery, Engine, Input, Mode};
-use crate::event::{Agent, Event, Halt, Report, Sink, Stop};
 use crate::frontend::headless::Headless;
 use crate::frontend::output::{complain, print};
-use crate::frontend::{Launch, repl};
+use crate::frontend::repl;
+use crate::frontend::terminal::{Exit, Launch, Surroundings};
+use crate::protocol::{Agent, Event, Halt, Report, Sink, Stop};
 use crate::session::{Session, store};
 
 /// What a shell reports for a program that died of a closed pipe.
@@ -47,12 +56,12 @@ const BROKEN_PIPE: u8 = 141;
 /// What an executable brings beyond the library. Naming them in `main` is what links them.
 #[derive(Default)]
 pub struct Parts {
-    pub python: Option<fn() -> Arc<dyn crate::extensions::python::Host>>,
+    pub python: Option<fn() -> crate::backend::extensions::python::Linked>,
     pub fullscreen: Option<Interactive>,
 }
 
-/// A front end for a person. It returns the failure that ended it, if one did.
-pub type Interactive = fn(Launch) -> Result<Option<Halt>>;
+/// A front end for a person.
+pub type Interactive = fn(Launch) -> Result<Exit>;
 
 pub fn main(parts: Parts) -> ExitCode {
     // A panic ends the process at once, and must not leave its commands running.
@@ -73,7 +82,7 @@ pub fn main(parts: Parts) -> ExitCode {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return BROKEN_PIPE;
         }
-        let halt = Halt::from_error(error, Stop::Usage);
+        let halt = Halt::from_error(error, Stop::Invalid);
         complain(format_args!("qi: {halt}"));
         exit_code(halt.stop)
     });
@@ -84,8 +93,8 @@ pub fn main(parts: Parts) -> ExitCode {
 fn exit_code(stop: Stop) -> u8 {
     match stop {
         Stop::Done => 0,
-        Stop::Error | Stop::Length | Stop::Refused => 1,
-        Stop::Usage => 2,
+        Stop::Error | Stop::Unauthorized | Stop::Length | Stop::Refused => 1,
+        Stop::Invalid => 2,
         Stop::Budget => 3,
         Stop::Unmet => 4,
         Stop::Unavailable => 75,
@@ -100,6 +109,7 @@ fn dispatch(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
     if !is_interactive {
         stdout::claim();
     }
+    log::start(&env, if is_interactive { log::Destination::File } else { log::Destination::Stderr })?;
     let scope = |local: &bool| if *local { Scope::Project } else { Scope::User };
     let config = || Config::load(env.clone(), cli.options());
     match &cli.command {
@@ -124,9 +134,7 @@ fn dispatch(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
             print(String::from_utf8_lossy(&script).trim_end())?;
         }
         None if cli.mode == Some(OutputMode::Acp) => return acp::run(parts, cli, env.clone()),
-        None if cli.mode == Some(OutputMode::Rpc) => {
-            bail!("there is no `--mode rpc`; for a long-lived stdio interface use `--mode acp`")
-        }
+        None if cli.mode == Some(OutputMode::Rpc) => return rpc::run(parts, cli, config()?),
         None => match (&cli.list_models, &cli.export) {
             (Some(search), _) => models::list(&config()?, search)?,
             (_, Some(file)) => export(&config()?, cli.session.as_deref(), file)?,
@@ -157,10 +165,19 @@ fn interactive(parts: &Parts, cli: &Cli, config: Config) -> Result<u8> {
     let extensions = handover::extensions(parts, &config, true)?;
     let signals = Signals::watch(false);
     let first = input::gather(cli, &config.paths, &signals.closing)?;
-    let (choice, closing) = (cli.session_choice(true)?, signals.closing.clone());
-    match parts.fullscreen.unwrap_or(repl::run)(Launch { config, extensions, closing, choice, first })? {
-        Some(failure) => Err(failure.into()),
-        None => Ok(signals.exit_code().unwrap_or(0)),
+    let closing = signals.closing.clone();
+    let surroundings = Surroundings {
+        env: config.env.clone(),
+        paths: config.paths.clone(),
+        session_dir: config.options.session_dir.clone(),
+    };
+    let capabilities = if parts.fullscreen.is_some() { Capabilities::TUI } else { Capabilities::REPL };
+    let choice = cli.session_choice(true)?;
+    let connection =
+        engine::connect(Startup { config, capabilities, extensions, closing: closing.clone(), choice, first })?;
+    match parts.fullscreen.unwrap_or(repl::run)(Launch { connection, closing, surroundings })? {
+        Exit::Failed(failure) => Err(failure.into()),
+        Exit::Asked => Ok(signals.exit_code().unwrap_or(0)),
     }
 }
 
@@ -175,7 +192,7 @@ fn headless(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
     });
     let report = outcome.unwrap_or_else(|error| {
         let out_of_time = deadline.and_then(|deadline| deadline.check());
-        let Halt { stop, message } = out_of_time.unwrap_or_else(|| Halt::from_error(error, Stop::Usage));
+        let Halt { stop, message } = out_of_time.unwrap_or_else(|| Halt::from_error(error, Stop::Invalid));
         front.event(&Agent::main(), Event::Error { message, stop: Some(stop) });
         Report { stop, ..Report::default() }
     });
@@ -204,8 +221,8 @@ fn run_headless(
     let settings = &config.settings;
     let has_checks = !settings.until.is_empty() || settings.output_schema.as_ref().is_some_and(|file| !file.is_empty());
     let choice = cli.session_choice(false)?;
-    let mode = if cli.mode == Some(OutputMode::Json) { Mode::Json } else { Mode::Print };
-    let engine = Engine::new(config, mode, front, extensions, signals.closing.clone())?;
+    let capabilities = if cli.mode == Some(OutputMode::Json) { Capabilities::JSON } else { Capabilities::PRINT };
+    let engine = Engine::with_sink(config, capabilities, front, extensions, signals.closing.clone())?;
     let job = engine.job();
     let mut needs_proof = false;
     let report = engine.start(&job, choice).map(|()| {
@@ -215,11 +232,12 @@ fn run_headless(
         let input = input.unwrap_or_else(|| Input::new(engine.recorded_prompt().unwrap_or_default()));
         // The checks in settings are for the model's work, and not for a command such as /undo.
         needs_proof = cli.guards.demands_proof() || (has_checks && !engine.is_command(&input.text));
-        job.submit(input, Delivery::FollowUp)
+        engine.submit_and_wait(input)
     });
     engine.wait_for_jobs();
     let interrupted = signals.closing.is_cancelled();
     engine.shutdown();
+    process::kill_all();
     // The process is about to end, and freeing a long conversation piece by piece would only delay that.
     std::mem::forget(engine);
     match report? {

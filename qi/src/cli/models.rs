@@ -36,7 +36,7 @@ pub fn list(config: &Config, search: &str) -> Result<()> {
     }
     ensure!(
         rows.len() > 1,
-        crate::event::Halt::new(crate::event::Stop::Error, format_args!("no model's name holds `{search}`"))
+        crate::protocol::Halt::new(crate::protocol::Stop::Error, format_args!("no model's name holds `{search}`"))
     );
     Ok(print(&columns(&rows))?)
 }

@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 use super::args::UpdateArgs;
 use super::signals::Signals;
 use super::terminal::columns;
+use crate::backend::extensions::python::discovery::{Code, ENTRY_FILE, Inventory, Missing, SYNC};
+use crate::backend::extensions::python::packages::{self, Declaration, Source};
+use crate::backend::extensions::python::site::{Site, package_name};
 use crate::base::Abort;
 use crate::base::files::Access;
 use crate::config::{Config, Options, Scope, document};
-use crate::extensions::python::discovery::{Code, ENTRY_FILE, Inventory, Missing, SYNC};
-use crate::extensions::python::packages::{self, Declaration, Source};
-use crate::extensions::python::site::{Site, package_name};
 use crate::frontend::output::{complain, print};
 
 struct Installer<'a> {

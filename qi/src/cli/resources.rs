@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 
 use super::packages::rewrite;
 use super::terminal;
+use crate::backend::extensions::python::discovery::{Code, Inventory};
+use crate::backend::extensions::python::packages::Declaration;
 use crate::base::files::{self, Access};
 use crate::base::text;
 use crate::config::{Config, Scope, document};
 use crate::context::skills;
-use crate::extensions::python::discovery::{Code, Inventory};
-use crate::extensions::python::packages::Declaration;
 
 pub struct Resource {
     pub name: String,

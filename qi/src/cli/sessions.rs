@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::args::SessionsCommand;
 use super::terminal::columns;
+use crate::backend::engine::commands::age;
 use crate::base::text;
 use crate::config::Config;
-use crate::engine::commands::age;
 use crate::frontend::output::{complain, print};
 use crate::session::{Session, export, store};
 

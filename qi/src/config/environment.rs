@@ -22,6 +22,11 @@ impl Environment {
         Ok(Self { cwd, home: std::env::home_dir(), started: Instant::now(), variables: std::env::vars_os().collect() })
     }
 
+    /// Changes what qi itself reads from a variable. The process and its commands keep the real one.
+    pub fn set(&mut self, name: OsString, value: OsString) {
+        self.variables.insert(name, value);
+    }
+
     /// A variable's value. An empty one counts as unset.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.variables.get(OsStr::new(name))?.to_str().filter(|value| !value.is_empty())

@@ -25,7 +25,9 @@ pub use self::catalog::{Catalog, Provider};
 pub use self::credentials::Credentials;
 pub use self::environment::Environment;
 use self::layer::Layer;
-pub use self::model::{Api, Compat, Model, ReasoningReplay, Thinking, ThinkingFormat, ThinkingMode};
+#[cfg(test)]
+pub use self::model::Compat;
+pub use self::model::{Api, Model, ReasoningReplay, Thinking, ThinkingFormat, ThinkingMode};
 pub use self::options::{Options, ToolChoice};
 pub use self::paths::Paths;
 pub use self::secrets::Secrets;
@@ -64,6 +66,18 @@ pub struct Config {
 }
 
 impl Config {
+    /// Fails if the model's provider has no key. It runs no key command to find out.
+    pub fn check_key(&self, model: &Model) -> Result<()> {
+        if self.options.api_key.is_none()
+            && self.settings.replay.is_none()
+            && let Ok(provider) = self.catalog.provider(&model.provider)
+            && !self.credentials.source(provider).is_usable()
+        {
+            self.credentials.key(provider, &crate::base::Abort::new())?;
+        }
+        Ok(())
+    }
+
     /// The scopes whose code may run: the user's, then the project's if it is trusted.
     pub fn trusted_scopes(&self) -> &'static [Scope] {
         if self.trust.granted { &[Scope::User, Scope::Project] } else { &[Scope::User] }
@@ -81,7 +95,9 @@ impl Config {
             }
             layer => layer?,
         };
-        trust.wants.extend(project.gated_keys(&user).iter().map(|key| format!("the setting {key}")));
+        let gated = project.gated_keys(&user);
+        trust.wants.extend(gated.iter().map(|key| format!("the setting {key}")));
+        trust.wants_python |= gated.iter().any(|key| key == "extensions" || key == "packages");
         project.restrict(&user, trust.granted, &mut warnings)?;
 
         let mut merged = user.json;

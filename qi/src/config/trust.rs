@@ -19,6 +19,8 @@ pub struct Trust {
     pub reason: &'static str,
     /// What the project holds that needs trust.
     pub wants: Vec<String>,
+    /// Whether Python extensions or packages are among that.
+    pub wants_python: bool,
 }
 
 impl Trust {
@@ -32,7 +34,9 @@ impl Trust {
             (.., TrustDefault::Never) => (Some(false), "defaultProjectTrust is never"),
             (.., TrustDefault::Ask) => (None, "not decided yet"),
         };
-        Ok(Self { granted: answer == Some(true), decided: answer.is_some(), reason, wants: files.collect() })
+        let wants_python = present(&&"extensions");
+        let granted = answer == Some(true);
+        Ok(Self { granted, decided: answer.is_some(), reason, wants: files.collect(), wants_python })
     }
 
     /// What to tell the user when something was left out.

@@ -19,8 +19,6 @@ pub struct Skill {
     pub name: String,
     pub description: String,
     pub path: PathBuf,
-    /// The layer that it came from.
-    pub layer: &'static str,
     /// False when only `/skill:name` should bring it in.
     pub listed: bool,
 }
@@ -163,7 +161,7 @@ impl Scanner<'_> {
         }
         let description = text::head(&description, DESCRIPTION_LIMIT).to_owned();
         let listed = document.flag("disable-model-invocation") != Some(true);
-        self.skills.push(Skill { name, description, path: path.to_owned(), layer: self.layer.label, listed });
+        self.skills.push(Skill { name, description, path: path.to_owned(), listed });
         Ok(())
     }
 }

@@ -3,15 +3,15 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::bus::is_true;
-use super::{Hook, Run};
+use super::Run;
+use super::hooks::{self, Speech, ToolStatus};
 use crate::agent::Host;
 use crate::base::text;
 use crate::config::Secrets;
-use crate::event::Event;
 use crate::message::{Args, Outcome, ToolCall, ToolResult, failure};
+use crate::protocol::Event;
 use crate::tools::shell::SESSION_VARIABLES;
 use crate::tools::{self, Context, OUTPUT_LIMIT, Tool};
 
@@ -62,11 +62,11 @@ impl Run {
 
     pub(super) fn check_call(&self, call: &mut ToolCall) -> Option<Outcome> {
         let (engine, abort) = (self.engine(), self.abort());
-        engine.notify(
-            Hook::ToolExecutionStart,
-            abort,
-            || json!({"tool_call_id": call.id, "tool_name": call.name, "args": call.args}),
-        );
+        engine.hook(abort, || hooks::ToolExecutionStart {
+            tool_call_id: call.id.clone(),
+            tool_name: call.name.clone(),
+            args: call.args.clone(),
+        });
         let Some(tool) = self.offered(&call.name) else {
             let names: Vec<_> = self.state.lock().tools.iter().map(|tool| tool.spec().name.clone()).collect();
             let offered = if names.is_empty() {
@@ -86,18 +86,20 @@ impl Run {
         if let Err(error) = checked {
             return Some(Outcome::error(failure::ARGUMENTS, format!("{} did not run: {error:#}", call.name)));
         }
-        let payload = || json!({"tool_name": call.name, "tool_call_id": call.id, "input": call.args});
-        if let Some(mut verdict) = engine.hook(Hook::ToolCall, abort, payload) {
+        let hook = engine.hook(abort, || hooks::ToolCall {
+            tool_name: call.name.clone(),
+            tool_call_id: call.id.clone(),
+            input: call.args.clone(),
+            blocked: None,
+        });
+        if let Some(hook) = hook {
             if abort.is_cancelled() {
                 return Some(Outcome::interrupted());
             }
-            if is_true(&verdict["block"]) {
-                let reason = verdict["reason"].as_str().unwrap_or("no reason was given");
+            if let Some(reason) = hook.blocked {
                 return Some(Outcome::error(failure::DENIED, format!("the call was blocked: {reason}")));
             }
-            if let Value::Object(input) = verdict["input"].take() {
-                call.args = input;
-            }
+            call.args = hook.input;
         }
         self.confirm(&*tool, call)
     }
@@ -112,9 +114,12 @@ impl Run {
         let progress = |text: &str| {
             let text = engine.secrets.hide(text);
             self.emit(Event::ToolUpdate { call_id: call.id.clone(), tool: call.name.clone(), text: text.to_string() });
-            let payload =
-                || json!({"tool_call_id": call.id, "tool_name": call.name, "args": call.args, "partial_result": text});
-            engine.notify(Hook::ToolExecutionUpdate, self.abort(), payload);
+            engine.hook(self.abort(), || hooks::ToolExecutionUpdate {
+                tool_call_id: call.id.clone(),
+                tool_name: call.name.clone(),
+                args: call.args.clone(),
+                partial_result: text.to_string(),
+            });
         };
         let context = Context {
             workspace: self.workspace.as_ref().unwrap_or(&setup.workspace),
@@ -127,7 +132,7 @@ impl Run {
             last_seen: &|path| self.conversation.lock().last_seen(path),
             written: &self.written,
             progress: &progress,
-            ask: &|question| self.job.input(question, "", false),
+            ask: &|question| self.job.input(question, ""),
         };
         tool.run(&call.args, &context).unwrap_or_else(|error| match self.abort().is_cancelled() {
             true => Outcome::interrupted(),
@@ -150,29 +155,39 @@ impl Run {
         }
         engine.secrets.refresh();
         self.hide_keys(outcome);
-        engine.notify(Hook::ToolExecutionEnd, abort, || {
-            json!({"tool_call_id": call_id, "tool_name": tool, "result": outcome.text, "is_error": outcome.failed, "details": outcome.details})
+        engine.hook(abort, || hooks::ToolExecutionEnd {
+            tool_call_id: call_id.clone(),
+            tool_name: tool.clone(),
+            result: outcome.text.to_string(),
+            is_error: outcome.failed,
+            details: outcome.details.clone(),
         });
-        let payload = || {
-            json!({
-                "tool_name": tool, "tool_call_id": call_id, "input": args, "result": outcome.text,
-                "details": outcome.details, "status": outcome.status(), "exit_code": outcome.exit_code,
-            })
-        };
-        if let Some(mut patched) = engine.hook(Hook::ToolResult, abort, payload) {
-            outcome.text = patched["result"].as_str().map_or_else(|| outcome.text.clone(), Into::into);
-            (outcome.details, outcome.failed) = (patched["details"].take(), patched["status"] == "error");
-            outcome.error = outcome.error.take().filter(|_| outcome.failed);
+        let hook = engine.hook(abort, || hooks::ToolResult {
+            tool_name: tool.clone(),
+            tool_call_id: call_id.clone(),
+            input: args.clone(),
+            result: outcome.text.to_string(),
+            details: outcome.details.clone(),
+            status: if outcome.failed { ToolStatus::Error } else { ToolStatus::Ok },
+            exit_code: outcome.exit_code,
+        });
+        if let Some(hook) = hook {
+            outcome.text = hook.result.into();
+            outcome.details = hook.details;
+            outcome.diff = None;
+            outcome.failed = hook.status == ToolStatus::Error;
+            if !outcome.failed {
+                outcome.error = None;
+            }
             self.hide_keys(outcome);
         }
-        let message = |content: &str| json!({"message": {"role": "tool", "tool_call_id": call_id, "content": content}});
-        self.notify(Hook::MessageStart, || message(""));
-        if let Some(content) = self
-            .hook(Hook::MessageEnd, || message(&outcome.text))
-            .as_ref()
-            .and_then(|patched| patched["message"]["content"].as_str())
-        {
-            outcome.text = (&*engine.secrets.hide(content)).into();
+        if outcome.diff.is_none() {
+            outcome.read_diff();
+        }
+        let message = |content: &str| Speech { tool_call_id: Some(call_id.clone()), ..Speech::new("tool", content) };
+        self.hook(|| hooks::MessageStart { message: message("") });
+        if let Some(hook) = self.hook(|| hooks::MessageEnd { message: message(&outcome.text) }) {
+            outcome.text = (&*engine.secrets.hide(&hook.message.content)).into();
         }
     }
 

@@ -8,8 +8,8 @@ use super::{Run, Setup};
 use crate::agent::Host;
 use crate::base::files;
 use crate::config::secrets::may_hold_secrets;
-use crate::event::Event;
 use crate::message::ToolCall;
+use crate::protocol::Event;
 use crate::session::{Kind, NodeId};
 use crate::tools::checkpoint::{Checkpoint, Extent};
 use crate::tools::{Intent, command_line, working_folder};
@@ -40,7 +40,7 @@ impl Run {
         let can_be_undone = config.paths.git_root.is_some() && conversation.session.path().is_some();
         let first = conversation.session.nodes().len();
         drop(conversation);
-        if config.settings.checkpoints.unwrap_or(self.engine().mode.is_interactive() || can_be_undone) {
+        if config.settings.checkpoints.unwrap_or(self.engine().capabilities.has_keyboard || can_be_undone) {
             *self.checkpointing.0.lock() = Stage::Waiting(first);
         }
     }
@@ -61,7 +61,9 @@ impl Run {
         let mut stage = self.checkpointing.0.lock();
         if let Stage::Waiting(first) = *stage {
             *stage = Stage::Off;
+            let started = std::time::Instant::now();
             let checkpoint = Checkpoint::begin(&setup.config, self.extent(&setup), self.abort())?;
+            tracing::debug!(elapsed = ?started.elapsed(), "checkpoint taken");
             // The listing has found every `.env` file and key file, whose content a command could print.
             for file in checkpoint.files_named(may_hold_secrets) {
                 setup.workspace.secrets.learn_path(&file);
@@ -114,7 +116,9 @@ impl Run {
         checkpoint.set_messages(self.messages_since(first));
         let workspace = &self.setup().workspace;
         match checkpoint.finish() {
-            Ok(record) => self.emit(Event::Checkpoint(record.files().map(|path| workspace.name(path)).collect())),
+            Ok(record) => {
+                self.emit(Event::Checkpoint { files: record.files().map(|path| workspace.name(path)).collect() })
+            }
             Err(error) => self.report_no_checkpoint(&error),
         }
     }

@@ -1,23 +1,20 @@
 //! When a conversation is compacted, and the one way in which that is done.
 
-use serde_json::json;
-
-use super::bus::is_true;
-use super::{Hook, Job, Run};
+use super::{Job, Run, hooks};
 use crate::agent::Host;
 use crate::config::Model;
 use crate::context::cut::{self, Budget};
 use crate::context::summary::{self, Summarizer};
-use crate::event::{Event, Halt, Stop};
 use crate::message::Usage;
+use crate::protocol::{Event, Halt, Stop};
 use crate::session::{Entry, Item, Summary};
 
 impl Job {
     /// Returns false if there was nothing to compact.
     pub fn compact(&self, focus: &str) -> anyhow::Result<bool> {
-        let _turn = self.engine.take_turn(self)?;
+        let _claim = self.claim_conversation()?;
         let run = Run::main(self);
-        let (model, _) = run.connect()?;
+        let model = run.connect()?.model;
         Ok(run.compact(&model, run.budget(&model).keep, false, focus)?)
     }
 }
@@ -70,7 +67,7 @@ impl Run {
     /// Whether there was anything to compact; `None` after a failure, which is reported and does not end the run.
     fn try_compact(&self, model: &Model, keep: u64) -> Result<Option<bool>, Halt> {
         match self.compact(model, keep, true, "") {
-            Err(Halt { stop: Stop::Error | Stop::Unavailable, message }) => {
+            Err(Halt { stop: Stop::Error | Stop::Unauthorized | Stop::Unavailable, message }) => {
                 self.emit(Event::Error { message, stop: None });
                 Ok(None)
             }
@@ -90,19 +87,21 @@ impl Run {
         let Some(cut) = cut::find(&history.items, keep).filter(|_| has_news) else { return Ok(false) };
         let first_kept = self.conversation.lock().session.nodes()[history.items[cut.first_kept].node].id.to_string();
         let (gone, previous) = (&history.items[..cut.first_kept], history.summary.as_ref().map(|(summary, _)| summary));
-        let verdict = self.hook(Hook::SessionBeforeCompact, || {
-            let messages: Vec<_> = gone.iter().map(|item| super::asking::chat_message(&item.message)).collect();
-            json!({
-                "auto": auto, "instructions": focus, "tokens_before": tokens, "first_kept_entry_id": first_kept,
-                "previous_summary": previous.map(|summary| &summary.text), "messages": messages,
-            })
+        let hook = self.hook(|| hooks::SessionBeforeCompact {
+            auto,
+            instructions: focus.into(),
+            tokens_before: tokens,
+            first_kept_entry_id: first_kept.clone(),
+            previous_summary: previous.map(|summary| summary.text.clone()),
+            messages: gone.iter().map(|item| (&*item.message).into()).collect(),
+            is_cancelled: false,
+            summary: None,
         });
-        let verdict = verdict.unwrap_or_default();
-        if is_true(&verdict["cancel"]) {
+        if hook.as_ref().is_some_and(|hook| hook.is_cancelled) {
             return Ok(false);
         }
         self.emit(Event::CompactionStart { auto, tokens, window: model.context_window });
-        let provided = verdict["summary"].as_str().filter(|text| !text.trim().is_empty());
+        let provided = hook.as_ref().and_then(|hook| hook.summary.as_deref());
         let saved = self.summarize(model, focus, previous, gone, |summarizer| match provided {
             Some(text) => Ok(text.to_owned()),
             None => summarizer.compaction(previous, &gone[..cut.turn_start], &gone[cut.turn_start..]),
@@ -113,14 +112,15 @@ impl Run {
             Ok((text, conversation.session.json(node)?))
         });
         let (summary, entry) = saved.map_err(|halt| {
-            self.notify(Hook::SessionCompactFailed, || json!({"error": halt.message}));
+            self.hook(|| hooks::SessionCompactFailed { error: halt.message.clone() });
             Halt::new(halt.stop, format_args!("compaction failed: {halt}"))
         })?;
         self.state.lock().compact_again_at = 0;
-        self.notify(
-            Hook::SessionCompact,
-            || json!({"entry": entry, "summary": summary, "provided": provided.is_some()}),
-        );
+        self.hook(|| hooks::SessionCompact {
+            entry: entry.clone(),
+            summary: summary.clone(),
+            provided: provided.is_some(),
+        });
         self.emit(Event::CompactionEnd { auto, summary, tokens_before: tokens, entry });
         Ok(true)
     }
@@ -133,7 +133,7 @@ impl Run {
         items: &[Item],
         write: impl FnOnce(&mut Summarizer<'_>) -> Result<String, crate::provider::ModelError>,
     ) -> Result<Summary, Halt> {
-        let ask = |prompt| self.ask_aside(summary::SYSTEM, prompt);
+        let ask = |prompt| self.side_request(summary::SYSTEM, prompt);
         let mut summarizer = Summarizer { ask: &ask, window: model.context_window, focus, usage: Usage::default() };
         let text = write(&mut summarizer).inspect_err(|_| {
             // A child's requests are noted one by one.

@@ -1,63 +1,86 @@
 //! `--confirm`: a person's yes before each change.
 
 use super::Run;
+use super::dialog::Grant;
 use crate::agent::Host;
-use crate::engine::Mode;
-use crate::event::{Choice, Event, Form, Picker, Question};
 use crate::message::{Outcome, ToolCall, failure};
-use crate::tools::Tool;
+use crate::protocol::{Choice, Event, Form, Picker, Question};
+use crate::tools::{Preview, Tool};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Consent {
+    Once,
+    Always,
+    No,
+}
 
 impl Run {
-    /// The result of a call that may not run.
+    /// Returns the result of a call that may not run.
     pub(super) fn confirm(&self, tool: &dyn Tool, call: &ToolCall) -> Option<Outcome> {
-        let (engine, setup) = (self.engine(), self.setup());
+        let engine = self.engine();
+        let setup = self.setup();
         if !setup.config.settings.confirm {
             return None;
         }
-        let detail = match tool.preview(&call.args, &setup.workspace) {
+        let preview = match tool.preview(&call.args, &setup.workspace) {
             Ok(Some(preview)) => preview,
             // An extension's tool in the place of a built-in one is asked about all the same.
             Ok(None) if ["write", "edit", "bash", "powershell"].contains(&call.name.as_str()) => {
-                format!("{:#}", serde_json::json!(call.args))
+                Preview::Text(format!("{:#}", serde_json::json!(call.args)))
             }
             Ok(None) => return None,
             Err(error) => return Some(Outcome::error(failure::TOOL, format!("{error:#}"))),
         };
-        let subject = tool.subject(&call.args);
-        let grant = (engine.conversation().session.id().to_owned(), subject.clone());
-        let can_ask = engine.mode.is_interactive() || engine.mode == Mode::Acp;
-        let answer = if engine.granted.lock().contains(&grant) {
-            "always".to_owned()
+        let grant = Grant { session: engine.session_id(), subject: tool.subject(&call.args) };
+        let can_ask = engine.capabilities.answers_consent;
+        let consent = if engine.dialogs.is_granted(&grant) {
+            Consent::Always
+        } else if can_ask {
+            self.ask_for_consent(call, preview, &grant.subject)
         } else {
-            let always = format!("Yes, and every {subject} in this session");
-            let choices =
-                vec![Choice::new("yes", "Yes", ""), Choice::new("always", always, ""), Choice::new("no", "No", "")];
-            let path =
-                call.args.get("path").and_then(|path| path.as_str()).map(|path| format!(" {path}")).unwrap_or_default();
-            let who = if self.agent.is_main() { String::new() } else { format!(" for {}", self.agent.name) };
-            // It starts on No, so that an Enter meant for the editor allows nothing.
-            let form = Form::Pick(Picker { choices, current: Some(2), is_strict: true, ..Picker::default() });
-            let question = Question {
-                title: format!("Allow {}{path}{who}?", call.name),
-                detail: engine.secrets.hide(&detail).into_owned(),
-                is_diff: tool.spec().source.is_none() && ["write", "edit"].contains(&call.name.as_str()),
-                form,
-                call: Some(call.clone()),
-            };
-            can_ask.then(|| self.job.pose(question)).flatten().map(|answer| answer.value).unwrap_or_default()
+            Consent::No
         };
-        if answer == "always" {
-            engine.granted.lock().insert(grant);
+        if consent == Consent::Always {
+            engine.dialogs.grant(grant);
         }
-        let allowed = matches!(answer.as_str(), "yes" | "always");
+        let allowed = consent != Consent::No;
         self.emit(Event::Confirmed { call_id: call.id.clone(), tool: call.name.clone(), allowed });
-        let why = if can_ask {
-            "the user did not allow this call"
+        if allowed {
+            None
+        } else if self.abort().is_cancelled() {
+            Some(Outcome::interrupted())
+        } else if can_ask {
+            Some(Outcome::error(failure::DENIED, "the user did not allow this call"))
         } else {
-            "this call needs the user's consent, and nobody is there to give it"
+            Some(Outcome::error(failure::DENIED, "this call needs the user's consent, and nobody is there to give it"))
+        }
+    }
+
+    fn ask_for_consent(&self, call: &ToolCall, preview: Preview, subject: &str) -> Consent {
+        let choices = vec![
+            Choice::new("yes", "Yes", ""),
+            Choice::new("always", format!("Yes, and every {subject} in this session"), ""),
+            Choice::new("no", "No", ""),
+        ];
+        let path = call.args.get("path").and_then(|path| path.as_str());
+        let path = path.map(|path| format!(" {path}")).unwrap_or_default();
+        let who = if self.agent.is_main() { String::new() } else { format!(" for {}", self.agent.name) };
+        let mut question = Question {
+            title: format!("Allow {}{path}{who}?", call.name),
+            detail: String::new(),
+            diff: None,
+            // It starts on No, so that an Enter meant for the editor allows nothing.
+            form: Form::Pick(Picker { choices, current: Some(2), is_strict: true, ..Picker::default() }),
+            call: Some(call.clone()),
         };
-        (!allowed).then(|| {
-            if self.abort().is_cancelled() { Outcome::interrupted() } else { Outcome::error(failure::DENIED, why) }
-        })
+        match preview {
+            Preview::Text(text) => question.detail = self.engine().secrets.hide(&text).into_owned(),
+            Preview::Diff(diff) => question.diff = Some(diff),
+        }
+        match self.job.put_question(question).as_ref().map(|answer| answer.value.as_str()) {
+            Some("yes") => Consent::Once,
+            Some("always") => Consent::Always,
+            _ => Consent::No,
+        }
     }
 }

@@ -23,19 +23,6 @@ pub struct Conversation {
     spent: Option<Usage>,
 }
 
-/// What a status line shows.
-#[derive(Clone, Debug, Default)]
-pub struct Status {
-    pub session: String,
-    pub name: Option<String>,
-    pub is_saved: bool,
-    pub model: Option<Arc<Model>>,
-    /// `None` for a model that does not think.
-    pub thinking: Option<Thinking>,
-    pub usage: Usage,
-    pub context_tokens: u64,
-}
-
 impl Conversation {
     pub(super) fn empty(cwd: &Path) -> Self {
         let (session, history, thinking) = (Session::new(cwd, None, None), History::default(), Thinking::default());
@@ -96,6 +83,11 @@ impl Conversation {
         Ok(())
     }
 
+    /// What the whole session has spent.
+    pub fn usage(&mut self) -> Usage {
+        *self.spent.get_or_insert_with(|| self.session.usage().unwrap_or_default())
+    }
+
     pub fn context_tokens(&self) -> u64 {
         self.history.tokens(self.overhead)
     }
@@ -148,20 +140,6 @@ impl Engine {
         let saved = self.conversation().append(Entry::spent(&usage));
         if let Err(error) = saved {
             self.warn(error);
-        }
-    }
-
-    pub fn status(&self) -> Status {
-        let conversation = &mut *self.conversation();
-        let Conversation { session, model, spent, .. } = conversation;
-        Status {
-            usage: *spent.get_or_insert_with(|| session.usage().unwrap_or_default()),
-            session: session.id().to_owned(),
-            name: session.name().map(str::to_owned),
-            is_saved: session.file().is_some(),
-            model: model.clone(),
-            thinking: model.as_ref().and_then(|model| model.level(conversation.thinking)),
-            context_tokens: conversation.context_tokens(),
         }
     }
 }

@@ -1,94 +1,143 @@
 //! Questions for the user. Each goes out as an event and its answer comes back as a command, so any front end can
 //! serve it. With nobody to ask, every question is cancelled at once.
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::collections::HashSet;
 
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::{Engine, Hook};
-use crate::base::{Abort, runtime};
-use crate::event::{Answer, Choice, Event, Form, Picker, Question};
+use super::{Job, hooks};
+use crate::base::{runtime, text};
+use crate::protocol::{Answer, Choice, Event, Form, OpenQuestion, Picker, Question};
 
 #[derive(Default)]
 pub(super) struct Dialogs {
-    count: AtomicU64,
-    open: Mutex<HashMap<u64, oneshot::Sender<Option<Answer>>>>,
-    /// One question at a time, however many threads have one.
-    floor: tokio::sync::Mutex<()>,
+    state: Mutex<State>,
+    /// Whoever holds this may ask, so that there is one question at a time. Waiting for it ends with an abort.
+    one_at_a_time: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    next_id: u64,
+    open: Option<Waiting>,
+    granted: HashSet<Grant>,
+}
+
+struct Waiting {
+    id: u64,
+    question: Question,
+    answer: oneshot::Sender<Option<Answer>>,
+}
+
+/// Something to which the user has said "always".
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Grant {
+    pub session: String,
+    pub subject: String,
 }
 
 impl Dialogs {
-    pub fn answer(&self, id: u64, answer: Option<Answer>) {
-        if let Some(asker) = self.open.lock().remove(&id) {
-            let _ = asker.send(answer);
+    /// An answer that comes too late is no fault, since another listener may have been quicker.
+    pub fn answer(&self, id: u64, answer: Option<Answer>) -> Result<(), String> {
+        let mut state = self.state.lock();
+        if id >= state.next_id {
+            return Err(format!("there is no question {id}"));
         }
+        if let (Some(open), Some(answer)) = (&state.open, &answer)
+            && open.id == id
+        {
+            open.question.check(answer)?;
+        }
+        if let Some(open) = state.open.take_if(|open| open.id == id) {
+            let _ = open.answer.send(answer);
+        }
+        Ok(())
+    }
+
+    pub fn grant(&self, grant: Grant) {
+        self.state.lock().granted.insert(grant);
+    }
+
+    pub fn is_granted(&self, grant: &Grant) -> bool {
+        self.state.lock().granted.contains(grant)
+    }
+
+    fn open(&self, question: Question, answer: oneshot::Sender<Option<Answer>>) -> u64 {
+        let mut state = self.state.lock();
+        let id = state.next_id;
+        state.next_id += 1;
+        state.open = Some(Waiting { id, question, answer });
+        id
     }
 }
 
 /// Hidden characters must not hide anything from the person who decides.
 fn revealed(text: &str) -> String {
-    let is_plain =
-        |c: char| c.is_ascii_graphic() || !crate::base::text::printable(c.encode_utf8(&mut [0; 4])).is_empty();
-    text.replace("\r\n", "\n")
-        .chars()
-        .map(|c| if is_plain(c) { c.to_string() } else { c.escape_default().to_string() })
-        .collect()
-}
-
-/// One piece of work that the user can stop: a prompt, a command, the start-up.
-#[derive(Clone)]
-pub struct Job {
-    pub engine: Engine,
-    pub abort: Abort,
+    let mut shown = String::with_capacity(text.len());
+    for letter in text.replace("\r\n", "\n").chars() {
+        if letter.is_ascii_graphic() || !text::printable(letter.encode_utf8(&mut [0; 4])).is_empty() {
+            shown.push(letter);
+        } else {
+            shown.extend(letter.escape_default());
+        }
+    }
+    shown
 }
 
 impl Job {
-    pub fn say(&self, text: impl Into<String>) {
-        self.engine.emit(Event::Output(text.into()));
-    }
-
+    /// Returns `None` if the user would not say, or nobody can be asked.
     pub fn ask(&self, title: &str, detail: &str, form: Form) -> Option<Answer> {
-        self.engine.mode.is_interactive().then(|| {
-            self.pose(Question { title: title.into(), detail: detail.into(), is_diff: false, form, call: None })
-        })?
+        if !self.engine.capabilities.answers_questions {
+            return None;
+        }
+        self.put_question(Question { title: title.into(), detail: detail.into(), diff: None, form, call: None })
     }
 
-    /// Puts a question to the front end, whatever the mode.
-    pub(super) fn pose(&self, mut question: Question) -> Option<Answer> {
-        (question.title, question.detail) = (revealed(&question.title), revealed(&question.detail));
-        let (engine, dialogs) = (&self.engine, &self.engine.dialogs);
+    /// Puts a question to the front ends. The caller has made sure that one of them can answer it.
+    pub(super) fn put_question(&self, mut question: Question) -> Option<Answer> {
+        question.title = revealed(&question.title);
+        question.detail = revealed(&question.detail);
+        if let Some(diff) = &mut question.diff {
+            diff.rewrite(revealed);
+        }
         let kind = match question.form {
             Form::Confirm { .. } => "confirm",
             Form::Input { .. } => "input",
             Form::Editor { .. } => "editor",
             Form::Pick(_) => "select",
         };
-        let about = json!({"reason": "ui_prompt", "kind": kind, "title": question.title});
-        engine.notify(Hook::UiPromptStart, &self.abort, || about.clone());
-        let answer = runtime::wait(&self.abort, dialogs.floor.lock()).and_then(|_floor| {
-            let (id, (sender, receiver)) = (dialogs.count.fetch_add(1, Ordering::Relaxed), oneshot::channel());
-            dialogs.open.lock().insert(id, sender);
-            engine.emit(Event::Ask { id, question });
-            let answer = runtime::wait(&self.abort, receiver);
-            if dialogs.open.lock().remove(&id).is_some() {
-                engine.emit(Event::Withdraw(id));
-            }
-            answer?.ok()?
-        });
-        engine.notify(Hook::UiPromptEnd, &self.abort, || about);
+        let about = hooks::UiPrompt { reason: "ui_prompt", kind, title: question.title.clone() };
+        self.engine.hook(&self.abort, || hooks::UiPromptStart(about.clone()));
+        let answer = self.wait_for_answer(question);
+        self.engine.hook(&self.abort, || hooks::UiPromptEnd(about));
         answer
     }
 
-    /// `None` if the user would not say.
+    fn wait_for_answer(&self, question: Question) -> Option<Answer> {
+        let dialogs = &self.engine.dialogs;
+        let _asking = runtime::wait(&self.abort, dialogs.one_at_a_time.lock())?;
+        let (sender, receiver) = oneshot::channel();
+        let id = dialogs.open(question.clone(), sender);
+        self.engine.emit(Event::Ask(OpenQuestion { id, question }));
+        let answer = runtime::wait(&self.abort, receiver);
+        dialogs.state.lock().open = None;
+        self.engine.emit(Event::QuestionClosed { id });
+        answer?.ok()?
+    }
+
+    /// Returns `None` if the user would not say.
     pub fn confirm(&self, title: &str, detail: &str, default: bool) -> Option<bool> {
         self.ask(title, detail, Form::Confirm { default }).map(|answer| answer.value == "yes")
     }
 
-    pub fn input(&self, title: &str, default: &str, secret: bool) -> Option<String> {
-        self.ask(title, "", Form::Input { default: default.into(), secret }).map(|answer| answer.value)
+    pub fn input(&self, title: &str, default: &str) -> Option<String> {
+        self.ask(title, "", Form::Input { default: default.into(), secret: false }).map(|answer| answer.value)
+    }
+
+    /// Asks for a line that is not shown as it is typed.
+    pub fn secret_input(&self, title: &str) -> Option<String> {
+        self.ask(title, "", Form::Input { default: String::new(), secret: true }).map(|answer| answer.value)
     }
 
     pub fn choose(&self, title: &str, detail: &str, choices: Vec<Choice>, current: Option<usize>) -> Option<String> {

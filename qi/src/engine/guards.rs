@@ -1,90 +1,97 @@
 //! Setting up, and reporting, what makes a run safe to leave alone.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use parking_lot::Mutex;
 
 use super::limits::Limits;
 use super::schema::OutputSchema;
-use super::{Engine, Mode, Run};
+use super::{Engine, Run};
 use crate::agent::Host;
 use crate::base::text;
 use crate::config::Model;
-use crate::event::{Event, Halt, Stop};
-use crate::provider::recording::{Recorder, Replay};
+use crate::protocol::{Event, Halt, RecordingAction, Stop};
 use crate::provider::{Fault, ModelError};
+
+#[derive(Default)]
+pub(super) struct Guards {
+    /// These are the budgets of the latest prompt, or of the whole process if it has a single prompt.
+    limits: Mutex<Arc<Limits>>,
+    output_schema: OnceLock<OutputSchema>,
+    /// Any departure from a recording that is replayed strictly sets this.
+    has_departed: AtomicBool,
+}
+
+impl Guards {
+    pub fn limits(&self) -> Arc<Limits> {
+        self.limits.lock().clone()
+    }
+
+    pub fn output_schema(&self) -> Option<&OutputSchema> {
+        self.output_schema.get()
+    }
+}
 
 impl Engine {
     /// Everything that can be refused is refused here, before a request has cost anything.
     pub(super) fn set_up_guards(&self) -> Result<()> {
         let config = self.config();
-        let (settings, path) = (&config.settings, |name: &String| config.paths.expand(name, &config.paths.cwd));
-        let is_headless = matches!(self.mode, Mode::Print | Mode::Json);
-        let started = if is_headless { config.env.started } else { Instant::now() };
-        *self.limits.lock() = Arc::new(Limits::new(settings, started)?);
-        OutputSchema::load(&config)?.into_iter().for_each(|schema| drop(self.output_schema.set(schema)));
-        ensure!(settings.record.is_none() || settings.replay.is_none(), "a run cannot both record and replay");
-        ensure!(settings.replay.is_some() || !settings.replay_strict, "--replay-strict needs --replay");
-        if let Some(file) = settings.replay.as_ref().map(path) {
-            let replay = Replay::load(&config, &file)?;
-            self.conversation().model = Some(self.replay.get_or_init(|| replay).model.clone());
-        } else {
-            self.choose_first_model()?;
+        self.renew_limits(if self.capabilities.is_single_prompt { config.env.started } else { Instant::now() })?;
+        if let Some(schema) = OutputSchema::load(&config)? {
+            self.guards.output_schema.get_or_init(|| schema);
         }
-        let (limits, first) = (self.limits.lock().clone(), self.conversation().model.clone());
-        first.into_iter().chain(self.fallback_models()?).try_for_each(|model| limits.check_price(&model))?;
-        if let Some(file) = settings.record.as_ref().map(path) {
-            let _ = self.recorder.set(Recorder::create(&config, &file, self.secrets.clone())?);
+        self.choose_first_model()?;
+        let first = self.conversation().model.clone();
+        for model in first.into_iter().chain(self.fallback_models()?) {
+            self.guards.limits().check_price(&model)?;
         }
+        self.start_recording()
+    }
+
+    /// Makes fresh budgets, whose time counts from `started`.
+    pub(super) fn renew_limits(&self, started: Instant) -> Result<()> {
+        *self.guards.limits.lock() = Arc::new(Limits::new(&self.config().settings, started)?);
         Ok(())
     }
 
     fn fallback_models(&self) -> Result<Vec<Arc<Model>>> {
         let config = self.config();
-        let names = config
-            .settings
-            .fallback_models
-            .iter()
-            .filter(|_| self.replay.get().is_none())
-            .flat_map(|names| names.split(','));
-        let find = |name: &str| {
+        let mut models = Vec::new();
+        if self.models.replay().is_some() {
+            return Ok(models);
+        }
+        for name in config.settings.fallback_models.iter().flat_map(|names| names.split(',')) {
             let (model, _) = config.find_model(name.trim(), None)?;
-            let has_key = config.credentials.source(config.catalog.provider(&model.provider)?).is_usable();
-            ensure!(
-                has_key || self.flagged_provider.get() == Some(&model.provider),
-                "the fallback model {} has no key",
-                model.name()
-            );
-            Ok(model)
-        };
-        names.map(find).collect()
-    }
-
-    /// The prompt of the recording that is being replayed.
-    pub fn recorded_prompt(&self) -> Option<String> {
-        self.replay.get()?.prompt.clone()
+            ensure!(self.has_key_for(&model)?, "the fallback model {} has no key", model.name());
+            models.push(model);
+        }
+        Ok(models)
     }
 }
 
 impl Run {
+    /// Tells of the sandbox and the recording, at the start of a main run.
     pub(super) fn announce_guards(&self) {
         let setup = self.setup();
         let settings = &setup.config.settings;
-        if let Some(sandbox) = setup.shell.sandbox.as_ref().filter(|_| self.agent.is_main()) {
+        if let Some(sandbox) = &setup.shell.sandbox {
             let writable = sandbox.writable.iter().map(|folder| folder.to_string_lossy().into_owned()).collect();
-            self.emit(Event::Sandbox { mode: settings.sandbox.as_str(), network: settings.sandbox_net, writable });
+            self.emit(Event::Sandbox { mode: settings.sandbox.to_string(), network: settings.sandbox_net, writable });
         }
-        for (action, file) in
-            [("record", &settings.record), ("replay", &settings.replay)].into_iter().filter(|_| self.agent.is_main())
-        {
-            file.iter().for_each(|file| self.emit(Event::Recording { action, file: file.clone() }));
+        if let Some(file) = settings.record.clone() {
+            self.emit(Event::Recording { action: RecordingAction::Record, file });
+        }
+        if let Some(file) = settings.replay.clone() {
+            self.emit(Event::Recording { action: RecordingAction::Replay, file });
         }
     }
 
     /// Goes on with the next model that this run has not tried, if the failure is one that another model may not have.
     pub(super) fn fall_back(&self, from: &Model, error: &ModelError) -> Result<bool, Halt> {
-        if !matches!(error.fault, Fault::Passing(_) | Fault::QuotaSpent) {
+        if !matches!(error.fault, Fault::Transient(_) | Fault::QuotaSpent) {
             return Ok(false);
         }
         let tried = {
@@ -106,24 +113,29 @@ impl Run {
     }
 
     /// Reports a departure from the recording, and returns whether the run may go on.
-    pub(super) fn departs(&self, line: Option<usize>, how: String) -> bool {
+    pub(super) fn report_departure(&self, line: Option<usize>, how: String) -> bool {
         self.emit(Event::Departure { line, how });
         let is_strict = self.setup().config.settings.replay_strict;
-        self.engine().has_departed.fetch_or(is_strict, std::sync::atomic::Ordering::Relaxed);
+        self.engine().guards.has_departed.fetch_or(is_strict, Ordering::Relaxed);
         !is_strict
     }
 
-    /// Puts the right name to how a run ended.
-    pub(super) fn judge(&self, outcome: Result<String, Halt>) -> Result<String, Halt> {
+    /// Corrects how a run ended: an abort may be the time running out, and a success may depart from its recording.
+    pub(super) fn final_outcome(&self, outcome: Result<String, Halt>) -> Result<String, Halt> {
         let engine = self.engine();
-        let is_last =
-            outcome.is_ok() && self.agent.is_main() && !engine.mode.is_interactive() && !engine.has_queued_messages();
-        if let Some((line, count)) = engine.replay.get().filter(|_| is_last).and_then(Replay::unused) {
-            self.departs(Some(line), format!("the run ended with {} unused", text::count(count, "recorded turn")));
+        let is_last = outcome.is_ok()
+            && self.agent.is_main()
+            && !engine.capabilities.answers_questions
+            && !engine.has_queued_messages();
+        if is_last && let Some((line, count)) = engine.models.replay().and_then(|replay| replay.unused()) {
+            self.report_departure(
+                Some(line),
+                format!("the run ended with {} unused", text::count(count, "recorded turn")),
+            );
         }
         let outcome = match outcome {
             // A child's or a summary's departure does not end the run by itself.
-            Ok(_) if engine.has_departed.load(std::sync::atomic::Ordering::Relaxed) => {
+            Ok(_) if engine.guards.has_departed.load(Ordering::Relaxed) => {
                 Err(Halt::new(Stop::Error, "the run departs from the recording"))
             }
             Err(halt) if halt.stop == Stop::Aborted => self.limits.check_time().and(Err(halt)),

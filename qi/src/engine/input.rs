@@ -1,17 +1,13 @@
 //! What becomes of a message: a command, a new run, or a place in the queue of the run under way.
 
-use std::collections::VecDeque;
-use std::time::{Duration, Instant};
-
-use anyhow::Result;
-use serde_json::json;
+use anyhow::{Result, ensure};
 
 use super::commands::Resolved;
-use super::{Engine, Hook, Job, Run};
-use crate::base::Abort;
+use super::work::{Claim, Content, Next, Pending, Task, Ticket, Timing, Work};
+use super::{Engine, Job, Run, hooks};
 use crate::context::attachments::Composer;
-use crate::event::{Event, Halt, Report, Stop};
 use crate::message::User;
+use crate::protocol::{Delivery, Event, Halt, Report, Stop};
 
 #[derive(Default)]
 pub struct Input {
@@ -27,239 +23,157 @@ impl Input {
     }
 }
 
-/// When a message that arrives during a run reaches the model.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Delivery {
-    /// After the current round of tools.
-    Steer,
-    /// When the run has ended, as a run of its own.
-    FollowUp,
-    /// Together with the user's next prompt.
-    NextTurn,
-}
-
-enum Pending {
-    Typed(Input),
-    /// From an extension, ready to send.
-    Injected(User),
-}
-
-impl Pending {
-    fn typed(&self) -> Option<String> {
-        if let Self::Typed(input) = self { Some(input.text.clone()) } else { None }
-    }
-}
-
-pub(super) struct Activity {
-    /// Stops the jobs under way, and is replaced when used.
-    abort: Abort,
-    jobs: usize,
-    /// Whether a run or a change of session has the conversation.
-    taken: bool,
-    steering: VecDeque<Pending>,
-    follow_up: VecDeque<Pending>,
-    next_turn: Vec<User>,
-}
-
-impl Activity {
-    pub fn new(closing: &Abort) -> Self {
-        let (steering, follow_up, next_turn) = Default::default();
-        Self { abort: closing.child_token(), jobs: 0, taken: false, steering, follow_up, next_turn }
-    }
-}
-
-/// The right to run the model or change the session.
-pub(super) struct Turn<'a>(&'a Engine);
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        self.0.activity.lock().taken = false;
-        self.0.activity_changed.notify_all();
-    }
-}
-
 impl Engine {
-    /// A job that the next abort will stop.
-    pub fn job(&self) -> Job {
-        Job { engine: self.clone(), abort: self.activity.lock().abort.clone() }
+    /// Handles one input and all that follows from it, on this thread. Returns how the last run went, or an empty
+    /// report if the input was a command that started none.
+    pub fn submit_and_wait(&self, input: Input) -> Report {
+        self.enqueue(Pending { content: Content::Typed(input), ticket: None }, Timing::FollowUp);
+        self.drain().unwrap_or_default()
     }
 
-    /// Does work on a thread of its own, and then whatever was queued meanwhile. `Idle` follows the last such work.
-    pub fn spawn(&self, work: impl FnOnce(&Job) + Send + 'static) {
-        self.activity.lock().jobs += 1;
-        let job = self.job();
-        std::thread::spawn(move || {
-            work(&job);
-            let engine = &job.engine;
-            engine.job().drain();
-            let mut activity = engine.activity.lock();
-            activity.jobs -= 1;
-            let is_last = activity.jobs == 0;
-            drop(activity);
-            if is_last {
-                engine.emit(Event::Idle);
-            }
-            engine.activity_changed.notify_all();
-        });
-    }
-
-    /// A message takes its place in the queue before this returns, so two that are sent in a row keep their order.
-    pub(super) fn submit_in_order(&self, input: Input, delivery: Delivery) {
-        if self.resolve(&input.text).is_command() {
-            return self.spawn(move |job| drop(job.submit(input, delivery)));
+    /// The input takes its place in the queue before this returns, so two that are sent in a row keep their order.
+    pub(super) fn submit(&self, input: Input, delivery: Delivery, ticket: Ticket) {
+        if delivery == Delivery::Steer
+            && let Resolved::Command(task) = self.resolve(&input.text)
+        {
+            return self.submit_task(task, delivery, ticket);
         }
-        self.enqueue(Pending::Typed(input), delivery);
-        self.spawn(|_| {});
+        self.enqueue_and_serve(Pending { content: Content::Typed(input), ticket: Some(ticket) }, delivery.into());
     }
 
-    pub fn is_running(&self) -> bool {
-        self.activity.lock().taken
-    }
-
-    /// Whether any work that was sent is unfinished.
-    pub fn is_busy(&self) -> bool {
-        self.activity.lock().jobs > 0
-    }
-
-    pub fn has_queued_messages(&self) -> bool {
-        let activity = self.activity.lock();
-        !activity.steering.is_empty() || !activity.follow_up.is_empty()
-    }
-
-    /// Waits until no run has the conversation. Returns false if the abort or the time limit came first.
-    pub fn wait_until_idle(&self, abort: &Abort, limit: Option<Duration>) -> bool {
-        let started = Instant::now();
-        let mut activity = self.activity.lock();
-        while activity.taken && !abort.is_cancelled() && limit.is_none_or(|limit| started.elapsed() < limit) {
-            self.activity_changed.wait_for(&mut activity, Duration::from_millis(50));
+    pub(super) fn submit_task(&self, task: Task, delivery: Delivery, ticket: Ticket) {
+        if delivery == Delivery::Steer {
+            return self.spawn(move |job| job.engine.finish([ticket], job.perform(task).as_ref()));
         }
-        !activity.taken
+        self.enqueue_and_serve(Pending { content: Content::Task(task), ticket: Some(ticket) }, Timing::FollowUp);
     }
 
-    /// Waits for work that was started with [`Self::spawn`].
-    pub fn wait_for_jobs(&self) {
-        self.activity_changed.wait_while(&mut self.activity.lock(), |activity| activity.jobs > 0);
-    }
-
-    fn try_turn(&self) -> Option<Turn<'_>> {
-        let was_free = !std::mem::replace(&mut self.activity.lock().taken, true);
-        was_free.then(|| Turn(self))
-    }
-
-    /// For work that cannot share the conversation with a run. It does not wait: the caller may be that very run.
-    pub(super) fn take_turn(&self, job: &Job) -> Result<Turn<'_>> {
-        anyhow::ensure!(!job.abort.is_cancelled(), Halt::aborted());
-        self.try_turn().ok_or_else(|| anyhow::anyhow!("a run is under way; stop it or wait for it first"))
-    }
-
-    pub(super) fn abort(&self) {
-        self.dequeue();
-        let mut activity = self.activity.lock();
-        (activity.steering, activity.follow_up) = Default::default();
-        std::mem::replace(&mut activity.abort, self.closing.child_token()).cancel();
-    }
-
-    pub(super) fn dequeue(&self) {
-        let mut typed = Vec::new();
-        let Activity { steering, follow_up, .. } = &mut *self.activity.lock();
-        for queue in [steering, follow_up] {
-            queue.retain(|pending| pending.typed().map(|text| typed.push(text)).is_none());
-        }
-        if !typed.is_empty() {
-            self.emit(Event::Queue { steering: Vec::new(), follow_up: Vec::new() });
-            self.emit(Event::Draft(typed.join("\n\n")));
-        }
-    }
-
-    fn enqueue(&self, pending: Pending, delivery: Delivery) {
-        let mut activity = self.activity.lock();
-        match (delivery, pending) {
-            (Delivery::NextTurn, Pending::Injected(user)) => activity.next_turn.push(user),
-            (Delivery::Steer, pending) => activity.steering.push_back(pending),
-            (_, pending) => activity.follow_up.push_back(pending),
-        }
-        if activity.taken {
-            self.show_queue(&activity);
-        }
-    }
-
-    fn show_queue(&self, activity: &Activity) {
-        let texts = |queue: &VecDeque<Pending>| queue.iter().filter_map(Pending::typed).collect();
-        self.emit(Event::Queue { steering: texts(&activity.steering), follow_up: texts(&activity.follow_up) });
+    /// The engine is busy from before the entry is queued, since another thread may take it at once.
+    fn enqueue_and_serve(&self, pending: Pending, timing: Timing) {
+        let abort = self.work.begin_job();
+        self.publish_activity();
+        self.enqueue(pending, timing);
+        self.run_job(abort, |_| {});
     }
 
     /// Sends an extension's message. Between runs it starts one only if `trigger` is set, and otherwise waits for one.
-    pub fn inject(&self, message: User, delivery: Delivery, trigger: bool) {
-        let idle = self.current.lock().is_none();
-        self.enqueue(Pending::Injected(message), if idle && !trigger { Delivery::NextTurn } else { delivery });
-        if idle && trigger && self.mode.is_interactive() {
+    pub fn inject(&self, message: User, timing: Timing, trigger: bool) {
+        let is_idle = self.current_run().is_none();
+        let timing = if is_idle && !trigger { Timing::NextTurn } else { timing };
+        self.enqueue(Pending { content: Content::Injected(message), ticket: None }, timing);
+        if is_idle && trigger && self.capabilities.answers_questions {
             self.spawn(|_| {});
         }
     }
 
-    fn next_pending(&self, with_follow_ups: bool) -> Option<Pending> {
-        let mut activity = self.activity.lock();
-        let pending =
-            activity.steering.pop_front().or_else(|| with_follow_ups.then(|| activity.follow_up.pop_front())?)?;
-        self.show_queue(&activity);
-        Some(pending)
+    fn enqueue(&self, pending: Pending, timing: Timing) {
+        if self.work.push(pending, timing) {
+            self.publish_queue();
+        }
+    }
+
+    /// Stops all work under way. Queued messages come back as a draft.
+    pub fn abort(&self) {
+        self.drop_queued(Work::abort, "interrupted");
+    }
+
+    pub(super) fn dequeue(&self) {
+        self.drop_queued(Work::take_typed, "taken back");
+    }
+
+    /// This counts as a job, so that no `Idle` goes out before the dropped commands are done.
+    fn drop_queued(&self, take: fn(&Work) -> Vec<Pending>, reason: &str) {
+        self.work.begin_job();
+        self.hand_back(take(&self.work), reason);
+        self.work.end_job();
+        self.publish_activity();
+    }
+
+    /// Tells the front ends of queued work that will not be done.
+    fn hand_back(&self, dropped: Vec<Pending>, reason: &str) {
+        let typed: Vec<_> = dropped.iter().filter_map(Pending::typed).collect();
+        if !typed.is_empty() {
+            self.publish_queue();
+            self.emit(Event::Draft { text: typed.join("\n\n") });
+        }
+        let report = Report { stop: Stop::Aborted, error: Some(reason.into()), ..Report::default() };
+        self.finish(dropped.into_iter().filter_map(|pending| pending.ticket), Some(&report));
+    }
+
+    /// Answers commands whose work is over. With no report, it went well.
+    fn finish(&self, tickets: impl IntoIterator<Item = Ticket>, report: Option<&Report>) {
+        for Ticket(id) in tickets {
+            self.publish_status();
+            let stop = report.map_or(Stop::Done, |report| report.stop);
+            self.emit(Event::Done { id, stop, error: report.and_then(|report| report.error.clone()) });
+        }
+    }
+
+    /// Works through the queue, unless another thread already does. Returns the last report.
+    pub(super) fn drain(&self) -> Option<Report> {
+        let mut last = None;
+        while let Some(Next { pending, abort, claim }) = self.work.next() {
+            self.publish_queue();
+            let job = Job { engine: self.clone(), abort };
+            let report = job.serve(pending.content, claim);
+            if let Some(report) = &report {
+                job.conclude(report);
+            }
+            self.finish(pending.ticket.into_iter().chain(self.work.take_joined()), report.as_ref());
+            self.work.resume();
+            last = report.or(last);
+        }
+        last
     }
 }
 
 impl Job {
-    /// Handles one input and all that follows from it. Returns how the last run went; if there was none because the
-    /// input was a command, a report that says only whether that failed.
-    pub fn submit(&self, input: Input, delivery: Delivery) -> Report {
-        let outcome = match self.engine.resolve(&input.text) {
-            Resolved::Command(run) => run(self),
-            _ => {
-                self.engine.enqueue(Pending::Typed(input), delivery);
-                Ok(())
-            }
+    /// Returns a report if there was a run or a failure.
+    fn serve(&self, content: Content, claim: Claim<'_>) -> Option<Report> {
+        let content = match content {
+            Content::Typed(input) => match self.engine.resolve(&input.text) {
+                Resolved::Command(task) => Content::Task(task),
+                Resolved::Plain | Resolved::Prompt(_) => Content::Typed(input),
+            },
+            other => other,
         };
-        match outcome {
-            Ok(()) => self.drain().unwrap_or_default(),
-            Err(error) => self.fail(error),
+        if let Content::Task(task) = content {
+            // A command claims the conversation itself if it needs it.
+            drop(claim);
+            return self.perform(task);
         }
+        match self.compose(content) {
+            Ok(Some(prompt)) => {
+                let mut messages = self.engine.work.take_next_turn();
+                messages.push(prompt);
+                Some(Run::for_prompt(self).start(messages))
+            }
+            Ok(None) => None,
+            Err(error) => Some(self.fail(error)),
+        }
+    }
+
+    fn conclude(&self, report: &Report) {
+        let engine = &self.engine;
+        if report.stop == Stop::Done {
+            self.name_session_later();
+        } else {
+            engine.hand_back(engine.work.give_up_after(&self.abort), "not begun, since the work before it failed");
+        }
+        if report.session.is_some() && !engine.has_queued_messages() {
+            engine.hook(&self.abort, || hooks::AgentSettled {});
+        }
+    }
+
+    /// Returns a report if the task failed.
+    fn perform(&self, task: Task) -> Option<Report> {
+        task(self).err().map(|error| self.fail(error))
     }
 
     fn fail(&self, error: anyhow::Error) -> Report {
-        let Halt { stop, message } = Halt::from_error(error, Stop::Usage);
+        let Halt { stop, message } = Halt::from_error(error, Stop::Invalid);
         self.engine.emit(Event::Error { message: message.clone(), stop: Some(stop) });
         Report { stop, error: Some(message), ..Report::default() }
-    }
-
-    /// Runs the queued messages, unless another thread already does.
-    fn drain(&self) -> Option<Report> {
-        let engine = &self.engine;
-        let mut last: Option<Report> = None;
-        while engine.has_queued_messages() && !self.abort.is_cancelled() {
-            let Some(turn) = engine.try_turn() else { break };
-            let Some(pending) = engine.next_pending(true) else { break };
-            let report = match self.compose(pending) {
-                Ok(Some(prompt)) => {
-                    let mut messages = std::mem::take(&mut engine.activity.lock().next_turn);
-                    messages.push(prompt);
-                    Run::for_prompt(self).start(messages)
-                }
-                Ok(None) => continue,
-                Err(error) => self.fail(error),
-            };
-            drop(turn);
-            if report.stop == Stop::Done {
-                self.name_session_later();
-            } else if !self.abort.is_cancelled() {
-                // What was queued counted on this run succeeding.
-                engine.dequeue();
-                let activity = &mut *engine.activity.lock();
-                (activity.steering, activity.follow_up) = Default::default();
-            }
-            if !engine.has_queued_messages() {
-                engine.notify(Hook::AgentSettled, &self.abort, || json!({}));
-            }
-            last = Some(report);
-        }
-        last
     }
 
     /// Replaces a call of a skill or template with its text.
@@ -269,34 +183,42 @@ impl Job {
 
     /// The steering messages that have arrived, ready to send.
     pub(super) fn steering(&self) -> Vec<User> {
-        let pending = std::iter::from_fn(|| self.engine.next_pending(false));
-        pending
-            .filter_map(|pending| {
-                self.compose(pending).unwrap_or_else(|error| {
-                    self.engine.warn(error);
-                    None
-                })
-            })
-            .collect()
+        let mut messages = Vec::new();
+        while let Some(content) = self.engine.work.next_steering(&self.abort) {
+            self.engine.publish_queue();
+            match self.compose(content) {
+                Ok(message) => messages.extend(message),
+                Err(error) => self.engine.warn(error),
+            }
+        }
+        messages
     }
 
     /// The message for the model, or `None` if an extension dealt with it.
-    fn compose(&self, pending: Pending) -> Result<Option<User>> {
+    fn compose(&self, content: Content) -> Result<Option<User>> {
         let engine = &self.engine;
-        let Input { mut text, mut attached } = match pending {
-            Pending::Injected(user) => return Ok(Some(user)),
-            Pending::Typed(input) => input,
+        let Input { mut text, mut attached } = match content {
+            Content::Injected(user) => return Ok(Some(user)),
+            Content::Typed(input) => input,
+            Content::Task(task) => return task(self).map(|()| None),
         };
-        let payload = || json!({"text": text, "source": "interactive", "session": engine.conversation().session.id()});
-        if let Some(verdict) = engine.hook(Hook::Input, &self.abort, payload) {
-            if verdict["action"] == "handled" {
-                verdict["reply"].as_str().into_iter().for_each(|reply| self.say(reply));
+        let hook = engine.hook(&self.abort, || hooks::Input {
+            text: text.clone(),
+            source: "interactive",
+            session: engine.session_id(),
+            is_handled: false,
+            reply: None,
+        });
+        if let Some(hook) = hook {
+            if hook.is_handled {
+                if let Some(reply) = hook.reply {
+                    self.say(reply);
+                }
                 return Ok(None);
             }
-            text = verdict["text"].as_str().map_or(text, str::to_owned);
+            text = hook.text;
         }
-        // A script's text may come from anyone, so only a person's own `@path` reads a file.
-        if engine.mode.is_interactive() {
+        if engine.capabilities.has_keyboard {
             attached.add_mentions(&text, &engine.config().paths)?;
         }
         for warning in &attached.warnings {
@@ -306,7 +228,7 @@ impl Job {
             engine.secrets.learn_path(file);
         }
         attached.add_text(self.expand(text)?)?;
-        anyhow::ensure!(!attached.is_empty(), "the message is empty");
+        ensure!(!attached.is_empty(), "the message is empty");
         Ok(Some(attached.finish()))
     }
 }

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 
 use crate::base::{Abort, runtime, stable_hash};
 use crate::config::{Model, Settings};
-use crate::event::{Exceeded, Halt, Stop};
 use crate::message::{ToolResult, Usage};
+use crate::protocol::{Budget, Exceeded, Halt, Stop};
 
 #[derive(Default)]
 pub struct Limits {
@@ -51,7 +51,7 @@ impl Limits {
         Some(timed)
     }
 
-    pub fn exceed(&self, limit: &'static str, used: f64, allowed: f64, message: String) -> Halt {
+    pub fn exceed(&self, limit: Budget, used: f64, allowed: f64, message: String) -> Halt {
         *self.exceeded.lock() = Some(Exceeded { limit, used, allowed });
         Halt::new(Stop::Budget, message)
     }
@@ -67,14 +67,25 @@ impl Limits {
         Err(Halt::out_of_time(limit))
     }
 
-    /// Whether another request may be made. With `begin`, it is counted, so that parallel runs cannot both take the last.
-    pub fn allow(&self, begin: bool) -> Result<(), Halt> {
-        self.check_time()?;
+    /// Fails if no further request may be made.
+    pub fn check(&self) -> Result<(), Halt> {
+        self.check_spent(&self.spent.lock())
+    }
+
+    /// Counts a request if it may be made, in one step, so that parallel runs cannot both take the last.
+    pub fn begin_request(&self) -> Result<(), Halt> {
         let mut spent = self.spent.lock();
+        self.check_spent(&spent)?;
+        spent.requests += 1;
+        Ok(())
+    }
+
+    fn check_spent(&self, spent: &Usage) -> Result<(), Halt> {
+        self.check_time()?;
         let budgets = [
-            ("turns", spent.requests as f64, self.turns.map(|turns| turns as f64), "request"),
-            ("tokens", spent.total() as f64, self.tokens.map(|tokens| tokens as f64), "token"),
-            ("cost", spent.cost.unwrap_or(0.0), self.cost, "dollar"),
+            (Budget::Turns, spent.requests as f64, self.turns.map(|turns| turns as f64), "request"),
+            (Budget::Tokens, spent.total() as f64, self.tokens.map(|tokens| tokens as f64), "token"),
+            (Budget::Cost, spent.cost.unwrap_or(0.0), self.cost, "dollar"),
         ];
         for (limit, used, allowed, unit) in budgets {
             if let Some(allowed) = allowed.filter(|allowed| used >= *allowed) {
@@ -83,7 +94,6 @@ impl Limits {
                 return Err(self.exceed(limit, used, allowed, message));
             }
         }
-        spent.requests += u64::from(begin);
         Ok(())
     }
 

@@ -1,29 +1,102 @@
 //! Choosing the model and the thinking level, and finding the way to a model's host.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
-use serde_json::json;
+use parking_lot::Mutex;
 
-use super::{Engine, Hook};
+use super::{Engine, hooks};
 use crate::base::Abort;
 use crate::config::catalog::LLAMA;
 use crate::config::credentials::{check_key, is_secret_header};
 use crate::config::{Config, Model, Thinking};
-use crate::event::{Event, Level};
+use crate::protocol::{Event, Level};
+use crate::provider::bridge::{self, Bridge};
 use crate::provider::http::Http;
-use crate::provider::{Access, llama};
+use crate::provider::recording::{Recorded, Recorder, Replay};
+use crate::provider::{Access, Client, ModelSource, llama};
 use crate::session::{Entry, Kind};
 
+#[derive(Default)]
+pub(super) struct Models {
+    /// This is the provider that `--api-key` is for.
+    flagged_provider: OnceLock<String>,
+    /// While this is set, it answers in every model's place.
+    pub stand_in: OnceLock<Route>,
+    replay: OnceLock<Arc<Replay>>,
+    recorder: OnceLock<Arc<Recorder>>,
+    llama: Mutex<Option<llama::Server>>,
+}
+
+/// All that is needed to get a reply from a model.
+#[derive(Clone)]
+pub(super) struct Route {
+    /// The model has its real window here.
+    pub model: Arc<Model>,
+    pub access: Access,
+    pub source: Arc<dyn ModelSource>,
+}
+
+impl Models {
+    pub fn replay(&self) -> Option<&Replay> {
+        self.replay.get().map(|replay| &**replay)
+    }
+
+    /// Whether requests are recorded or replayed.
+    pub fn has_recording(&self) -> bool {
+        self.replay.get().is_some() || self.recorder.get().is_some()
+    }
+
+    pub fn stop_server(&self) {
+        self.llama.lock().take();
+    }
+}
+
 impl Engine {
+    /// The prompt of the recording that is being replayed.
+    pub fn recorded_prompt(&self) -> Option<String> {
+        self.models.replay()?.prompt.clone()
+    }
+
+    pub(super) fn start_recording(&self) -> Result<()> {
+        let config = self.config();
+        if let Some(name) = &config.settings.record {
+            let file = config.paths.expand(name, &config.paths.cwd);
+            let recorder = Recorder::create(&config, &file, self.secrets.clone())?;
+            self.models.recorder.get_or_init(|| Arc::new(recorder));
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_key_for(&self, model: &Model) -> Result<bool> {
+        let config = self.config();
+        let is_usable = config.credentials.source(config.catalog.provider(&model.provider)?).is_usable();
+        Ok(is_usable || self.models.flagged_provider.get() == Some(&model.provider))
+    }
+
     /// Without a person to lead through login, a missing model or key is an error before anything is sent or saved.
     pub(super) fn choose_first_model(&self) -> Result<()> {
         let config = self.config();
+        let settings = &config.settings;
+        ensure!(settings.record.is_none() || settings.replay.is_none(), "a run cannot both record and replay");
+        ensure!(settings.replay.is_some() || !settings.replay_strict, "--replay-strict needs --replay");
+        if let Some(name) = &settings.replay {
+            let replay = Arc::new(Replay::load(&config, &config.paths.expand(name, &config.paths.cwd))?);
+            let route = Route { model: replay.model.clone(), access: Access::default(), source: replay.clone() };
+            self.models.stand_in.get_or_init(|| route);
+            self.models.replay.get_or_init(|| replay);
+        }
+        if let Some(route) = self.models.stand_in.get() {
+            self.conversation().model = Some(route.model.clone());
+            return Ok(());
+        }
         let flagged = config.flagged_model()?;
         let level = config.options.thinking.or(flagged.as_ref().and_then(|(_, level)| *level));
         match self.restore_model(flagged.map(|(model, _)| model), level) {
-            Ok(model) => drop(self.flagged_provider.set(model.provider.clone())),
-            Err(_) if self.mode.is_interactive() => {}
+            Ok(model) => {
+                self.models.flagged_provider.get_or_init(|| model.provider.clone());
+            }
+            Err(_) if self.capabilities.has_keyboard => {}
             Err(error) => return Err(error),
         }
         Ok(())
@@ -53,7 +126,7 @@ impl Engine {
             },
             _ => config.default_model()?,
         };
-        self.emit(Event::Notice(Level::Detail, format!("model {}: {reason}", model.name())));
+        self.emit(Event::Notice { level: Level::Detail, text: format!("model {}: {reason}", model.name()) });
         let saved_level = if let Some(Entry::Thinking(level)) = saved_level { Some(level) } else { None };
         let mut conversation = self.conversation();
         conversation.thinking = level.or(saved_level).unwrap_or_else(|| config.default_thinking(&model));
@@ -89,11 +162,12 @@ impl Engine {
         self.change_thinking(level, source)?;
         if previous.as_ref().is_none_or(|previous| previous.name() != model.name()) {
             let previous = previous.map(|previous| previous.name());
-            self.notify(
-                Hook::ModelSelect,
-                &self.job().abort,
-                || json!({"model": model.name(), "previous": previous, "source": source}),
-            );
+            self.hook(&self.job().abort, || hooks::ModelSelect {
+                model: model.name(),
+                previous,
+                source: source.into(),
+                session: self.session_id(),
+            });
         }
         Ok(())
     }
@@ -106,45 +180,88 @@ impl Engine {
     fn change_thinking(&self, level: Thinking, source: &str) -> Result<()> {
         let previous = std::mem::replace(&mut self.conversation().thinking, level);
         self.conversation().note_model()?;
-        self.emit(Event::StatusChanged);
+        self.publish_status();
         if previous != level {
-            self.notify(
-                Hook::ThinkingLevelSelect,
-                &self.job().abort,
-                || json!({"level": level, "previous_level": previous, "source": source}),
-            );
+            self.hook(&self.job().abort, || hooks::ThinkingLevelSelect {
+                level,
+                previous_level: previous,
+                source: source.into(),
+                session: self.session_id(),
+            });
         }
         Ok(())
     }
 
-    /// Gets the key, and starts the model's server if that is qi's job. The model comes back with its real window.
-    pub(super) fn connect(&self, model: &Arc<Model>, abort: &Abort) -> Result<(Arc<Model>, Access)> {
-        let setup = self.setup();
-        if model.provider != LLAMA || !model.base_url.is_empty() {
-            let flagged = setup
-                .config
-                .options
-                .api_key
-                .as_deref()
-                .filter(|_| self.flagged_provider.get() == Some(&model.provider));
-            let access = Access::resolve(&setup.config, model, flagged, abort)?;
-            let secret_headers =
-                access.headers.iter().filter(|(name, _)| is_secret_header(name)).map(|(_, value)| value);
-            access.key.iter().chain(secret_headers).for_each(|key| self.secrets.learn(key));
-            return Ok((model.clone(), access));
-        }
-        let mut running = self.llama.lock();
-        let server = match running.take().filter(|server| server.id == model.id) {
-            Some(server) => server,
-            None => {
-                llama::Server::start(&setup.config, &model.id, &Http::new(setup.network.clone()), abort, &|text| {
-                    self.inform(text)
-                })?
-            }
+    /// Finds the way to a model. That gets its key, or starts its server if that is qi's job.
+    pub(super) fn route(&self, model: &Arc<Model>, client: &Arc<Client>, abort: &Abort) -> Result<Route> {
+        let mut route = if let Some(route) = self.models.stand_in.get() {
+            route.clone()
+        } else if model.bridged {
+            self.route_to_agent(model, abort)?
+        } else if model.provider == LLAMA && model.base_url.is_empty() {
+            self.route_to_llama(model, client, abort)?
+        } else {
+            Route { model: model.clone(), access: self.access(model, abort)?, source: client.clone() }
         };
-        let server = running.insert(server);
-        let context_window = server.context_window.unwrap_or(model.context_window);
-        Ok((Arc::new(Model { context_window, ..Model::clone(model) }), server.access.clone()))
+        if let Some(recorder) = self.models.recorder.get() {
+            route.source = Arc::new(Recorded { source: route.source, recorder: recorder.clone() });
+        }
+        Ok(route)
+    }
+
+    fn access(&self, model: &Model, abort: &Abort) -> Result<Access> {
+        let config = self.config();
+        let is_flagged = self.models.flagged_provider.get() == Some(&model.provider);
+        let flagged_key = if is_flagged { config.options.api_key.as_deref() } else { None };
+        let access = Access::resolve(&config, model, flagged_key, abort)?;
+        let secret_headers = access.headers.iter().filter(|(name, _)| is_secret_header(name)).map(|(_, value)| value);
+        for key in access.key.iter().chain(secret_headers) {
+            self.secrets.learn(key);
+        }
+        Ok(access)
+    }
+
+    /// Settles which of an agent's models is meant, and takes up what has been learnt of it since the last request.
+    fn route_to_agent(&self, wanted: &Arc<Model>, abort: &Abort) -> Result<Route> {
+        let config = self.config();
+        let model = bridge::prepare(&config, wanted, abort)?;
+        if self.capabilities.has_keyboard
+            && bridge::has_other_models(&config, &model.provider)
+            && let Err(error) = self.reload_config()
+        {
+            self.warn(error);
+        }
+        let source = Arc::new(Bridge { config: self.config(), secrets: self.secrets.clone() });
+        Ok(Route { model, access: Access::default(), source })
+    }
+
+    fn route_to_llama(&self, model: &Model, client: &Arc<Client>, abort: &Abort) -> Result<Route> {
+        let setup = self.setup();
+        // Parallel runs wait here for the one that starts the server. Its progress is told from another thread, so
+        // that no event goes out under the lock.
+        let (progress, notes) = std::sync::mpsc::channel::<String>();
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                for note in notes {
+                    self.inform(note);
+                }
+            });
+            let progress = progress;
+            let mut running = self.models.llama.lock();
+            let server = match running.take().filter(|server| server.id == model.id) {
+                Some(server) => server,
+                None => {
+                    let http = Http::new(setup.network.clone());
+                    llama::Server::start(&setup.config, &model.id, &http, abort, &|note| {
+                        _ = progress.send(note)
+                    })?
+                }
+            };
+            let server = running.insert(server);
+            let context_window = server.context_window.unwrap_or(model.context_window);
+            let model = Arc::new(Model { context_window, ..model.clone() });
+            Ok(Route { model, access: server.access.clone(), source: client.clone() })
+        })
     }
 }
 

@@ -4,19 +4,19 @@ use super::Run;
 use super::schema::OutputSchema;
 use crate::agent::Host;
 use crate::base::text;
-use crate::event::{Check, Event, Halt, Stop};
 use crate::message::User;
+use crate::protocol::{Check, CheckKind, Event, Halt, Stop};
 
 /// How many answers may fail the schema.
 const SCHEMA_TRIES: u32 = 4;
 
 impl Run {
     pub(super) fn schema(&self) -> Option<&OutputSchema> {
-        if self.agent.is_main() { self.engine().output_schema.get() } else { None }
+        if self.agent.is_main() { self.engine().guards.output_schema() } else { None }
     }
 
     /// The answer if it is proven. Otherwise the model is told why not, for as long as there are tries left.
-    pub(super) fn prove(&self, answer: String) -> Result<Option<String>, Halt> {
+    pub(super) fn check_answer(&self, answer: String) -> Result<Option<String>, Halt> {
         let failures = self.run_checks()?;
         let Some(first) = failures.first() else { return self.fit_to_schema(answer) };
         let attempts = self.state.lock().failed_commands;
@@ -34,7 +34,7 @@ impl Run {
                 failure.command, failure.output
             )
         });
-        self.tell(User::from_qi(feedback.collect::<Vec<_>>().join("\n\n")))?;
+        self.add_user_message(User::from_qi(feedback.collect::<Vec<_>>().join("\n\n")))?;
         Ok(None)
     }
 
@@ -43,7 +43,7 @@ impl Run {
         let verdict = schema.extract(&answer);
         let attempt = self.state.lock().failed_answers + 1;
         self.emit(Event::Check(Check {
-            kind: "output_schema",
+            kind: CheckKind::OutputSchema,
             passed: verdict.is_ok(),
             attempt,
             tries: SCHEMA_TRIES,
@@ -59,7 +59,7 @@ impl Run {
             let message = format!("no answer fitted the output schema in {attempt} tries; the last: {problem}");
             return Err(Halt::new(Stop::Unmet, message));
         }
-        self.tell(User::from_qi(format!(
+        self.add_user_message(User::from_qi(format!(
             "Your answer does not fit the schema:\n{problem}\nReply with the corrected JSON and nothing else."
         )))?;
         Ok(None)

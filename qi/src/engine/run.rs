@@ -5,19 +5,19 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 
 use super::checkpoints::Checkpointing;
+use super::hooks::{self, Hook, Speech};
 use super::limits::{Limits, Repeats};
 use super::until::Scripts;
-use super::{Conversation, Engine, Hook, Job, Setup, Toolbox};
+use super::{Conversation, Engine, Job, Setup, Toolbox};
 use crate::agent::{self, Host};
 use crate::base::Abort;
 use crate::config::Model;
 use crate::context::skills::Skill;
 use crate::context::{Resources, prompt};
-use crate::event::{Agent, Event, Halt, Report, Stop};
 use crate::message::{Assistant, Message, Outcome, ToolCall, ToolResult, Usage, User};
+use crate::protocol::{Agent, Budget, Event, Halt, Report, Stop};
 use crate::provider::Client;
 use crate::session::{Entry, store};
 use crate::tools::seen::Written;
@@ -94,30 +94,27 @@ pub(super) struct State {
     pub last_words: String,
 }
 
-impl Engine {
-    /// The system prompt of the latest run, or else the one that a run would get now.
-    pub fn system_prompt(&self) -> Arc<str> {
-        let latest = self.system.lock().clone();
-        latest.unwrap_or_else(|| Run::main(&self.job()).build_system().into())
-    }
-}
-
 impl Run {
     pub(super) fn main(job: &Job) -> Self {
-        let engine = &job.engine;
-        let persona = engine.persona.read().clone();
-        Self::new(job.clone(), engine.agent(), engine.conversation.clone(), engine.setup().client.clone(), persona)
+        let main = &job.engine.main;
+        Self::new(
+            job.clone(),
+            main.agent(),
+            main.conversation.clone(),
+            job.engine.setup().client.clone(),
+            main.persona(),
+        )
     }
 
-    /// The main run for a new prompt. Where a person sends the prompts, each has budgets of its own.
+    /// The main run for a new prompt. Where there are several prompts, each has budgets of its own.
     pub(super) fn for_prompt(job: &Job) -> Self {
         let engine = &job.engine;
-        if !matches!(engine.mode, super::Mode::Print | super::Mode::Json) {
-            Limits::new(&engine.config().settings, Instant::now())
-                .map_or_else(|error| engine.warn(error), |fresh| *engine.limits.lock() = Arc::new(fresh));
+        if !engine.capabilities.is_single_prompt
+            && let Err(error) = engine.renew_limits(Instant::now())
+        {
+            engine.warn(error);
         }
-        let limits = engine.limits.lock().clone();
-        Self { limits, ..Self::main(job) }
+        Self { limits: engine.guards.limits(), ..Self::main(job) }
     }
 
     /// For a request beside the main run, which must not share its connection.
@@ -137,10 +134,8 @@ impl Run {
             persona.skills.iter().for_each(|skill| workspace.allow_reading(skill.extent()));
             workspace
         });
-        let (spent, state, children) = (vec![Arc::default()], Arc::default(), Arc::default());
         // A command that the user gives, such as /compact, is not held to the budget of the prompt before it.
-        let is_headless = matches!(job.engine.mode, super::Mode::Print | super::Mode::Json);
-        let limits = if is_headless { job.engine.limits.lock().clone() } else { Arc::default() };
+        let limits = if job.engine.capabilities.is_single_prompt { job.engine.guards.limits() } else { Arc::default() };
         Self {
             limits,
             checkpointing: Arc::default(),
@@ -153,9 +148,9 @@ impl Run {
             inherited: None,
             is_beside_session: false,
             workspace,
-            spent,
-            state,
-            children,
+            spent: vec![Arc::default()],
+            state: Arc::default(),
+            children: Arc::default(),
             observer: None,
         }
     }
@@ -207,7 +202,7 @@ impl Run {
         filter(tools, self.abort()).into_iter().filter(|tool| Toolbox::is_permitted(&config, &**tool)).collect()
     }
 
-    fn build_system(&self) -> String {
+    pub(super) fn build_system(&self) -> String {
         let (setup, tools, persona) = (self.setup(), self.tools(), &self.persona);
         let mut resources = std::borrow::Cow::<Resources>::Borrowed(&setup.resources);
         if persona.instructions.is_some() || !persona.skills.is_empty() {
@@ -221,14 +216,8 @@ impl Run {
     }
 
     /// Runs a hook that only the main run has. Tool hooks, which are guards, bind child runs too.
-    pub(super) fn hook(&self, hook: Hook, payload: impl FnOnce() -> Value) -> Option<Value> {
-        self.agent.is_main().then(|| self.engine().hook(hook, &self.job.abort, payload))?
-    }
-
-    pub(super) fn notify(&self, hook: Hook, payload: impl FnOnce() -> Value) {
-        if self.agent.is_main() {
-            self.engine().notify(hook, &self.job.abort, payload);
-        }
+    pub(super) fn hook<H: Hook>(&self, make: impl FnOnce() -> H) -> Option<H> {
+        if self.agent.is_main() { self.engine().hook(&self.job.abort, make) } else { None }
     }
 
     pub(super) fn spend(&self, usage: Usage) {
@@ -255,58 +244,71 @@ impl Run {
             (conversation.session.id().to_owned(), conversation.model.as_ref().map(|model| model.name()))
         };
         self.emit(Event::AgentStart { session, model: model.unwrap_or_default() });
-        let set_current = |run: Option<Self>| self.agent.is_main().then(|| *self.engine().current.lock() = run);
-        set_current(Some(self.clone()));
-        self.announce_guards();
+        if self.agent.is_main() {
+            self.engine().main.set_current(Some(self.clone()));
+            self.announce_guards();
+        }
         let outcome = self.open(messages).and_then(|()| agent::run(&self));
         let outcome = outcome.or_else(|halt| self.check_once_more(halt));
-        set_current(None);
         if self.agent.is_main() {
+            self.engine().main.set_current(None);
             self.finish_checkpoint();
         }
-        let outcome = self.judge(outcome);
-        let (turns, last_words) = {
-            let state = self.state.lock();
-            // Whoever asked for a schema gets valid JSON or nothing.
-            (state.turns, if self.schema().is_some() { String::new() } else { state.last_words.clone() })
-        };
-        let (text, halt) = outcome.map_or_else(|halt| (last_words, Some(halt)), |answer| (answer, None));
-        let stop = halt.as_ref().map_or(Stop::Done, |halt| halt.stop);
-        let error = halt.map(|halt| self.engine().secrets.hide(&halt.message).into_owned());
-        if let Some(message) = error.clone() {
-            self.emit(Event::Error { message, stop: Some(stop) });
+        let mut report = self.report(self.final_outcome(outcome));
+        if let Some(message) = report.error.clone() {
+            self.emit(Event::Error { message, stop: Some(report.stop) });
         }
-        self.notify(
-            Hook::AgentEnd,
-            || json!({"agent": &*self.agent.name, "text": text, "turns": turns, "aborted": stop == Stop::Aborted}),
-        );
+        self.hook(|| hooks::AgentEnd {
+            agent: self.agent.name.to_string(),
+            text: report.text.clone(),
+            turns: report.turns,
+            aborted: report.stop == Stop::Aborted,
+        });
+        self.secure_session();
+        self.add_totals(&mut report);
+        report.elapsed = started.elapsed();
+        self.engine().publish_status();
+        self.emit(Event::AgentEnd(Box::new(report.clone())));
+        report
+    }
 
-        let mut conversation = self.conversation.lock();
-        let rewritten = conversation.session.rewrite_if_deleted();
-        let relisted = conversation.session.keep_name_listed();
-        let report = Report {
-            stop,
-            text,
-            error,
-            session: Some(conversation.session.id().to_owned()),
-            session_file: conversation.session.file().map(|path| path.to_string_lossy().into_owned()),
-            model: conversation.model.as_ref().map(|model| model.name()),
-            turns,
-            usage: *self.spent[0].lock(),
-            context_tokens: conversation.context_tokens(),
-            window: self.state.lock().window,
-            elapsed: started.elapsed(),
-            messages: conversation.history.messages(),
-        };
-        drop(conversation);
+    fn report(&self, outcome: Result<String, Halt>) -> Report {
+        let state = self.state.lock();
+        let report = Report { turns: state.turns, window: state.window, ..Report::default() };
+        match outcome {
+            Ok(text) => Report { text, ..report },
+            Err(Halt { stop, message }) => Report {
+                stop,
+                // Whoever asked for a schema gets valid JSON or nothing.
+                text: if self.schema().is_some() { String::new() } else { state.last_words.clone() },
+                error: Some(self.engine().secrets.hide(&message).into_owned()),
+                ..report
+            },
+        }
+    }
+
+    /// Makes sure that the session's file is still there, and can be found by its name.
+    fn secure_session(&self) {
+        let rewritten = self.conversation.lock().session.rewrite_if_deleted();
         match rewritten {
             Ok(false) => {}
             Ok(true) => self.engine().warn("the session's file was deleted during the run, and has been written again"),
             Err(error) => self.engine().warn(error),
         }
-        relisted.unwrap_or_else(|error| self.engine().warn(error));
-        self.emit(Event::AgentEnd(Box::new(report.clone())));
-        report
+        let relisted = self.conversation.lock().session.keep_name_listed();
+        if let Err(error) = relisted {
+            self.engine().warn(error);
+        }
+    }
+
+    fn add_totals(&self, report: &mut Report) {
+        report.usage = *self.spent[0].lock();
+        let conversation = self.conversation.lock();
+        report.session = Some(conversation.session.id().to_owned());
+        report.session_file = conversation.session.file().map(|path| path.to_string_lossy().into_owned());
+        report.model = conversation.model.as_ref().map(|model| model.name());
+        report.context_tokens = conversation.context_tokens();
+        report.messages = conversation.history.messages();
     }
 
     /// Records the opening messages and settles the system prompt.
@@ -317,40 +319,45 @@ impl Run {
         self.prepare_checks(&prompt)?;
         self.conversation.lock().note_model()?;
         for message in messages {
-            self.tell(message)?;
+            self.add_user_message(message)?;
         }
         if let Some(file) = self.conversation.lock().session.file() {
             store::note_use(&self.engine().config(), file);
         }
         let mut system = self.build_system();
-        self.schema().into_iter().for_each(|schema| system += &format!("\n\n{}", schema.instruction()));
-        let payload = || json!({"prompt": prompt, "system_prompt": system, "agent": &*self.agent.name});
-        if let Some(patched) = self.hook(Hook::BeforeAgentStart, payload) {
-            system = patched["system_prompt"].as_str().map_or(system, str::to_owned);
-            let added = patched["message"].as_array().map_or(std::slice::from_ref(&patched["message"]), Vec::as_slice);
-            for text in added.iter().filter_map(|message| message.as_str().or(message["content"].as_str())) {
-                self.tell(User { injected_by: Some("extension".into()), ..User::new(text) })?;
+        if let Some(schema) = self.schema() {
+            system += &format!("\n\n{}", schema.instruction());
+        }
+        let hook = self.hook(|| hooks::BeforeAgentStart {
+            prompt: prompt.to_string(),
+            system_prompt: system.clone(),
+            agent: self.agent.name.to_string(),
+            messages: Vec::new(),
+        });
+        if let Some(hook) = hook {
+            system = hook.system_prompt;
+            for text in hook.messages {
+                self.add_user_message(User { injected_by: Some("extension".into()), ..User::new(text) })?;
             }
         }
         let system: Arc<str> = self.engine().secrets.hide(&system).into();
         if self.agent.is_main() {
-            *self.engine().system.lock() = Some(system.clone());
+            self.engine().main.set_system_prompt(system.clone());
         }
         self.state.lock().system = system;
-        self.notify(Hook::AgentStart, || json!({"agent": &*self.agent.name}));
-        self.announce(&prompt);
+        self.hook(|| hooks::AgentStart { agent: self.agent.name.to_string() });
+        self.run_message_hooks(&prompt);
         Ok(())
     }
 
     /// The user's message is saved by now, so a handler cannot change it here.
-    fn announce(&self, content: &str) {
-        for hook in [Hook::MessageStart, Hook::MessageEnd] {
-            self.notify(hook, || json!({"message": {"role": "user", "content": content}}));
-        }
+    fn run_message_hooks(&self, content: &str) {
+        self.hook(|| hooks::MessageStart { message: Speech::new("user", content) });
+        self.hook(|| hooks::MessageEnd { message: Speech::new("user", content) });
     }
 
     /// Adds a message from the user's side.
-    pub(super) fn tell(&self, mut message: User) -> Result<(), Halt> {
+    pub(super) fn add_user_message(&self, mut message: User) -> Result<(), Halt> {
         self.engine().secrets.refresh();
         if let std::borrow::Cow::Owned(hidden) = self.engine().secrets.hide(&message.text) {
             message.text = hidden.into();
@@ -372,11 +379,17 @@ impl Host for Run {
     }
 
     fn emit(&self, event: Event) {
-        self.observer.iter().for_each(|observe| observe(&event));
-        self.engine().sink.event(&self.agent, event);
+        if let Some(observe) = &self.observer {
+            observe(&event);
+        }
+        let changes_status = matches!(event, Event::Reply { .. } | Event::CompactionEnd { .. });
+        self.engine().output.emit(&self.agent, event);
+        if changes_status {
+            self.engine().publish_status();
+        }
     }
 
-    fn ask(&self, step: u64) -> Result<Assistant, Halt> {
+    fn request(&self, step: u64) -> Result<Assistant, Halt> {
         let reply = self.next_reply(step)?;
         let mut state = self.state.lock();
         (state.turns, state.last_words) = (step, reply.text());
@@ -405,12 +418,15 @@ impl Host for Run {
     }
 
     fn end_turn(&self, step: u64, reply: &Assistant) -> Result<bool, Halt> {
-        let names = || reply.calls().map(|call| call.name.as_str()).collect::<Vec<_>>();
-        self.notify(Hook::TurnEnd, || json!({"turn_index": step, "text": reply.text(), "tool_calls": names()}));
+        self.hook(|| hooks::TurnEnd {
+            turn_index: step,
+            text: reply.text(),
+            tool_calls: reply.calls().map(|call| call.name.clone()).collect(),
+        });
         let (repeats, allowed) = (self.state.lock().repeats.worst, self.setup().config.settings.max_repeats);
         if allowed > 0 && repeats >= allowed && !self.job.abort.is_cancelled() {
             let message = format!("the model made the same failing call {repeats} times");
-            return Err(self.limits.exceed("repeats", repeats.into(), allowed.into(), message));
+            return Err(self.limits.exceed(Budget::Repeats, repeats.into(), allowed.into(), message));
         }
         if !self.agent.is_main() || self.job.abort.is_cancelled() {
             return Ok(false);
@@ -419,17 +435,17 @@ impl Host for Run {
         let steered = !steering.is_empty();
         for message in steering {
             let text = message.text.clone();
-            self.tell(message)?;
-            self.announce(&text);
+            self.add_user_message(message)?;
+            self.run_message_hooks(&text);
         }
         Ok(steered)
     }
 
     fn remind(&self, text: &str) -> Result<(), Halt> {
-        self.tell(User::from_qi(text))
+        self.add_user_message(User::from_qi(text))
     }
 
     fn accept(&self, answer: String) -> Result<Option<String>, Halt> {
-        self.prove(answer)
+        self.check_answer(answer)
     }
 }

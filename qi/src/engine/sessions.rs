@@ -3,36 +3,28 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde_json::{Value, json};
 
-use super::bus::is_true;
-use super::{Engine, Hook, Job, Run};
+use super::hooks::{self, SessionReason};
+use super::{Engine, Job, Run};
 use crate::base::text;
-use crate::event::{Event, Level};
-use crate::session::{Entry, Label, NodeId, Session, store};
+use crate::session::{Entry, Label, NodeId, Session, SessionChoice, Source, store};
 
-/// Which session to start in.
-#[derive(Clone, Debug, Default)]
-pub struct SessionChoice {
-    pub source: Source,
-    pub name: Option<String>,
-    /// Keep everything in memory.
-    pub unsaved: bool,
+/// Where a switch of session leads.
+enum Destination<'a> {
+    New,
+    File(&'a Path),
+    /// The new session holds the branch down to this node.
+    Fork(Option<NodeId>),
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Source {
-    #[default]
-    New,
-    /// The newest of this directory.
-    Latest,
-    /// A path, an id or the start of one.
-    Named(String),
-    /// Exactly this id, created if need be.
-    Id(String),
-    Fork(String),
-    /// Whichever the user picks.
-    Ask,
+impl Destination<'_> {
+    fn reason(&self) -> SessionReason {
+        match self {
+            Self::New => SessionReason::New,
+            Self::File(_) => SessionReason::Resume,
+            Self::Fork(_) => SessionReason::Fork,
+        }
+    }
 }
 
 impl Engine {
@@ -45,10 +37,7 @@ impl Engine {
     pub(super) fn adopt(&self, mut session: Session) -> Result<()> {
         std::mem::take(&mut session.warnings).into_iter().for_each(|warning| self.warn(warning));
         if let Some(began) = session.header.cwd.as_deref().filter(|began| Path::new(began) != self.config().paths.cwd) {
-            self.emit(Event::Notice(
-                Level::Info,
-                format!("this session began in {began}, and goes on in the current directory"),
-            ));
+            self.inform(format!("this session began in {began}, and goes on in the current directory"));
         }
         let mut conversation = self.conversation();
         conversation.session = session;
@@ -59,8 +48,12 @@ impl Engine {
     pub fn set_name(&self, name: &str, source: &str) -> Result<()> {
         let name = text::one_line(&self.secrets.hide(name), 200);
         self.conversation().append(Entry::Name(name.clone()))?;
-        self.emit(Event::StatusChanged);
-        self.notify(Hook::SessionInfoChanged, &self.job().abort, || json!({"name": name, "source": source}));
+        self.publish_status();
+        self.hook(&self.job().abort, || hooks::SessionInfoChanged {
+            name,
+            source: source.into(),
+            session: self.session_id(),
+        });
         Ok(())
     }
 
@@ -76,24 +69,27 @@ impl Engine {
 
 impl Job {
     /// The session to start in, and the reason that `session_start` gives.
-    pub(super) fn choose_session(&self, choice: SessionChoice) -> Result<(Session, &'static str)> {
+    pub(super) fn choose_session(&self, choice: SessionChoice) -> Result<(Session, SessionReason)> {
         let config = self.engine.config();
         let (folder, cwd) = (config.session_dir(), &config.paths.cwd);
         let target = (!choice.unsaved).then_some(folder.as_path());
         let copy =
             |path: &Path| Session::peek(path).and_then(|source| source.copy(&source.branch(), cwd, target, None));
         let resume = |path: Option<PathBuf>| match path {
-            Some(path) if choice.unsaved => Ok((copy(&path)?, "resume")),
-            Some(path) => anyhow::Ok((Session::open(&path)?, "resume")),
-            None => Ok((Session::new(cwd, target, None), if choice.unsaved { "ephemeral" } else { "startup" })),
+            Some(path) if choice.unsaved => Ok((copy(&path)?, SessionReason::Resume)),
+            Some(path) => anyhow::Ok((Session::open(&path)?, SessionReason::Resume)),
+            None => Ok((
+                Session::new(cwd, target, None),
+                if choice.unsaved { SessionReason::Ephemeral } else { SessionReason::Startup },
+            )),
         };
         let (mut session, reason) = match &choice.source {
             Source::New => resume(None)?,
             Source::Latest => resume(store::latest(&config))?,
             Source::Named(reference) => resume(Some(store::resolve(&folder, cwd, reference)?))?,
             Source::Ask => resume(self.pick_session()?)?,
-            Source::Id(id) => (store::open_or_create(&folder, cwd, id)?, "startup"),
-            Source::Fork(reference) => (copy(&store::resolve(&folder, cwd, reference)?)?, "fork"),
+            Source::Id(id) => (store::open_or_create(&folder, cwd, id)?, SessionReason::Startup),
+            Source::Fork(reference) => (copy(&store::resolve(&folder, cwd, reference)?)?, SessionReason::Fork),
         };
         if let Some(name) = choice
             .name
@@ -105,56 +101,71 @@ impl Job {
         Ok((session, reason))
     }
 
-    pub(super) fn announce_session(&self, reason: &str) {
+    pub(super) fn announce_session(&self, reason: SessionReason) {
         let engine = &self.engine;
-        engine.notify(Hook::SessionStart, &self.abort, || {
-            json!({"reason": reason, "session": engine.conversation().session.id(), "cwd": engine.config().paths.cwd.to_string_lossy()})
+        engine.hook(&self.abort, || hooks::SessionStart {
+            reason,
+            session: engine.session_id(),
+            cwd: engine.config().paths.cwd.to_string_lossy().into_owned(),
         });
     }
 
-    fn is_vetoed(&self, hook: Hook, payload: Value) -> bool {
-        self.engine.hook(hook, &self.abort, || payload).is_some_and(|verdict| is_true(&verdict["cancel"]))
+    /// Returns whether the extensions let the session be left.
+    fn may_switch(&self, destination: &Destination<'_>) -> bool {
+        let engine = &self.engine;
+        let switch = |file: Option<&Path>| hooks::SessionBeforeSwitch {
+            reason: destination.reason(),
+            target_session_file: file.map(|file| file.to_string_lossy().into_owned()),
+            is_cancelled: false,
+        };
+        let is_cancelled = match *destination {
+            Destination::New => engine.hook(&self.abort, || switch(None)).map(|hook| hook.is_cancelled),
+            Destination::File(path) => engine.hook(&self.abort, || switch(Some(path))).map(|hook| hook.is_cancelled),
+            Destination::Fork(leaf) => {
+                let fork = || hooks::SessionBeforeFork { entry_id: self.entry_id(leaf), is_cancelled: false };
+                engine.hook(&self.abort, fork).map(|hook| hook.is_cancelled)
+            }
+        };
+        is_cancelled != Some(true)
     }
 
     /// Leaves the current session for another. Like the methods below, returns false if an extension cancelled it.
-    fn switch(&self, gate: Hook, payload: Value, reason: &str, next: impl FnOnce() -> Result<Session>) -> Result<bool> {
+    fn switch(&self, destination: Destination<'_>, open: impl FnOnce() -> Result<Session>) -> Result<bool> {
         let engine = &self.engine;
-        let _turn = engine.take_turn(self)?;
-        if self.is_vetoed(gate, payload) {
+        let _claim = self.claim_conversation()?;
+        if !self.may_switch(&destination) {
             return Ok(false);
         }
-        let session = next()?;
-        engine.notify(
-            Hook::SessionShutdown,
-            &self.abort,
-            || json!({"reason": if reason == "resume" { reason } else { "new" }}),
-        );
+        let session = open()?;
+        let reason = destination.reason();
+        let is_resumed = reason == SessionReason::Resume;
+        engine.hook(&self.abort, || hooks::SessionShutdown {
+            reason: if is_resumed { reason } else { SessionReason::New },
+        });
         engine.adopt(session)?;
-        if reason == "resume" {
-            engine.restore_model(None, None).map(drop).unwrap_or_else(|error| engine.warn(error));
+        if is_resumed && let Err(error) = engine.restore_model(None, None) {
+            engine.warn(error);
         }
-        engine.emit(Event::SessionChanged);
+        engine.publish_session();
         self.announce_session(reason);
         Ok(true)
     }
 
     pub fn new_session(&self) -> Result<bool> {
         let fresh = || Ok(Session::new(&self.engine.config().paths.cwd, self.engine.session_folder().as_deref(), None));
-        self.switch(Hook::SessionBeforeSwitch, json!({"reason": "new"}), "new", fresh)
+        self.switch(Destination::New, fresh)
     }
 
     pub fn resume(&self, path: &Path) -> Result<bool> {
         if self.engine.conversation().session.file() == Some(path) {
             return Ok(true);
         }
-        let payload = json!({"reason": "resume", "target_session_file": path.to_string_lossy()});
-        self.switch(Hook::SessionBeforeSwitch, payload, "resume", || Session::open(path))
+        self.switch(Destination::File(path), || Session::open(path))
     }
 
     /// Goes on in a copy of a session file from anywhere, with all its branches.
     pub fn import(&self, path: &Path) -> Result<bool> {
-        let payload = json!({"reason": "resume", "target_session_file": path.to_string_lossy()});
-        self.switch(Hook::SessionBeforeSwitch, payload, "resume", || {
+        self.switch(Destination::File(path), || {
             let source = Session::peek(path)?;
             let nodes: Vec<_> = (0..source.nodes().len()).collect();
             source.copy(&nodes, &self.engine.config().paths.cwd, self.engine.session_folder().as_deref(), None)
@@ -164,7 +175,7 @@ impl Job {
     /// Goes on in a new session that holds the branch down to `leaf`.
     pub fn fork(&self, leaf: Option<NodeId>, name: Option<&str>) -> Result<bool> {
         let (engine, folder) = (&self.engine, self.engine.session_folder());
-        self.switch(Hook::SessionBeforeFork, json!({"entry_id": self.entry_id(leaf)}), "fork", || {
+        self.switch(Destination::Fork(leaf), || {
             let session = &engine.conversation().session;
             session.copy(&session.path_to(leaf), &engine.config().paths.cwd, folder.as_deref(), name)
         })
@@ -182,7 +193,7 @@ impl Job {
                 return Ok(None);
             }
             let run = Run::main(self);
-            let (model, _) = run.connect()?;
+            let model = run.connect()?.model;
             let summary = run.summarize(&model, "", None, &left, |writer| writer.branch(&left))?;
             Ok(Some(Entry::BranchSummary { summary, from }))
         })
@@ -200,16 +211,24 @@ impl Job {
         first_entry: impl FnOnce(Option<String>) -> Result<Option<Entry>>,
     ) -> Result<bool> {
         let engine = &self.engine;
-        let _turn = engine.take_turn(self)?;
+        let _claim = self.claim_conversation()?;
         let position = engine.conversation().session.position();
         let from = self.entry_id(position);
-        if self.is_vetoed(Hook::SessionBeforeTree, json!({"target_id": self.entry_id(target), "old_leaf_id": from})) {
+        let hook = engine.hook(&self.abort, || hooks::SessionBeforeTree {
+            target_id: self.entry_id(target),
+            old_leaf_id: from.clone(),
+            is_cancelled: false,
+        });
+        if hook.is_some_and(|hook| hook.is_cancelled) {
             return Ok(false);
         }
         let entry = first_entry(from)?;
         let leaf = engine.conversation().jump(target, entry)?;
-        engine.emit(Event::SessionChanged);
-        engine.notify(Hook::SessionTree, &self.abort, || json!({"new_leaf_id": self.entry_id(Some(leaf))}));
+        engine.publish_session();
+        engine.hook(&self.abort, || hooks::SessionTree {
+            new_leaf_id: self.entry_id(Some(leaf)),
+            session: engine.session_id(),
+        });
         Ok(true)
     }
 

@@ -1,44 +1,55 @@
 //! Everything that comes from files and can be read again while qi runs.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use indexmap::IndexMap;
-use serde_json::{Value, json};
+use parking_lot::{Mutex, RwLock};
 
-use super::{Engine, Hook, Job};
+use super::hooks::{self, SessionReason, TrustVerdict};
+use super::{Engine, Job};
 use crate::config::{Config, Options, Provider, Secrets, trust};
 use crate::context::{ExtraPaths, Resources, manual};
-use crate::event::{Choice, Event, Form, Picker};
+use crate::protocol::{Choice, Form, Picker, Preferences};
 use crate::provider::{Client, Network};
 use crate::tools::Workspace;
 use crate::tools::sandbox::Sandbox;
 use crate::tools::shell::Shell;
 
+/// One reading of the files. Work that is under way keeps the one that it began with.
 pub struct Setup {
     pub config: Arc<Config>,
     pub resources: Arc<Resources>,
     pub workspace: Workspace,
     pub shell: Shell,
     pub network: Arc<Network>,
-    /// The main run's, which keeps its connection from one prompt to the next.
+    /// The main run's client keeps its connection from one prompt to the next.
     pub(super) client: Arc<Client>,
+    /// This counts how often the configuration has been read again.
+    pub(super) revision: u64,
+    pub(super) preferences: OnceLock<Preferences>,
 }
 
-/// What extensions have added, which outlasts a reload.
-#[derive(Default)]
-pub(super) struct Additions {
-    providers: IndexMap<String, Provider>,
-    paths: ExtraPaths,
+/// The latest setup, and what extensions have added, which outlasts a reload.
+pub(super) struct CurrentSetup {
+    latest: RwLock<Arc<Setup>>,
+    providers: Mutex<IndexMap<String, Provider>>,
+    extra_paths: Mutex<ExtraPaths>,
+}
+
+impl CurrentSetup {
+    pub fn new(config: Config, secrets: &Arc<Secrets>) -> Result<Self> {
+        let setup = Setup::new(Arc::new(config), Arc::default(), secrets, None)?;
+        Ok(Self { latest: RwLock::new(Arc::new(setup)), providers: Mutex::default(), extra_paths: Mutex::default() })
+    }
+
+    pub fn extra_paths(&self) -> ExtraPaths {
+        self.extra_paths.lock().clone()
+    }
 }
 
 impl Setup {
-    pub(super) fn new(
-        config: Arc<Config>,
-        resources: Arc<Resources>,
-        secrets: &Arc<Secrets>,
-        old: Option<&Self>,
-    ) -> Result<Self> {
+    fn new(config: Arc<Config>, resources: Arc<Resources>, secrets: &Arc<Secrets>, old: Option<&Self>) -> Result<Self> {
         secrets.learn_from(&config);
         let mut workspace = Workspace::new(&config, secrets.clone())?;
         workspace.pages = manual::at;
@@ -58,11 +69,20 @@ impl Setup {
             |old| Ok(old.shell.sandbox.clone()),
         )?;
         workspace.read_only = kept.map_or(workspace.read_only, |old| old.workspace.read_only);
-        Ok(Self { shell, config, resources, workspace, network, client })
+        let revision = old.map_or(0, |old| old.revision + u64::from(!Arc::ptr_eq(&old.config, &config)));
+        Ok(Self { shell, config, resources, workspace, network, client, revision, preferences: OnceLock::new() })
     }
 }
 
 impl Engine {
+    pub fn setup(&self) -> Arc<Setup> {
+        self.setup.latest.read().clone()
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.setup.latest.read().config.clone()
+    }
+
     /// Reads the configuration again. If it no longer loads, the old one stays.
     pub fn reload_config(&self) -> Result<()> {
         self.load_config(self.config().options.clone())
@@ -71,23 +91,22 @@ impl Engine {
     fn load_config(&self, options: Options) -> Result<()> {
         let old = self.setup();
         let mut config = Config::load(old.config.env.clone(), options)?;
-        self.additions.lock().providers.values().for_each(|provider| config.catalog.insert(provider.clone()));
-        *self.setup.write() = Arc::new(Setup::new(Arc::new(config), old.resources.clone(), &self.secrets, Some(&old))?);
-        self.emit(Event::StatusChanged);
+        for provider in self.setup.providers.lock().values() {
+            config.catalog.insert(provider.clone());
+        }
+        let setup = Setup::new(Arc::new(config), old.resources.clone(), &self.secrets, Some(&old))?;
+        *self.setup.latest.write() = Arc::new(setup);
+        self.publish_status();
         Ok(())
     }
 
     /// Adds a provider for as long as qi runs, or with `None` takes it away again.
     pub fn register_provider(&self, name: &str, provider: Option<Provider>) -> Result<()> {
         match provider {
-            Some(provider) => self.additions.lock().providers.insert(name.to_owned(), provider),
-            None => self.additions.lock().providers.shift_remove(name),
+            Some(provider) => self.setup.providers.lock().insert(name.to_owned(), provider),
+            None => self.setup.providers.lock().shift_remove(name),
         };
         self.reload_config()
-    }
-
-    pub fn extra_paths(&self) -> ExtraPaths {
-        self.additions.lock().paths.clone()
     }
 }
 
@@ -99,23 +118,24 @@ impl Job {
         if config.options.trust.is_some() {
             return Ok(config.trust.granted);
         }
-        let payload = || json!({"cwd": config.paths.cwd.to_string_lossy(), "has_ui": engine.mode.is_interactive()});
-        let vote = engine.hook(Hook::ProjectTrust, &self.abort, payload).unwrap_or_default();
-        let (answer, remember) = match vote["trusted"].as_str() {
-            Some(word @ ("yes" | "no")) => (Some(word == "yes"), vote["remember"] == true),
-            _ if !config.trust.decided && !config.trust.wants.is_empty() => self.ask_for_trust(&config),
-            _ => (None, false),
-        };
-        if remember {
-            trust::remember(&config.paths, answer)?;
+        let hook = engine.hook(&self.abort, || hooks::ProjectTrust {
+            cwd: config.paths.cwd.to_string_lossy().into_owned(),
+            has_ui: engine.capabilities.answers_questions,
+            verdict: None,
+        });
+        let mut verdict = hook.and_then(|hook| hook.verdict);
+        if verdict.is_none() && !config.trust.decided && !config.trust.wants.is_empty() {
+            verdict = self.ask_for_trust(&config);
         }
-        if answer.is_some() {
-            engine.load_config(Options { trust: answer, ..config.options.clone() })?;
+        let Some(TrustVerdict { is_trusted, is_remembered }) = verdict else { return Ok(config.trust.granted) };
+        if is_remembered {
+            trust::remember(&config.paths, Some(is_trusted))?;
         }
-        Ok(answer.unwrap_or(config.trust.granted))
+        engine.load_config(Options { trust: Some(is_trusted), ..config.options.clone() })?;
+        Ok(is_trusted)
     }
 
-    fn ask_for_trust(&self, config: &Config) -> (Option<bool>, bool) {
+    fn ask_for_trust(&self, config: &Config) -> Option<TrustVerdict> {
         let wants: String = config.trust.wants.iter().map(|want| format!("\n  {want}")).collect();
         let detail = format!("It wants to load these, which can run code or send your data elsewhere:{wants}");
         let choices = vec![
@@ -126,34 +146,39 @@ impl Job {
         ];
         let title = format!("Trust the project {}?", config.paths.display(&config.paths.project));
         let picker = Picker { choices, current: Some(0), is_strict: true, ..Picker::default() };
-        let answer = self.ask(&title, &detail, Form::Pick(picker)).map(|answer| answer.value);
-        (
-            answer.as_deref().map(|word| matches!(word, "once" | "always")),
-            matches!(answer.as_deref(), Some("always" | "never")),
-        )
+        let word = self.ask(&title, &detail, Form::Pick(picker))?.value;
+        Some(TrustVerdict {
+            is_trusted: matches!(word.as_str(), "once" | "always"),
+            is_remembered: matches!(word.as_str(), "always" | "never"),
+        })
     }
 
     /// Finds context files, skills and templates, with those that extensions point to.
-    pub(super) fn discover_resources(&self, reason: &str) -> Result<()> {
+    pub(super) fn discover_resources(&self, reason: SessionReason) -> Result<()> {
         let engine = &self.engine;
         let cwd = engine.config().paths.cwd.clone();
-        let found = engine.hook(
-            Hook::ResourcesDiscover,
-            &self.abort,
-            || json!({"cwd": cwd.to_string_lossy(), "reason": reason}),
-        );
-        let (found, config) = (found.unwrap_or_default(), engine.config());
-        let paths = |key: &str| {
-            let named = found[key].as_array().into_iter().flatten().filter_map(Value::as_str);
-            named.map(|path| config.paths.expand(path, &cwd)).collect()
-        };
-        let extra =
-            ExtraPaths { skills: paths("skill_paths"), templates: paths("prompt_paths"), themes: paths("theme_paths") };
+        let found = engine.hook(&self.abort, || hooks::ResourcesDiscover {
+            cwd: cwd.to_string_lossy().into_owned(),
+            reason,
+            skill_paths: Vec::new(),
+            prompt_paths: Vec::new(),
+            theme_paths: Vec::new(),
+        });
+        let config = engine.config();
+        let expand = |paths: &[String]| paths.iter().map(|path| config.paths.expand(path, &cwd)).collect();
+        let extra = found.map_or_else(ExtraPaths::default, |found| ExtraPaths {
+            skills: expand(&found.skill_paths),
+            templates: expand(&found.prompt_paths),
+            themes: expand(&found.theme_paths),
+        });
         let resources = Arc::new(Resources::load(&config, &extra)?);
-        resources.warnings.iter().for_each(|warning| engine.warn(warning));
-        engine.additions.lock().paths = extra;
+        for warning in &resources.warnings {
+            engine.warn(warning);
+        }
+        *engine.setup.extra_paths.lock() = extra;
         let setup = Setup::new(config, resources, &engine.secrets, Some(&engine.setup()))?;
-        *engine.setup.write() = Arc::new(setup);
+        *engine.setup.latest.write() = Arc::new(setup);
+        engine.publish_status();
         Ok(())
     }
 
@@ -163,9 +188,9 @@ impl Job {
         engine.reload_config()?;
         engine.config().warnings.iter().for_each(|warning| engine.warn(warning));
         engine.refresh_model();
-        self.discover_resources("reload")?;
-        engine.extensions.iter().try_for_each(|extension| extension.start(self))?;
-        self.announce_session("reload");
+        self.discover_resources(SessionReason::Reload)?;
+        engine.extensions.start(self)?;
+        self.announce_session(SessionReason::Reload);
         Ok(())
     }
 }

@@ -8,8 +8,8 @@ pub(super) use self::scripts::Scripts;
 use super::Run;
 use crate::agent::Host;
 use crate::base::text;
-use crate::event::{Check, Event, Halt, Stop};
 use crate::message::Outcome;
+use crate::protocol::{Check, CheckKind, Event, Halt, Stop};
 use crate::tools::command_line;
 use crate::tools::shell::{Dialect, Job};
 
@@ -20,7 +20,7 @@ pub(super) struct Failure {
 }
 
 fn unusable(command: &str, why: impl std::fmt::Display) -> Halt {
-    Halt::new(Stop::Usage, format_args!("the --until command `{command}` cannot be run: {why}"))
+    Halt::new(Stop::Invalid, format_args!("the --until command `{command}` cannot be run: {why}"))
 }
 
 impl Run {
@@ -79,7 +79,14 @@ impl Run {
             let output = outcome.text.to_string();
             let passed = !outcome.failed;
             let exit_code = outcome.exit_code;
-            self.emit(Event::Check(Check { kind: "until", passed, attempt, tries, exit_code, text: output.clone() }));
+            self.emit(Event::Check(Check {
+                kind: CheckKind::Until,
+                passed,
+                attempt,
+                tries,
+                exit_code,
+                text: output.clone(),
+            }));
             if self.lacks_its_program(&command, &outcome) {
                 return Err(unusable(&command, text::shorten(&output, 2000)));
             }

@@ -4,11 +4,11 @@ use std::io::{self, BufWriter, Write};
 
 use parking_lot::Mutex;
 
+use super::json;
 use super::output::{Stdout, complain, print, stdout};
 use super::progress::Progress;
-use super::{describe, json};
 use crate::base::Abort;
-use crate::event::{Agent, Event, Level, Report, Sink, Stop};
+use crate::protocol::{Agent, Event, Level, Report, Sink, Stop};
 
 pub struct Headless {
     /// The event stream, in JSON mode.
@@ -70,7 +70,7 @@ impl Headless {
 
 impl Sink for Headless {
     fn event(&self, agent: &Agent, event: Event) {
-        if matches!(event, Event::TextDelta(_) | Event::ThinkingDelta(_)) {
+        if matches!(event, Event::TextDelta { .. } | Event::ThinkingDelta { .. }) {
             return self.write(|stream| json::write(stream, agent, &event));
         }
         self.write(|stream| json::write(stream, agent, &event).and_then(|()| stream.flush()));
@@ -83,13 +83,19 @@ impl Sink for Headless {
                 self.state.lock().ended &= stop.is_none();
                 self.tell(&format!("qi: {message}"));
             }
-            Event::Notice(Level::Error, text) => self.tell(&format!("qi: error: {text}")),
-            Event::Notice(Level::Warning, text) => self.tell(&format!("qi: warning: {text}")),
-            Event::Notice(Level::Info, text) => self.tell(&format!("qi: {text}")),
+            Event::Notice { level: Level::Error, text } => self.tell(&format!("qi: error: {text}")),
+            Event::Notice { level: Level::Warning, text } => self.tell(&format!("qi: warning: {text}")),
+            Event::Notice { level: Level::Info, text } => self.tell(&format!("qi: {text}")),
             Event::Retry(_) | Event::Fallback { .. } | Event::Departure { .. } => {
-                self.tell(&format!("qi: {}", describe::remark(&event).unwrap_or_default()))
+                self.tell(&format!("qi: {}", event.remark().unwrap_or_default()))
             }
-            Event::Output(text) | Event::Diff { diff: text, .. } => self.state.lock().output.push(text),
+            Event::Output { text } => self.state.lock().output.push(text),
+            Event::Diff { diff, .. } => {
+                let mut patch = diff.to_string();
+                // Printing adds the last line's end again.
+                patch.pop();
+                self.state.lock().output.push(patch);
+            }
             _ => {}
         }
     }

@@ -1,30 +1,166 @@
 //! The event stream of `--mode json`. spec/events.md is its contract, and only this file decides its shape.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::base::Text;
-use crate::event::{Agent, Event, Report, Stop};
 use crate::message::Message;
+use crate::protocol::{Agent, Args, Budget, CheckKind, Event, Finish, RecordingAction, Report, Stop, ToolCall};
 use crate::session::entry::usage_json;
 
 #[derive(Serialize)]
-struct Line<'a, D> {
-    kind: &'a str,
+struct Line<'a> {
+    kind: &'static str,
     agent: &'a str,
     tool: Option<&'a str>,
     text: &'a str,
-    data: D,
+    data: Data<'a>,
 }
 
 #[derive(Serialize)]
-struct Ending<'a> {
+struct Data<'a> {
     #[serde(flatten)]
-    facts: &'a Value,
-    messages: Vec<ChatMessage<'a>>,
+    facts: Facts<'a>,
+    #[serde(flatten)]
+    child: Option<Child<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    messages: Option<Vec<ChatMessage<'a>>>,
+}
+
+/// What each kind of line has in `data`.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Facts<'a> {
+    AgentStart {
+        session_id: &'a str,
+        model: &'a str,
+    },
+    TextDelta {},
+    ThinkingDelta {},
+    AssistantMessage {
+        step: u64,
+        thinking: String,
+        tool_calls: Vec<&'a str>,
+        finish: Finish,
+        usage: Value,
+    },
+    ToolStart {
+        args: &'a Args,
+        tool_call_id: &'a str,
+    },
+    ToolUpdate {
+        tool_call_id: &'a str,
+    },
+    ToolEnd {
+        tool_call_id: &'a str,
+        status: &'a str,
+        duration_ms: u64,
+        exit_code: Option<i32>,
+        error: Option<&'a str>,
+        details: &'a Value,
+    },
+    Retry {
+        attempt: u32,
+        max_retries: u32,
+        delay_ms: u64,
+    },
+    #[serde(rename_all = "camelCase")]
+    CompactionStart {
+        auto: bool,
+        tokens: u64,
+        context_window: u64,
+    },
+    #[serde(rename_all = "camelCase")]
+    CompactionEnd {
+        auto: bool,
+        tokens_before: u64,
+        entry: &'a Value,
+    },
+    Error {
+        fatal: bool,
+        stop_reason: Option<&'a str>,
+    },
+    Sandbox {
+        mode: &'a str,
+        network: bool,
+        writable: &'a [String],
+    },
+    Recording {
+        action: RecordingAction,
+        file: &'a str,
+    },
+    Departure {
+        line: Option<usize>,
+    },
+    Fallback {
+        from: &'a str,
+        to: &'a str,
+    },
+    Confirm {
+        tool_call_id: &'a str,
+        allowed: bool,
+    },
+    Check {
+        check: CheckKind,
+        passed: bool,
+        attempt: u32,
+        tries: u32,
+        exit_code: Option<i32>,
+    },
+    Budget {
+        limit: Budget,
+        used: f64,
+        allowed: f64,
+    },
+    Checkpoint {
+        files: &'a [String],
+    },
+    Text {},
+    AgentEnd {
+        stop_reason: &'a str,
+        session_id: Option<&'a str>,
+        session_file: Option<&'a str>,
+        model: Option<&'a str>,
+        usage: Value,
+    },
+}
+
+impl Facts<'_> {
+    fn kind(&self) -> &'static str {
+        match self {
+            Self::AgentStart { .. } => "agent_start",
+            Self::TextDelta {} => "text_delta",
+            Self::ThinkingDelta {} => "thinking_delta",
+            Self::AssistantMessage { .. } => "assistant_message",
+            Self::ToolStart { .. } => "tool_start",
+            Self::ToolUpdate { .. } => "tool_update",
+            Self::ToolEnd { .. } => "tool_end",
+            Self::Retry { .. } => "retry",
+            Self::CompactionStart { .. } => "compaction_start",
+            Self::CompactionEnd { .. } => "compaction_end",
+            Self::Error { .. } => "error",
+            Self::Sandbox { .. } => "sandbox",
+            Self::Recording { .. } => "recording",
+            Self::Departure { .. } => "departure",
+            Self::Fallback { .. } => "fallback",
+            Self::Confirm { .. } => "confirm",
+            Self::Check { .. } => "check",
+            Self::Budget { .. } => "budget",
+            Self::Checkpoint { .. } => "checkpoint",
+            Self::Text {} => "text",
+            Self::AgentEnd { .. } => "agent_end",
+        }
+    }
+}
+
+/// Where a child run stands among the others.
+#[derive(Serialize)]
+struct Child<'a> {
+    run: u64,
+    depth: usize,
+    parent_tool_call_id: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -32,125 +168,180 @@ struct ChatMessage<'a> {
     role: &'a str,
     content: Text,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tool_calls: Vec<Value>,
+    tool_calls: Vec<ChatCall<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_call_id: Option<&'a str>,
 }
 
-fn chat_message(message: &Message) -> ChatMessage<'_> {
-    let mut chat =
-        ChatMessage { role: message.role(), content: message.text(), tool_calls: Vec::new(), tool_call_id: None };
-    match message {
-        Message::Assistant(reply) => chat.tool_calls.extend(reply.calls().map(|call| {
-            json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": json!(call.args).to_string()}})
-        })),
-        Message::Tool(result) => chat.tool_call_id = Some(&result.call_id),
-        Message::User(_) => {}
-    }
-    chat
+#[derive(Serialize)]
+struct ChatCall<'a> {
+    id: &'a str,
+    r#type: &'static str,
+    function: Function<'a>,
 }
 
-fn line(out: &mut impl Write, line: &impl Serialize) -> io::Result<()> {
-    serde_json::to_writer(&mut *out, line)?;
-    out.write_all(b"\n")
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    arguments: String,
 }
 
-fn placed(agent: &Agent, mut data: Value) -> Value {
-    if !agent.is_main() {
-        (data["run"], data["depth"], data["parent_tool_call_id"]) =
-            (agent.run.into(), agent.depth.into(), agent.parent_call.as_deref().into());
+impl<'a> From<&'a ToolCall> for ChatCall<'a> {
+    fn from(call: &'a ToolCall) -> Self {
+        let arguments = serde_json::to_string(&call.args).unwrap_or_default();
+        Self { id: &call.id, r#type: "function", function: Function { name: &call.name, arguments } }
     }
-    data
+}
+
+impl<'a> From<&'a Message> for ChatMessage<'a> {
+    fn from(message: &'a Message) -> Self {
+        let mut chat =
+            Self { role: message.role(), content: message.text(), tool_calls: Vec::new(), tool_call_id: None };
+        match message {
+            Message::Assistant(reply) => chat.tool_calls.extend(reply.calls().map(ChatCall::from)),
+            Message::Tool(result) => chat.tool_call_id = Some(&result.call_id),
+            Message::User(_) => {}
+        }
+        chat
+    }
+}
+
+impl<'a> Line<'a> {
+    fn new(agent: &'a Agent, text: &'a str, facts: Facts<'a>) -> Self {
+        let child = Child { run: agent.run, depth: agent.depth, parent_tool_call_id: agent.parent_call.as_deref() };
+        let child = if agent.is_main() { None } else { Some(child) };
+        Self { kind: facts.kind(), agent: &agent.name, tool: None, text, data: Data { facts, child, messages: None } }
+    }
+
+    fn of_tool(self, tool: &'a str) -> Self {
+        Self { tool: Some(tool), ..self }
+    }
+
+    fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        serde_json::to_writer(&mut *out, self)?;
+        out.write_all(b"\n")
+    }
 }
 
 /// Writes an event's lines, if it has any.
 pub fn write(out: &mut impl Write, agent: &Agent, event: &Event) -> io::Result<()> {
-    let none = || json!({});
-    let (kind, tool, text, data): (_, Option<&str>, Cow<'_, str>, _) = match event {
-        Event::AgentStart { session, model } => {
-            ("agent_start", None, "".into(), json!({"session_id": session, "model": model}))
-        }
-        Event::TextDelta(piece) => ("text_delta", None, piece.into(), none()),
-        Event::ThinkingDelta(piece) => ("thinking_delta", None, piece.into(), none()),
+    let words;
+    let line = match event {
+        Event::AgentStart { session, model } => Line::new(agent, "", Facts::AgentStart { session_id: session, model }),
+        Event::TextDelta { text } => Line::new(agent, text, Facts::TextDelta {}),
+        Event::ThinkingDelta { text } => Line::new(agent, text, Facts::ThinkingDelta {}),
         Event::Reply { step, reply } => {
-            let names: Vec<_> = reply.calls().map(|call| &call.name).collect();
-            let data = json!({"step": step, "thinking": reply.thinking(), "tool_calls": names, "finish": reply.finish, "usage": usage_json(&reply.usage)});
-            ("assistant_message", None, reply.text().into(), data)
+            words = reply.text();
+            let facts = Facts::AssistantMessage {
+                step: *step,
+                thinking: reply.thinking(),
+                tool_calls: reply.calls().map(|call| call.name.as_str()).collect(),
+                finish: reply.finish,
+                usage: usage_json(&reply.usage),
+            };
+            Line::new(agent, &words, facts)
         }
         Event::ToolStart(call) => {
-            ("tool_start", Some(&call.name), "".into(), json!({"args": call.args, "tool_call_id": call.id}))
+            Line::new(agent, "", Facts::ToolStart { args: &call.args, tool_call_id: &call.id }).of_tool(&call.name)
         }
         Event::ToolUpdate { call_id, tool, text } => {
-            ("tool_update", Some(tool), text.into(), json!({"tool_call_id": call_id}))
+            Line::new(agent, text, Facts::ToolUpdate { tool_call_id: call_id }).of_tool(tool)
         }
         Event::ToolEnd(result) => {
             let outcome = &result.outcome;
-            let data = json!({
-                "tool_call_id": result.call_id, "status": outcome.status(), "duration_ms": result.duration_ms,
-                "exit_code": outcome.exit_code, "error": outcome.error, "details": outcome.details,
-            });
-            ("tool_end", Some(&result.tool), outcome.text.as_str().into(), data)
+            let facts = Facts::ToolEnd {
+                tool_call_id: &result.call_id,
+                status: outcome.status(),
+                duration_ms: result.duration_ms,
+                exit_code: outcome.exit_code,
+                error: outcome.error.as_deref(),
+                details: &outcome.details,
+            };
+            Line::new(agent, &outcome.text, facts).of_tool(&result.tool)
         }
         Event::Retry(retry) => {
-            let data = json!({"attempt": retry.attempt, "max_retries": retry.limit, "delay_ms": retry.delay.as_millis() as u64});
-            ("retry", None, (&retry.reason).into(), data)
+            let delay_ms = retry.delay.as_millis() as u64;
+            Line::new(agent, &retry.reason, Facts::Retry { attempt: retry.attempt, max_retries: retry.limit, delay_ms })
         }
-        Event::CompactionStart { auto, tokens, window } => (
-            "compaction_start",
-            None,
-            "Compacting the context".into(),
-            json!({"auto": auto, "tokens": tokens, "contextWindow": window}),
-        ),
-        Event::CompactionEnd { auto, summary, tokens_before, entry } => (
-            "compaction_end",
-            None,
-            summary.into(),
-            json!({"auto": auto, "tokensBefore": tokens_before, "entry": entry}),
-        ),
+        &Event::CompactionStart { auto, tokens, window } => {
+            Line::new(agent, "Compacting the context", Facts::CompactionStart { auto, tokens, context_window: window })
+        }
+        Event::CompactionEnd { auto, summary, tokens_before, entry } => {
+            Line::new(agent, summary, Facts::CompactionEnd { auto: *auto, tokens_before: *tokens_before, entry })
+        }
         Event::Error { message, stop } => {
-            ("error", None, message.into(), json!({"fatal": stop.is_some(), "stop_reason": stop.map(Stop::as_str)}))
+            Line::new(agent, message, Facts::Error { fatal: stop.is_some(), stop_reason: stop.map(Stop::as_str) })
         }
         Event::Sandbox { mode, network, writable } => {
-            ("sandbox", None, "".into(), json!({"mode": mode, "network": network, "writable": writable}))
+            Line::new(agent, "", Facts::Sandbox { mode, network: *network, writable })
         }
-        Event::Recording { action, file } => ("recording", None, "".into(), json!({"action": action, "file": file})),
-        Event::Departure { line, how } => ("departure", None, how.into(), json!({"line": line})),
-        Event::Fallback { from, to, reason } => ("fallback", None, reason.into(), json!({"from": from, "to": to})),
+        Event::Recording { action, file } => Line::new(agent, "", Facts::Recording { action: *action, file }),
+        Event::Departure { line, how } => Line::new(agent, how, Facts::Departure { line: *line }),
+        Event::Fallback { from, to, reason } => Line::new(agent, reason, Facts::Fallback { from, to }),
         Event::Confirmed { call_id, tool, allowed } => {
-            ("confirm", Some(tool), "".into(), json!({"tool_call_id": call_id, "allowed": allowed}))
+            Line::new(agent, "", Facts::Confirm { tool_call_id: call_id, allowed: *allowed }).of_tool(tool)
         }
         Event::Check(check) => {
-            let data = json!({"check": check.kind, "passed": check.passed, "attempt": check.attempt, "tries": check.tries, "exit_code": check.exit_code});
-            ("check", None, (&check.text).into(), data)
+            let facts = Facts::Check {
+                check: check.kind,
+                passed: check.passed,
+                attempt: check.attempt,
+                tries: check.tries,
+                exit_code: check.exit_code,
+            };
+            Line::new(agent, &check.text, facts)
         }
-        Event::Budget(exceeded) => (
-            "budget",
-            None,
-            "".into(),
-            json!({"limit": exceeded.limit, "used": exceeded.used, "allowed": exceeded.allowed}),
+        Event::Budget(exceeded) => Line::new(
+            agent,
+            "",
+            Facts::Budget { limit: exceeded.limit, used: exceeded.used, allowed: exceeded.allowed },
         ),
-        Event::Checkpoint(files) => ("checkpoint", None, "".into(), json!({"files": files})),
-        Event::AgentEnd(report) => return write_end(out, agent, report),
-        _ => return Ok(()),
+        Event::Checkpoint { files } => Line::new(agent, "", Facts::Checkpoint { files }),
+        Event::AgentEnd(report) => {
+            // Scripts take every `text` line as the answer, so a child's answer is only in its `agent_end`.
+            if report.stop == Stop::Done && agent.is_main() {
+                Line::new(agent, &report.text, Facts::Text {}).write(out)?;
+            }
+            last_line(agent, report)
+        }
+        // Notices go to stderr, and a command's output into the last line. The rest is for interactive front ends.
+        Event::Notice { .. }
+        | Event::Output { .. }
+        | Event::Diff { .. }
+        | Event::Snapshot(_)
+        | Event::UserMessage(_)
+        | Event::BranchSummary { .. }
+        | Event::Ask(_)
+        | Event::QuestionClosed { .. }
+        | Event::Queue(_)
+        | Event::SessionChanged(_)
+        | Event::Status(_)
+        | Event::Draft { .. }
+        | Event::Clipboard { .. }
+        | Event::Ui { .. }
+        | Event::CustomEntry { .. }
+        | Event::Busy
+        | Event::Idle
+        | Event::Done { .. }
+        | Event::Refused { .. }
+        | Event::QueryResult { .. }
+        | Event::Quit { .. } => return Ok(()),
     };
-    line(out, &Line { kind, agent: &agent.name, tool, text: &text, data: placed(agent, data) })
+    line.write(out)
 }
 
-fn write_end(out: &mut impl Write, agent: &Agent, report: &Report) -> io::Result<()> {
-    let (name, text) = (&*agent.name, report.text.as_str());
-    // Scripts take every `text` line as the answer, so a child's answer is only in its `agent_end`.
-    if report.stop == Stop::Done && agent.is_main() {
-        line(out, &Line { kind: "text", agent: name, tool: None, text, data: json!({}) })?;
-    }
+fn last_line<'a>(agent: &'a Agent, report: &'a Report) -> Line<'a> {
     let mut usage = usage_json(&report.usage);
-    (usage["turns"], usage["context_tokens"]) = (report.turns.into(), report.context_tokens.into());
-    let facts = json!({
-        "stop_reason": report.stop.as_str(), "session_id": report.session, "session_file": report.session_file,
-        "model": report.model, "usage": usage,
-    });
-    let data = Ending {
-        facts: &placed(agent, facts),
-        messages: report.messages.iter().map(|message| chat_message(message)).collect(),
+    usage["turns"] = report.turns.into();
+    usage["context_tokens"] = report.context_tokens.into();
+    let facts = Facts::AgentEnd {
+        stop_reason: report.stop.as_str(),
+        session_id: report.session.as_deref(),
+        session_file: report.session_file.as_deref(),
+        model: report.model.as_deref(),
+        usage,
     };
-    line(out, &Line { kind: "agent_end", agent: name, tool: None, text, data })
+    let mut line = Line::new(agent, &report.text, facts);
+    line.data.messages = Some(report.messages.iter().map(|message| ChatMessage::from(&**message)).collect());
+    line
 }

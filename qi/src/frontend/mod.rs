@@ -1,26 +1,11 @@
-//! Front ends turn input into commands and events into output. They hold no logic of their own.
+//! Front ends turn input into commands and events into output. They hold no logic of their own, and cannot name the
+//! engine: all that they have of it is the protocol.
 
 pub mod acp;
-pub mod describe;
 pub mod headless;
-pub mod json;
+mod json;
 pub mod output;
 mod progress;
 pub mod repl;
+pub mod rpc;
 pub mod terminal;
-
-use std::sync::Arc;
-
-use crate::base::Abort;
-use crate::config::Config;
-use crate::engine::{Extension, Input, SessionChoice};
-
-/// What an interactive front end starts from.
-pub struct Launch {
-    pub config: Config,
-    pub extensions: Vec<Arc<dyn Extension>>,
-    /// Fired by a signal.
-    pub closing: Abort,
-    pub choice: SessionChoice,
-    pub first: Option<Input>,
-}

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::describe;
 use super::output::complain;
-use crate::event::{Agent, Event, Level};
+use crate::protocol::{Agent, Event, Level, describe};
 
 pub struct Progress {
     /// Only on a terminal; a log gets the lines alone.
@@ -43,7 +42,7 @@ impl Progress {
             if agent.is_main() { String::new() } else { format!("{}[{}] ", "  ".repeat(agent.depth), agent.name) };
         let line = match event {
             Event::AgentStart { .. } => return self.doing("waiting for the model".into()),
-            Event::Notice(Level::Detail, text) => text.clone(),
+            Event::Notice { level: Level::Detail, text } => text.clone(),
             Event::ToolStart(call) => {
                 self.doing(describe::call(&call.name, &call.args, 100));
                 format!("⚙ {}", describe::call(&call.name, &call.args, 200))
@@ -57,7 +56,7 @@ impl Progress {
                 describe::totals(report)
             }
             Event::Retry(_) | Event::Fallback { .. } | Event::Departure { .. } => return,
-            other => describe::remark(other).unwrap_or_default(),
+            other => other.remark().unwrap_or_default(),
         };
         if !line.is_empty() {
             self.line(&(prefix + &line));

@@ -30,12 +30,18 @@ pub struct Client {
     refused: Mutex<HashMap<String, Vec<Fault>>>,
 }
 
+impl super::ModelSource for Client {
+    fn reply(&self, request: Request<'_>, abort: &Abort, observer: &mut dyn Observer) -> Result<Assistant, ModelError> {
+        self.complete(request, abort, observer)
+    }
+}
+
 impl Client {
     pub fn new(network: Arc<Network>, retry: settings::Retry, secrets: Arc<Secrets>) -> Self {
         Self { http: Http::new(network), encoder: Mutex::default(), retry, secrets, refused: Mutex::default() }
     }
 
-    pub fn complete(
+    fn complete(
         &self,
         request: Request<'_>,
         abort: &Abort,
@@ -77,7 +83,7 @@ impl Client {
                     attempt += 1;
                     (self.backoff(attempt - 1), error.message)
                 }
-                (Fault::Passing(asked), _) if attempt < limit => {
+                (Fault::Transient(asked), _) if attempt < limit => {
                     let delay = asked.unwrap_or_else(|| self.backoff(attempt));
                     if asked.is_some() && delay > Duration::from_millis(self.retry.max_retry_delay_ms) {
                         error.message = format!("{error} (it asks for a wait of {})", text::elapsed(delay));

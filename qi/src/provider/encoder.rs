@@ -85,6 +85,7 @@ mod tests {
                     _ => stored.extend(more(rng, &model).into_iter().map(Arc::new)),
                 }
                 let request = Request {
+                    agent: "qi",
                     model: &model,
                     access: &Access::default(),
                     system: "Be brief.",

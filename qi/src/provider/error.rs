@@ -13,7 +13,7 @@ use crate::message::Assistant;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     /// Another try may work, after the delay if the host named one.
-    Passing(Option<Duration>),
+    Transient(Option<Duration>),
     BadKey,
     QuotaSpent,
     ContextFull,
@@ -93,7 +93,7 @@ impl ModelError {
     }
 
     pub fn passing(message: impl Into<String>) -> Self {
-        Self::new(Fault::Passing(None), message)
+        Self::new(Fault::Transient(None), message)
     }
 
     pub fn aborted() -> Self {
@@ -111,8 +111,8 @@ impl ModelError {
         drop_echoes(&mut json);
         let mut error = Self::classify(model, Some(status), &json, retry_after(headers));
         match headers.get("x-should-retry").map(|value| value.as_bytes()) {
-            Some(b"true") if error.fault == Fault::Fatal => error.fault = Fault::Passing(retry_after(headers)),
-            Some(b"false") if matches!(error.fault, Fault::Passing(_)) => error.fault = Fault::Fatal,
+            Some(b"true") if error.fault == Fault::Fatal => error.fault = Fault::Transient(retry_after(headers)),
+            Some(b"false") if matches!(error.fault, Fault::Transient(_)) => error.fault = Fault::Fatal,
             _ => {}
         }
         error
@@ -151,16 +151,16 @@ impl ModelError {
             _ if spent => Fault::QuotaSpent,
             // A request that is too large for the per-minute allowance will be too large next minute too.
             Some(413) if has(THROTTLE_CODES) => Fault::Fatal,
-            Some(402 | 429) => Fault::Passing(delay),
-            _ if has(THROTTLE_CODES) => Fault::Passing(delay),
+            Some(402 | 429) => Fault::Transient(delay),
+            _ if has(THROTTLE_CODES) => Fault::Transient(delay),
             _ if mentions(OVERFLOW) || has(&["1261"]) => Fault::ContextFull,
             Some(401 | 403) => Fault::BadKey,
             _ if has(BAD_KEY_CODES) || mentions(&["api_key_invalid"]) => Fault::BadKey,
-            Some(408 | 409 | 500..) => Fault::Passing(delay),
+            Some(408 | 409 | 500..) => Fault::Transient(delay),
             Some(400 | 422) if mentions(SIGNATURE_WORDS) => Fault::RejectedSignature,
             Some(400 | 422) if mentions(SCHEMA_WORDS) => Fault::RejectedSchema,
             Some(400 | 422) if mentions(THINKING_WORDS) => Fault::RejectedThinking,
-            None if !has(&["invalid_request_error", "invalid_prompt", "not_found_error"]) => Fault::Passing(delay),
+            None if !has(&["invalid_request_error", "invalid_prompt", "not_found_error"]) => Fault::Transient(delay),
             _ => Fault::Fatal,
         };
         let provider = &model.provider;

@@ -89,7 +89,7 @@ impl Adapter for Google {
             }
             reason => {
                 let unsigned = reason == "MISSING_THOUGHT_SIGNATURE";
-                let fault = if unsigned { Fault::RejectedSignature } else { Fault::Passing(None) };
+                let fault = if unsigned { Fault::RejectedSignature } else { Fault::Transient(None) };
                 return Err(ModelError::new(fault, format!("{} ended the reply with {reason}", draft.model.provider)));
             }
         };

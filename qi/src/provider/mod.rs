@@ -30,14 +30,17 @@ pub use self::client::Client;
 pub use self::draft::Draft;
 pub use self::error::{Fault, ModelError};
 pub use self::network::Network;
+use crate::base::Abort;
 use crate::config::{Api, Model, Thinking};
-use crate::event::Retry;
-use crate::message::{Message, ToolSpec};
+use crate::message::{Assistant, Message, ToolSpec};
+use crate::protocol::Retry;
 
 pub type Headers = Vec<(String, String)>;
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
+    /// The name under which a recording files the request.
+    pub agent: &'a str,
     pub model: &'a Model,
     pub access: &'a Access,
     pub system: &'a str,
@@ -93,12 +96,19 @@ pub trait Observer {
     /// All that has arrived is delivered, so this is the moment to flush.
     fn idle(&mut self) {}
     fn retry(&mut self, _retry: Retry) {}
+    /// The request differs from a recording at this line of it. Returns whether to go on.
+    fn departure(&mut self, _line: Option<usize>, _how: String) -> bool {
+        true
+    }
 }
 
-/// For side requests that nobody watches.
-pub struct Unobserved;
-
-impl Observer for Unobserved {}
+/// Where replies come from: a host over HTTP, a vendor's agent through the bridge, or a recording.
+///
+/// A source makes its own retries, streams the reply to the observer, and returns soon after the abort fires. An error
+/// holds as much of the reply as came.
+pub trait ModelSource: Send + Sync {
+    fn reply(&self, request: Request<'_>, abort: &Abort, observer: &mut dyn Observer) -> Result<Assistant, ModelError>;
+}
 
 /// One protocol.
 trait Adapter: Sync {

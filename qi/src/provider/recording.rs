@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use self::places::Places;
-pub use self::recorder::Recorder;
+pub use self::recorder::{Recorded, Recorder};
 pub use self::replay::Replay;
 use super::Request;
 use crate::base::text;

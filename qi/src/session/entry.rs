@@ -290,6 +290,7 @@ impl<'a> Line<'a> {
                     error: self.error.flatten(),
                     exit_code: self.exit_code.flatten(),
                     details,
+                    diff: None,
                     seen: self.seen.into_owned(),
                 },
             }),

@@ -3,6 +3,7 @@
 //! Only the tree's shape is kept in memory. Entries are read back from the file when they are wanted, so a long
 //! session costs no more memory than its current context.
 
+mod choice;
 pub mod entry;
 pub mod export;
 mod history;
@@ -10,7 +11,7 @@ mod load;
 mod log;
 mod owners;
 pub mod store;
-pub mod transcript;
+mod transcript;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -20,6 +21,7 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use self::choice::{SessionChoice, Source};
 pub use self::entry::{Entry, Kind, Summary};
 pub use self::history::{History, Item};
 use self::log::{Log, Span};

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::seen::sighting;
 use super::shell::{Dialect, Job};
-use super::{Context, Tool, Workspace, args, command_line, spec};
+use super::{Context, Preview, Tool, Workspace, args, command_line, spec};
 use crate::base::files;
 use crate::message::{Args, Outcome, Sighting, ToolSpec};
 
@@ -63,12 +63,12 @@ impl Tool for Bash {
         Ok(())
     }
 
-    fn preview(&self, args: &Args, _: &Workspace) -> Result<Option<String>> {
+    fn preview(&self, args: &Args, _: &Workspace) -> Result<Option<Preview>> {
         let input: Input = args::parse(args)?;
-        Ok(Some(match input.workdir.filter(|folder| !folder.is_empty()) {
+        Ok(Some(Preview::Text(match input.workdir.filter(|folder| !folder.is_empty()) {
             Some(folder) => format!("cd {}\n{}", shlex::try_quote(&folder)?, input.command),
             None => input.command,
-        }))
+        })))
     }
 
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {

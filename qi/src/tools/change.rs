@@ -9,9 +9,9 @@ use serde_json::json;
 
 use super::seen::sighting;
 use super::{Context, Intent, Workspace, matching};
+use crate::base::diff::Diff;
 use crate::base::files::{self, Access};
 use crate::base::text_file::Mark;
-use crate::base::{self, text};
 use crate::config::Secrets;
 use crate::message::Outcome;
 
@@ -23,15 +23,17 @@ pub fn lock() -> MutexGuard<'static, ()> {
     FILES.lock()
 }
 
-/// A unified diff of bounded size, with secrets masked.
-pub fn diff(name: &str, old: &[u8], new: &[u8], secrets: &Secrets) -> String {
+/// A diff of bounded size, with secrets masked.
+fn diff(name: &str, old: &[u8], new: &[u8], secrets: &Secrets) -> Diff {
+    let mut diff = Diff::default();
     if old.contains(&0) || new.contains(&0) {
-        return format!("--- {name}\n+++ {name}\n (binary)\n");
+        diff.notes.push(" (binary)".into());
+    } else {
+        diff = Diff::between(&String::from_utf8_lossy(old), &String::from_utf8_lossy(new));
+        diff.rewrite(|lines| secrets.hide(lines).into_owned());
+        diff.shorten(DIFF_LIMIT);
     }
-    match base::diff::hunks(&String::from_utf8_lossy(old), &String::from_utf8_lossy(new), 3) {
-        hunks if hunks.is_empty() => hunks,
-        hunks => format!("--- {name}\n+++ {name}\n{}", text::shorten(&secrets.hide(&hunks), DIFF_LIMIT)),
-    }
+    Diff { heading: vec![format!("--- {name}"), format!("+++ {name}")], ..diff }
 }
 
 /// A change to one file that has been worked out but not made.
@@ -63,7 +65,7 @@ impl Change {
         Ok(Self { real, name, mark, old: Some(old), new: Vec::new() })
     }
 
-    pub fn diff(&self, secrets: &Secrets) -> String {
+    pub fn diff(&self, secrets: &Secrets) -> Diff {
         diff(&self.name, self.old.as_deref().unwrap_or_default(), &self.new, secrets)
     }
 
@@ -92,8 +94,10 @@ impl Change {
         context.written.0.lock().insert(self.real.clone());
         let secrets = &context.workspace.secrets;
         secrets.learn_path(&self.real);
+        let diff = self.diff(secrets);
         Ok(Outcome {
-            details: json!({"path": self.name, "diff": self.diff(secrets)}),
+            details: json!({"path": self.name, "diff": diff.to_string()}),
+            diff: Some(Box::new(diff)),
             seen: Vec::from_iter(sighting(&self.real)),
             ..Outcome::ok(summary)
         })

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::change::{self, Change};
 use super::matching::Miss;
 use super::seen;
-use super::{Context, Tool, Workspace, args, matching, spec};
+use super::{Context, Preview, Tool, Workspace, args, matching, spec};
 use crate::base::text;
 use crate::config::Secrets;
 use crate::message::{Args, Outcome, ToolSpec};
@@ -100,8 +100,8 @@ impl Tool for Edit {
         true
     }
 
-    fn preview(&self, args: &Args, workspace: &Workspace) -> Result<Option<String>> {
-        Ok(Some(plan(args, workspace)?.0.diff(&workspace.secrets)))
+    fn preview(&self, args: &Args, workspace: &Workspace) -> Result<Option<Preview>> {
+        Ok(Some(Preview::Diff(plan(args, workspace)?.0.diff(&workspace.secrets))))
     }
 
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {

@@ -28,9 +28,9 @@ use anyhow::Result;
 use serde_json::Value;
 
 pub use self::bash::working_folder;
-pub use self::change::diff;
 pub use self::workspace::{Intent, Workspace};
 use crate::base::Abort;
+use crate::base::diff::Diff;
 use crate::config::Secrets;
 use crate::message::{Args, Outcome, Sighting, ToolSpec};
 
@@ -67,12 +67,18 @@ pub trait Tool: std::any::Any + Send + Sync {
     }
 
     /// What a person should see before allowing the call; `None` for a call that changes nothing.
-    fn preview(&self, _args: &Args, _workspace: &Workspace) -> Result<Option<String>> {
+    fn preview(&self, _args: &Args, _workspace: &Workspace) -> Result<Option<Preview>> {
         Ok(None)
     }
 
     /// Must return soon after `context.abort` fires.
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome>;
+}
+
+/// What a call is about to do.
+pub enum Preview {
+    Text(String),
+    Diff(Diff),
 }
 
 impl dyn Tool {

@@ -290,15 +290,18 @@ fn conclude(capture: Capture<'_>, status: Option<ExitStatus>, stopped: Option<&s
     let code = status.and_then(|status| status.code()).filter(|_| stopped.is_none());
     let ending = match (stopped, code) {
         (Some(failure::TIMEOUT), _) => {
-            Some(format!("Timed out after {}", text::elapsed(job.timeout.unwrap_or_default())))
+            Some(format!("[Timed out after {}]", text::elapsed(job.timeout.unwrap_or_default())))
         }
-        (Some(_), _) => Some("Interrupted".into()),
+        (Some(_), _) => Some("[Interrupted]".into()),
         (None, Some(0)) => None,
-        (None, Some(code)) => Some(format!("Exit code {code}")),
-        (None, None) => Some(format!("Ended by {}", status.unwrap_or_default())),
+        (None, Some(code)) => Some(Outcome::exit_note(code)),
+        (None, None) => Some(format!("[Ended by {}]", status.unwrap_or_default())),
     };
     if let Some(ending) = &ending {
-        output += &format!("{}[{ending}]", if output.is_empty() || output.ends_with('\n') { "" } else { "\n" });
+        if !output.is_empty() && !output.ends_with('\n') {
+            output.push('\n');
+        }
+        output += ending;
     }
     let details = saved.map(|path| json!({"full_output": path.to_string_lossy()})).unwrap_or_default();
     Outcome {

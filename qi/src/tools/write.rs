@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::change::{self, Change};
 use super::seen::{is_outdated, sighting};
-use super::{Context, Tool, Workspace, args, spec, walk};
+use super::{Context, Preview, Tool, Workspace, args, spec, walk};
 use crate::base::{text, text_file};
 use crate::message::{Args, Outcome, Sighting, ToolSpec, failure};
 
@@ -48,7 +48,7 @@ fn plan(args: &Args, workspace: &Workspace) -> Result<Change> {
 
 /// Refuses the write, and shows what it would have replaced. If all of that can be shown, the model has now seen it.
 fn refuse(change: &Change, reason: &str, context: &Context<'_>) -> Outcome {
-    let diff = change.diff(&context.workspace.secrets);
+    let diff = change.diff(&context.workspace.secrets).to_string();
     let opening = format!("{} {reason}, so it was not overwritten.", change.name);
     if diff.len() > context.limit {
         return Outcome::error(failure::TOOL, format!("{opening} Change it with edit."));
@@ -67,8 +67,8 @@ impl Tool for Write {
         true
     }
 
-    fn preview(&self, args: &Args, workspace: &Workspace) -> Result<Option<String>> {
-        Ok(Some(plan(args, workspace)?.diff(&workspace.secrets)))
+    fn preview(&self, args: &Args, workspace: &Workspace) -> Result<Option<Preview>> {
+        Ok(Some(Preview::Diff(plan(args, workspace)?.diff(&workspace.secrets))))
     }
 
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {

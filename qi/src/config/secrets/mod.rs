@@ -15,6 +15,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
 use parking_lot::{Mutex, RwLock};
@@ -35,6 +36,8 @@ const WALK_LIMIT: usize = 20_000;
 /// These folders are large, and hold other people's files.
 const FOREIGN_FOLDERS: &[&str] = &[".git", "node_modules", ".venv", "venv", "target", "vendor", "__pycache__"];
 
+static ALL: Mutex<Vec<Weak<Secrets>>> = Mutex::new(Vec::new());
+
 /// The secrets that qi knows of.
 #[derive(Default)]
 pub struct Secrets {
@@ -52,6 +55,25 @@ pub struct Secrets {
 impl Secrets {
     /// What stands in a secret's place.
     pub const MASK: &str = "[key hidden by qi]";
+
+    /// Makes the secrets of a new engine, which [`Self::hide_for_all`] then masks too.
+    pub fn shared() -> Arc<Self> {
+        let secrets = Arc::new(Self::default());
+        let mut all = ALL.lock();
+        all.retain(|others| others.strong_count() > 0);
+        all.push(Arc::downgrade(&secrets));
+        secrets
+    }
+
+    /// Masks the secrets of every engine in the process, for text that belongs to none of them.
+    pub fn hide_for_all(text: &str) -> String {
+        let all: Vec<_> = ALL.lock().iter().filter_map(Weak::upgrade).collect();
+        let mut hidden = Self::default().hide(text).into_owned();
+        for secrets in all {
+            hidden = secrets.hide(&hidden).into_owned();
+        }
+        hidden
+    }
 
     /// Learns the providers' keys, the secrets in the environment, and those in the project's `.env` files.
     pub fn learn_from(&self, config: &Config) {

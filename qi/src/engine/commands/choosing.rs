@@ -5,12 +5,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::json;
 
+use crate::backend::engine::Job;
 use crate::base::text::compact_number;
 use crate::config::{Config, Model, Scope, Thinking};
-use crate::engine::Job;
-use crate::event::{Action, Choice, Form, Picker};
+use crate::protocol::{Action, Choice, Form, Picker};
 
-const SAVE: Action = Action { name: "default", binding: "picker.save", needs_choice: true };
+const SAVE: Action = Action::on_choice("default", "picker.save");
 
 fn is_listed(patterns: &[String], model: &Model) -> bool {
     let (name, id) = (model.name().to_lowercase(), model.id.to_lowercase());
@@ -55,12 +55,7 @@ pub fn model(job: &Job, argument: &str) -> Result<()> {
         }
         pattern => config.find_model(pattern, None)?,
     };
-    let has_key = config.credentials.source(config.catalog.provider(&model.provider)?).is_usable();
-    ensure!(
-        has_key || engine.flagged_provider.get() == Some(&model.provider),
-        "`{0}` has no key; use /login {0}",
-        model.provider
-    );
+    ensure!(engine.has_key_for(&model)?, "`{0}` has no key; use /login {0}", model.provider);
     engine.set_model(model.clone(), "user")?;
     level.into_iter().try_for_each(|level| engine.set_thinking(level, "user"))?;
     if save {

@@ -1,66 +1,16 @@
-//! Completing commands, their arguments and paths, and filtering lists by what was typed.
+//! Completing commands, their arguments and paths.
 
 use std::sync::Arc;
 
-use grep_matcher::Matcher;
-
 use super::Completer;
 use super::choosing::model_choice;
+use crate::backend::engine::Engine;
+use crate::base::ranking::rank;
 use crate::config::Thinking;
-use crate::engine::Engine;
-use crate::event::Choice;
+use crate::protocol::{Choice, Completions};
 use crate::session::store;
 
 const LIMIT: usize = 200;
-
-#[derive(Clone, Debug, Default)]
-pub struct Completions {
-    /// A choice's value replaces the text from this byte to the cursor.
-    pub start: usize,
-    pub choices: Vec<Choice>,
-}
-
-/// The indices of the texts that fit `query`, best first. Each word must occur, if only as scattered letters; a
-/// `"phrase"` must occur whole, and `re:` starts a regular expression.
-pub fn rank<T: AsRef<str>>(query: &str, texts: impl IntoIterator<Item = T>) -> Vec<usize> {
-    let texts = texts.into_iter().enumerate();
-    if let Some(pattern) = query.strip_prefix("re:") {
-        let Ok(matcher) = grep_regex::RegexMatcherBuilder::new().case_insensitive(true).build(pattern) else {
-            return Vec::new();
-        };
-        return texts
-            .filter(|(_, text)| matcher.is_match(text.as_ref().as_bytes()).unwrap_or(false))
-            .map(|(at, _)| at)
-            .collect();
-    }
-    let query = query.to_lowercase();
-    let parts = query.split('"').zip([false, true].into_iter().cycle());
-    let terms: Vec<_> =
-        parts
-            .flat_map(|(part, quoted)| {
-                if quoted { vec![(part, true)] } else { part.split_whitespace().map(|word| (word, false)).collect() }
-            })
-            .collect();
-    let score = |text: &str| terms.iter().map(|(term, whole)| distance(term, text, *whole)).sum::<Option<usize>>();
-    let mut scored: Vec<_> = texts.filter_map(|(at, text)| Some((score(&text.as_ref().to_lowercase())?, at))).collect();
-    scored.sort_unstable();
-    scored.into_iter().map(|(_, at)| at).collect()
-}
-
-/// Lower is better: the whole name, at the start, at the start of a word, anywhere, and last as scattered letters.
-fn distance(term: &str, text: &str, whole: bool) -> Option<usize> {
-    if let Some(rest) = text.strip_prefix(term) {
-        return Some(usize::from(rest.starts_with(|next: char| !next.is_whitespace())));
-    }
-    if let Some(at) = text.rfind(term) {
-        let in_last_part = usize::from(text[at + term.len()..].trim_end_matches('/').contains('/'));
-        return Some(2 + 2 * in_last_part + usize::from(text[..at].ends_with(char::is_alphanumeric)));
-    }
-    let mut letters = text.char_indices();
-    let places = term.chars().map(|wanted| letters.find(|(_, letter)| *letter == wanted).map(|(at, _)| at));
-    let places: Vec<_> = places.collect::<Option<_>>().filter(|_| !whole)?;
-    Some(10 + places.last()? - places.first()?)
-}
 
 fn narrowed(typed: &str, choices: Vec<Choice>) -> Vec<Choice> {
     rank(typed, choices.iter().map(|choice| choice.value.trim_start_matches('/')))
@@ -106,7 +56,7 @@ impl Engine {
             return Completions { start: start + 1, choices: self.complete_path(path) };
         }
         let Some(line) = before.strip_prefix('/').filter(|line| !line.contains('\n')) else {
-            let suggested = self.surface.views.get().map(|views| views.suggest(&self.job(), before, before.len()));
+            let suggested = self.surface.views().map(|views| views.suggest(&self.job(), before, before.len()));
             return Completions { start, choices: suggested.unwrap_or_default() };
         };
         let commands = self.slash_commands();
@@ -122,6 +72,16 @@ impl Engine {
             start: before.len() - argument.len(),
             choices: completer.map(|complete| complete(self, argument)).unwrap_or_default(),
         }
+    }
+
+    /// Like [`Self::complete`], but any other word completes to a path, as in a shell.
+    pub fn complete_in_folder(&self, before: &str) -> Completions {
+        let found = self.complete(before);
+        let word = before.rsplit(char::is_whitespace).next().unwrap_or_default();
+        if found.choices.is_empty() && !word.is_empty() {
+            return Completions { start: before.len() - word.len(), choices: self.complete_path(word) };
+        }
+        found
     }
 
     /// The entries of one folder that start as `typed` does, folders first.

@@ -3,11 +3,11 @@
 use anyhow::Result;
 
 use super::table;
+use crate::backend::engine::requests::tokens_of;
+use crate::backend::engine::{Job, Run};
 use crate::base::text::{compact_number, count};
 use crate::context::cut::Budget;
 use crate::context::{manual, prompt};
-use crate::engine::asking::tokens_of;
-use crate::engine::{Job, Run};
 use crate::message::estimate_tokens;
 use crate::session::Kind;
 
@@ -19,14 +19,18 @@ pub fn help(job: &Job, _: &str) -> Result<()> {
         ("!command", "Run a command and show it to the model"),
         ("!!command", "Run a command, for your eyes only"),
     ];
-    let others = others.into_iter().filter(|_| job.engine.mode.is_interactive());
-    job.say(table(commands.chain(others.map(|(usage, meaning)| (usage.into(), meaning.into())))));
+    let others = if job.engine.capabilities.has_keyboard { &others[..] } else { &[] };
+    job.say(table(commands.chain(others.iter().map(|&(usage, meaning)| (usage.into(), meaning.into())))));
     Ok(())
 }
 
 pub fn hotkeys(job: &Job, _: &str) -> Result<()> {
     let keys = job.engine.commands.keys.read().clone();
-    job.say(if keys.is_empty() { "There are no keys outside the REPL and qi-tui.".into() } else { table(keys) });
+    job.say(if keys.is_empty() {
+        "There are no keys outside the REPL and qi-tui.".into()
+    } else {
+        table(keys.iter().map(|help| (&help.key, &help.description)))
+    });
     Ok(())
 }
 
@@ -57,7 +61,7 @@ pub fn session(job: &Job, _: &str) -> Result<()> {
         ("Id", status.session),
         ("File", file),
         ("Folder", config.paths.display(&config.paths.cwd)),
-        ("Model", status.model.map_or_else(|| "none".into(), |model| model.name() + &level)),
+        ("Model", status.model.map_or_else(|| "none".into(), |model| model.name + &level)),
         (
             "Branch",
             format!(

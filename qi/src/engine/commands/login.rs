@@ -4,12 +4,12 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::choosing::{model_choice, save_default};
+use crate::backend::engine::Job;
 use crate::base::files::Access as FileAccess;
 use crate::config::catalog::LLAMA;
 use crate::config::credentials::{self, Source};
 use crate::config::{Scope, document};
-use crate::engine::Job;
-use crate::event::Choice;
+use crate::protocol::Choice;
 use crate::provider::bridge::account::{self, Console};
 use crate::provider::http::Http;
 use crate::provider::{Access, listing};
@@ -22,7 +22,7 @@ impl Job {
         let config = self.engine.config();
         let provider = self.engine.conversation().model.as_ref().map(|model| model.provider.clone());
         let known = provider.as_ref().and_then(|name| config.catalog.provider(name).ok());
-        if self.engine.replay.get().is_some()
+        if self.engine.models.stand_in.get().is_some()
             || known
                 .is_some_and(|known| config.credentials.source(known).is_usable() || config.options.api_key.is_some())
         {
@@ -39,7 +39,7 @@ impl Job {
 
 pub fn login(job: &Job, argument: &str) -> Result<()> {
     let (engine, config) = (&job.engine, job.engine.config());
-    ensure!(engine.mode.is_interactive(), "there is nobody to ask for a key; use `qi auth login`");
+    ensure!(engine.capabilities.answers_questions, "there is nobody to ask for a key; use `qi auth login`");
     let name = if argument.is_empty() {
         let hosts = config.catalog.providers().filter(|provider| provider.name != LLAMA && provider.agent.is_none());
         let agents = config.catalog.agents().iter().filter_map(|provider| provider.agent.as_ref());
@@ -75,7 +75,7 @@ pub fn login(job: &Job, argument: &str) -> Result<()> {
     let source = config.credentials.source(provider);
     if source != Source::NotNeeded {
         let keep = if source.is_usable() { " (Enter keeps the present one)" } else { "" };
-        match job.input(&format!("API key for {name}{keep}"), "", true) {
+        match job.secret_input(&format!("API key for {name}{keep}")) {
             Some(key) if !key.trim().is_empty() => {
                 credentials::save(&config.paths, &name, Some(&key))?;
                 engine.reload_config()?;
@@ -89,10 +89,10 @@ pub fn login(job: &Job, argument: &str) -> Result<()> {
 }
 
 fn add_server(job: &Job) -> Result<Option<String>> {
-    let Some(url) = job.input("Base URL, such as http://localhost:8080/v1", "", false) else { return Ok(None) };
+    let Some(url) = job.input("Base URL, such as http://localhost:8080/v1", "") else { return Ok(None) };
     let uri = url.trim().parse::<ureq::http::Uri>().ok().filter(|uri| uri.scheme().is_some());
     uri.context("that is not an http:// or https:// URL")?;
-    let Some(name) = job.input("A name for it", "local", false).map(|name| name.trim().to_owned()) else {
+    let Some(name) = job.input("A name for it", "local").map(|name| name.trim().to_owned()) else {
         return Ok(None);
     };
     ensure!(!name.is_empty() && !name.contains(['/', ' ']), "a provider's name is one word");
@@ -128,7 +128,7 @@ fn adopt_model(job: &Job, name: &str) -> Result<()> {
             let choices: Vec<_> =
                 choices.map(|id| Choice { value: id.into(), ..model_choice(&provider.model(id)) }).collect();
             let id = if choices.is_empty() {
-                job.input("The model's id", "", false)
+                job.input("The model's id", "")
             } else {
                 job.choose("Model", "", choices, Some(0))
             };

@@ -16,14 +16,12 @@ mod undo;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
-pub use self::complete::{Completions, quoted, rank};
-pub use self::files::FileIndex;
 pub use self::resume::age;
 use super::{Engine, Job};
 use crate::base::text::{did_you_mean, is_one_slip_from};
-use crate::event::{Choice, Event};
+use crate::protocol::{Choice, Event, KeyHelp};
 
 type Handler<T> = Arc<dyn Fn(&Job, &str) -> Result<T> + Send + Sync>;
 pub type Completer = Arc<dyn Fn(&Engine, &str) -> Vec<Choice> + Send + Sync>;
@@ -49,6 +47,10 @@ pub struct Slash {
 }
 
 impl Slash {
+    pub fn is_built_in(&self) -> bool {
+        self.source == "builtin"
+    }
+
     pub fn new(name: &str, description: &str, source: &str, effect: Effect) -> Self {
         Self {
             name: name.into(),
@@ -92,7 +94,7 @@ const BUILT_IN: &[BuiltIn] = &[
     BuiltIn("trust", "[yes|no|forget]", "Remember whether this project is trusted", settings::trust),
     BuiltIn("changelog", "", "Show what is new", info::changelog),
     BuiltIn("quit", "", "Leave", |job, _| {
-        job.engine.emit(Event::Quit(None));
+        job.engine.emit(Event::Quit { failure: None });
         Ok(())
     }),
 ];
@@ -103,11 +105,16 @@ const RESERVED: &[&str] = &["quit", "hotkeys"];
 #[derive(Default)]
 pub struct Registry {
     added: RwLock<Vec<Slash>>,
-    /// The front end's keys and what they do, for `/hotkeys`.
-    pub keys: RwLock<Vec<(String, String)>>,
+    /// `/hotkeys` lists these keys of the front end.
+    keys: RwLock<Vec<KeyHelp>>,
+    file_index: Mutex<files::FileIndex>,
 }
 
 impl Registry {
+    pub(super) fn set_keys(&self, keys: Vec<KeyHelp>) {
+        *self.keys.write() = keys;
+    }
+
     pub fn register(&self, command: Slash) {
         self.added.write().push(command);
     }
@@ -137,19 +144,13 @@ impl Registry {
     }
 }
 
-type Deferred<T> = Box<dyn FnOnce(&Job) -> Result<T>>;
+type Deferred<T> = Box<dyn FnOnce(&Job) -> Result<T> + Send>;
 
 /// What a line of input turns out to be.
 pub(super) enum Resolved {
     Plain,
     Command(Deferred<()>),
     Prompt(Deferred<String>),
-}
-
-impl Resolved {
-    pub fn is_command(&self) -> bool {
-        matches!(self, Self::Command(_))
-    }
 }
 
 impl Engine {
@@ -186,12 +187,14 @@ impl Engine {
 
     /// Whether a text is a command that runs at once, and no message.
     pub fn is_command(&self, text: &str) -> bool {
-        self.resolve(text).is_command()
+        matches!(self.resolve(text), Resolved::Command(_))
     }
 
     pub(super) fn resolve(&self, text: &str) -> Resolved {
         let text = text.trim();
-        if let Some(line) = text.strip_prefix('!').filter(|_| self.mode.is_interactive()).map(str::to_owned) {
+        if self.capabilities.has_keyboard
+            && let Some(line) = text.strip_prefix('!').map(str::to_owned)
+        {
             return Resolved::Command(Box::new(move |job| shell::run(job, &line)));
         }
         let Some(rest) = text.strip_prefix('/') else { return Resolved::Plain };
@@ -212,7 +215,7 @@ impl Engine {
                 Resolved::Plain
             }
             // A script's message may begin with any word, but one slip from a command is no accident.
-            None if !self.mode.is_interactive()
+            None if !self.capabilities.has_keyboard
                 && !name.starts_with("skill:")
                 && !commands.iter().any(|command| is_one_slip_from(&name, &command.name)) =>
             {
@@ -221,7 +224,7 @@ impl Engine {
             None => {
                 let names: Vec<_> = commands.iter().map(|command| format!("/{}", command.name)).collect();
                 let hint = did_you_mean(&format!("/{name}"), names.iter().map(String::as_str));
-                let advice = match self.mode.is_interactive() {
+                let advice = match self.capabilities.has_keyboard {
                     true => "/help lists them",
                     false => "/help lists them. To send it as a message, put a word before it",
                 };

@@ -5,19 +5,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+use crate::backend::engine::Job;
 use crate::base::text;
-use crate::engine::Job;
-use crate::event::{Action, Choice, Form, Picker};
+use crate::protocol::{Action, Choice, Form, Picker};
 use crate::session::store::{self, Listing};
 use crate::session::{Entry, Session};
 
 const ACTIONS: &[Action] = &[
-    Action { name: "all", binding: "sessions.scope", needs_choice: false },
-    Action { name: "named", binding: "sessions.named", needs_choice: false },
-    Action { name: "sort", binding: "sessions.sort", needs_choice: false },
-    Action { name: "paths", binding: "sessions.paths", needs_choice: false },
-    Action { name: "rename", binding: "sessions.rename", needs_choice: true },
-    Action { name: "delete", binding: "sessions.delete", needs_choice: true },
+    Action::on_list("all", "sessions.scope"),
+    Action::on_list("named", "sessions.named"),
+    Action::on_list("sort", "sessions.sort"),
+    Action::on_list("paths", "sessions.paths"),
+    Action::on_choice("rename", "sessions.rename"),
+    Action::on_choice("delete", "sessions.delete"),
 ];
 
 pub fn resume(job: &Job, reference: &str) -> Result<()> {
@@ -64,7 +64,7 @@ fn threaded(sessions: &[Listing]) -> Vec<(usize, &Listing)> {
 }
 
 impl Job {
-    pub(in crate::engine) fn pick_session(&self) -> Result<Option<PathBuf>> {
+    pub(in crate::backend::engine) fn pick_session(&self) -> Result<Option<PathBuf>> {
         let config = self.engine.config();
         let mut all = store::list(&config.session_dir());
         if all.is_empty() {
@@ -104,7 +104,7 @@ impl Job {
             };
             let Some(answer) = self.ask(&title, "", Form::Pick(picker)) else { return Ok(None) };
             query = answer.query;
-            match answer.action {
+            match answer.action.as_deref() {
                 None => return Ok(Some(answer.value.into())),
                 Some("all") => everywhere = !everywhere,
                 Some("named") => only_named = !only_named,
@@ -126,7 +126,7 @@ impl Job {
             let sure = self.confirm(&format!("Delete session {} for good?", store::id_of(path)), "", false);
             return if sure == Some(true) { store::remove(path) } else { Ok(()) };
         }
-        match self.input("New name", "", false) {
+        match self.input("New name", "") {
             Some(name) if is_current => self.engine.set_name(&name, "user"),
             Some(name) => Session::open(path)?.append(&Entry::Name(text::one_line(&name, 200))).map(drop),
             None => Ok(()),

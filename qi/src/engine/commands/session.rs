@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 
+use crate::backend::engine::Job;
 use crate::base::text;
-use crate::engine::Job;
-use crate::event::{Choice, Event};
+use crate::protocol::{Choice, Event};
 use crate::session::{Entry, Kind, NodeId, Session};
 
 pub fn new(job: &Job, _: &str) -> Result<()> {
@@ -53,7 +53,7 @@ pub fn fork(job: &Job, argument: &str) -> Result<()> {
     let done = job.after_stopping().fork(node.parent, None)?;
     job.report(done, "Forked into a new session.");
     if done {
-        job.engine.emit(Event::Draft(text.clone()));
+        job.engine.emit(Event::Draft { text: text.clone() });
     }
     Ok(())
 }
@@ -81,7 +81,7 @@ pub fn export(job: &Job, file: &str) -> Result<()> {
     let file = if file.is_empty() { format!("qi-{}.jsonl", job.engine.status().session) } else { file.to_owned() };
     let path = path_argument(job, &file);
     if path.exists()
-        && job.engine.mode.is_interactive()
+        && job.engine.capabilities.answers_questions
         && job.confirm(&format!("Replace {file}?"), "", false) != Some(true)
     {
         return Ok(());
@@ -99,7 +99,7 @@ pub fn import(job: &Job, file: &str) -> Result<()> {
 
 pub fn copy(job: &Job, _: &str) -> Result<()> {
     let answer = job.engine.conversation().last_answer().context("there is no answer to copy yet")?;
-    job.engine.emit(Event::Clipboard(answer));
+    job.engine.emit(Event::Clipboard { text: answer });
     job.engine.inform("Copied the last answer.");
     Ok(())
 }

@@ -3,9 +3,9 @@
 use anyhow::{Result, bail};
 use serde_json::Value;
 
+use crate::backend::engine::Job;
 use crate::config::{Scope, Thinking, settings, trust};
-use crate::engine::Job;
-use crate::event::{Choice, Form, Picker};
+use crate::protocol::{Choice, Form, Picker};
 
 const SWITCH: &[&str] = &["true", "false"];
 

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
+use crate::backend::engine::Job;
 use crate::base::text;
-use crate::engine::Job;
-use crate::event::Event;
+use crate::protocol::Event;
 use crate::provider::http::Http;
 use crate::session::export;
 
@@ -45,7 +45,7 @@ pub fn share(job: &Job, _: &str) -> Result<()> {
         text::one_line(reply["message"].as_str().unwrap_or_default(), 200)
     );
     let link = reply["html_url"].as_str().context("GitHub's answer holds no link")?;
-    engine.emit(Event::Clipboard(link.to_owned()));
+    engine.emit(Event::Clipboard { text: link.to_owned() });
     job.say(format!("Shared, and the link is copied: {link}"));
     Ok(())
 }

@@ -1,13 +1,12 @@
 //! `!command` and `!!command`.
 
 use anyhow::{Result, ensure};
-use serde_json::json;
 
+use crate::backend::engine::{Job, Run, Timing, hooks};
 use crate::base::new_id;
 use crate::config::Secrets;
-use crate::engine::{Delivery, Hook, Job, Run};
-use crate::event::{Agent, Event};
 use crate::message::{Message, Outcome, ToolCall, ToolResult, User};
+use crate::protocol::{Agent, Event};
 use crate::session::Entry;
 use crate::tools::shell::{self, Dialect};
 
@@ -19,10 +18,14 @@ pub fn run(job: &Job, line: &str) -> Result<()> {
     ensure!(!typed.is_empty(), "usage: !command");
     // A line that comes back from the history has masks in the place of its secrets.
     ensure!(!typed.contains(Secrets::MASK), "the command holds `{}`; put the real value there", Secrets::MASK);
-    let payload =
-        || json!({"command": typed, "exclude_from_context": private, "cwd": setup.config.paths.cwd.to_string_lossy()});
-    let verdict = engine.hook(Hook::UserBash, &job.abort, payload).unwrap_or_default();
-    let command = verdict["operations"]["command"].as_str().unwrap_or(typed);
+    let hook = engine.hook(&job.abort, || hooks::UserBash {
+        command: typed.into(),
+        exclude_from_context: private,
+        cwd: setup.config.paths.cwd.to_string_lossy().into_owned(),
+        output: None,
+        replacement: None,
+    });
+    let command = hook.as_ref().and_then(|hook| hook.replacement.as_deref()).unwrap_or(typed);
 
     let name = if private { "!!" } else { "!" };
     let call = ToolCall {
@@ -31,10 +34,12 @@ pub fn run(job: &Job, line: &str) -> Result<()> {
         args: [("command".into(), command.into())].into_iter().collect(),
         ..ToolCall::default()
     };
-    let emit = |event| engine.sink.event(&Agent::main(), event);
+    let emit = |event| {
+        engine.output.emit(&Agent::main(), event);
+    };
     emit(Event::ToolStart(call.clone()));
     let started = std::time::Instant::now();
-    let mut outcome = match verdict["result"].as_str().or(verdict["result"]["output"].as_str()) {
+    let mut outcome = match hook.as_ref().and_then(|hook| hook.output.as_deref()) {
         Some(given) => Outcome::ok(given),
         None => {
             let progress =
@@ -65,10 +70,12 @@ pub fn run(job: &Job, line: &str) -> Result<()> {
         duration_ms: started.elapsed().as_millis() as u64,
         ..ToolResult::new(&call, outcome)
     }));
-    match engine.take_turn(job) {
+    match job.claim_conversation() {
         _ if private => {}
-        Ok(_turn) => drop(engine.conversation().append(Entry::message(Message::User(message)))?),
-        Err(_) => engine.inject(message, Delivery::NextTurn, false),
+        Ok(_claim) => {
+            engine.conversation().append(Entry::message(Message::User(message)))?;
+        }
+        Err(_) => engine.inject(message, Timing::NextTurn, false),
     }
     Ok(())
 }

@@ -3,25 +3,25 @@
 use anyhow::{Result, ensure};
 
 use super::session::prompt_at;
+use crate::backend::engine::Job;
 use crate::base::text;
-use crate::engine::Job;
-use crate::event::{Action, Choice, Event, Form, Picker};
 use crate::message::Message;
-use crate::session::transcript::subject;
+use crate::protocol::describe::subject;
+use crate::protocol::{Action, Choice, Event, Form, Picker};
 use crate::session::{Entry, Kind, NodeId, Session};
 
 const FILTERS: [&str; 5] = ["default", "no-tools", "mine", "labelled", "all"];
 
 const ACTIONS: &[Action] = &[
-    Action { name: "label", binding: "tree.label", needs_choice: true },
-    Action { name: FILTERS[0], binding: "tree.default", needs_choice: false },
-    Action { name: FILTERS[1], binding: "tree.noTools", needs_choice: false },
-    Action { name: FILTERS[2], binding: "tree.mine", needs_choice: false },
-    Action { name: FILTERS[3], binding: "tree.labelled", needs_choice: false },
-    Action { name: FILTERS[4], binding: "tree.all", needs_choice: false },
-    Action { name: "next", binding: "tree.nextFilter", needs_choice: false },
-    Action { name: "previous", binding: "tree.previousFilter", needs_choice: false },
-    Action { name: "times", binding: "tree.times", needs_choice: false },
+    Action::on_choice("label", "tree.label"),
+    Action::on_list(FILTERS[0], "tree.default"),
+    Action::on_list(FILTERS[1], "tree.noTools"),
+    Action::on_list(FILTERS[2], "tree.mine"),
+    Action::on_list(FILTERS[3], "tree.labelled"),
+    Action::on_list(FILTERS[4], "tree.all"),
+    Action::on_list("next", "tree.nextFilter"),
+    Action::on_list("previous", "tree.previousFilter"),
+    Action::on_list("times", "tree.times"),
 ];
 
 fn describe(entry: &Entry) -> Option<String> {
@@ -106,13 +106,13 @@ pub fn tree(job: &Job, _: &str) -> Result<()> {
             return Ok(());
         };
         query = answer.query;
-        match answer.action {
+        match answer.action.as_deref() {
             None => break answer.value,
             Some("times") => with_times = !with_times,
             Some("next") => filter = (filter + 1) % FILTERS.len(),
             Some("previous") => filter = (filter + FILTERS.len() - 1) % FILTERS.len(),
             Some("label") => job
-                .input("Label; empty removes it", "", false)
+                .input("Label; empty removes it", "")
                 .into_iter()
                 .try_for_each(|label| engine.set_label(&answer.value, &label))?,
             Some(name) => filter = FILTERS.iter().position(|known| *known == name).unwrap_or(0),
@@ -132,6 +132,8 @@ pub fn tree(job: &Job, _: &str) -> Result<()> {
     let Some(summarize) = summarize else { return Ok(()) };
     let done = job.jump(target, summarize)?;
     job.report(done, "Moved. The other branch is still in /tree.");
-    draft.filter(|_| done).into_iter().for_each(|text| engine.emit(Event::Draft(text)));
+    if done && let Some(text) = draft {
+        engine.emit(Event::Draft { text });
+    }
     Ok(())
 }

@@ -7,11 +7,11 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use super::session::prompt_at;
+use crate::backend::engine::Job;
+use crate::backend::engine::checkpoints::only_looks;
 use crate::base::text;
-use crate::engine::Job;
-use crate::engine::checkpoints::only_looks;
-use crate::event::{Event, Halt, Stop};
 use crate::message::{Message, ToolResult, failure};
+use crate::protocol::{Event, Halt, Stop};
 use crate::session::{Entry, Kind, NodeId, Session};
 use crate::tools::checkpoint::{Direction, Moment, Reason, Record, Skipped, Store};
 
@@ -97,7 +97,7 @@ fn travel(
         let list = plan.edited.iter().map(|path| workspace.name(path)).collect::<Vec<_>>().join("\n");
         match job.confirm(&title, &list, false) {
             Some(true) => {}
-            _ if job.engine.mode.is_interactive() => return Ok(None),
+            _ if job.engine.capabilities.has_keyboard => return Ok(None),
             _ => bail!("these files have been changed since, so nothing was touched:\n{list}"),
         }
     }
@@ -217,14 +217,14 @@ pub fn diff(job: &Job, argument: &str) -> Result<()> {
     let mut is_empty = true;
     for (path, change) in earliest {
         let name = setup.workspace.name(path);
-        let patch = store.patch(change, path.strip_prefix(setup.config.paths.top()).unwrap_or(path))?;
         engine.secrets.learn_path(path);
-        let diff = engine.secrets.hide(&patch);
-        if diff != patch {
-            engine.warn(format_args!("the patch of {name} has secrets masked, so do not apply it"));
-        }
-        if let Some(diff) = diff.strip_suffix('\n') {
-            engine.emit(Event::Diff { name, diff: diff.to_owned() });
+        for patch in store.patch(change, path.strip_prefix(setup.config.paths.top()).unwrap_or(path))? {
+            let mut diff = patch.clone();
+            diff.rewrite(|lines| engine.secrets.hide(lines).into_owned());
+            if diff != patch {
+                engine.warn(format_args!("the patch of {name} has secrets masked, so do not apply it"));
+            }
+            engine.emit(Event::Diff { name: name.clone(), diff });
             is_empty = false;
         }
     }

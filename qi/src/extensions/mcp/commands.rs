@@ -8,9 +8,9 @@ use serde_json::{Map, Value, json};
 use super::connection::Caller;
 use super::server::{Server, together};
 use super::{SOURCE, content};
+use crate::backend::engine::Job;
+use crate::backend::engine::commands::{Effect, Slash};
 use crate::base::{Abort, text};
-use crate::engine::Job;
-use crate::engine::commands::{Effect, Slash};
 use crate::tools::Tool;
 
 const HELP: &str = "/mcp                  list the servers, without starting them

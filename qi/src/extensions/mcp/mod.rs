@@ -19,8 +19,8 @@ use self::declaration::Declaration;
 use self::proxy::Proxy;
 use self::remote::Remote;
 use self::server::{Server, together};
+use crate::backend::engine::{Engine, Extension, Job, covers};
 use crate::base::Abort;
-use crate::engine::{Engine, Extension, Job, covers};
 
 /// With a slash, so that no extension's folder can have this name.
 const SOURCE: &str = "qi/mcp";

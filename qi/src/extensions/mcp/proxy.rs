@@ -11,7 +11,7 @@ use super::remote::Remote;
 use super::server::{Server, together};
 use crate::base::{Abort, text};
 use crate::message::{Args, Outcome, ToolSpec};
-use crate::tools::{self, Context, Tool, Workspace};
+use crate::tools::{self, Context, Preview, Tool, Workspace};
 
 const PAGE: usize = 12;
 const LARGEST_PAGE: usize = 50;
@@ -38,7 +38,7 @@ struct Request {
 impl Proxy {
     pub fn new(mut servers: Vec<Arc<Server>>, withheld: Vec<String>) -> Self {
         // A server whose every tool is withheld is left out whole, with its resources.
-        servers.retain(|server| !crate::engine::covers(&withheld, &format!("mcp__{}__", server.name())));
+        servers.retain(|server| !crate::backend::engine::covers(&withheld, &format!("mcp__{}__", server.name())));
         let names: Vec<_> = servers.iter().map(|server| server.name()).collect();
         let description = format!(
             "Use the MCP servers {}. {{search}} finds tools and their parameters, {{tool, args}} calls one, \
@@ -164,8 +164,8 @@ impl Tool for Proxy {
         names.collect::<Vec<_>>().join(" ")
     }
 
-    fn preview(&self, args: &Args, _: &Workspace) -> Result<Option<String>> {
-        Ok(args.contains_key("tool").then(|| format!("{:#}", json!(args))))
+    fn preview(&self, args: &Args, _: &Workspace) -> Result<Option<Preview>> {
+        Ok(args.contains_key("tool").then(|| Preview::Text(format!("{:#}", json!(args)))))
     }
 
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {

@@ -6,10 +6,10 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::server::Server;
+use crate::backend::engine::covers;
 use crate::base::{stable_hash, text};
-use crate::engine::covers;
 use crate::message::{Args, Outcome, ToolSpec};
-use crate::tools::{BUILT_IN, Context, Tool, Workspace};
+use crate::tools::{BUILT_IN, Context, Preview, Tool, Workspace};
 
 /// The longest name of a tool that every provider takes.
 const NAME_LIMIT: usize = 64;
@@ -91,8 +91,8 @@ impl Tool for Remote {
     }
 
     /// Only the server says whether a tool changes anything, so each call counts as a change.
-    fn preview(&self, args: &Args, _: &Workspace) -> Result<Option<String>> {
-        Ok(Some(format!("{} {:#}", self.full, json!(args))))
+    fn preview(&self, args: &Args, _: &Workspace) -> Result<Option<Preview>> {
+        Ok(Some(Preview::Text(format!("{} {:#}", self.full, json!(args)))))
     }
 
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {

@@ -11,11 +11,11 @@ use tokio::io::AsyncReadExt;
 
 use super::link::Link;
 use super::{registration, session_calls};
+use crate::backend::engine::{Job, Persona, Run, Timing, Toolbox, covers};
 use crate::base::{files, process, runtime, text};
 use crate::config::{Config, Model};
-use crate::engine::{Delivery, Job, Mode, Persona, Run, Toolbox, covers};
-use crate::event::{Event, Form, Level, Picker, Stop, Ui};
 use crate::message::{Custom, User};
+use crate::protocol::{Event, Form, Level, Picker, Stop, Ui};
 use crate::tools::Intent;
 
 pub fn word<'a>(args: &'a Value, key: &str) -> &'a str {
@@ -68,7 +68,7 @@ fn dispatch(link: &Arc<Link>, job: &Job, method: &str, args: &Value, request: u6
                 .collect());
         }
         "commands" => {
-            let commands = engine.slash_commands().into_iter().filter(|command| command.source != "builtin");
+            let commands = engine.slash_commands().into_iter().filter(|command| !command.is_built_in());
             let commands = commands.map(|c| json!({"name": c.name, "description": c.description, "source": c.source, "has_argument_completions": c.complete.is_some()}));
             return Ok(commands.collect());
         }
@@ -88,11 +88,9 @@ fn dispatch(link: &Arc<Link>, job: &Job, method: &str, args: &Value, request: u6
             let hook = name
                 .parse()
                 .map_err(|_| anyhow!("`{name}` is not an event; extensions talk to each other through api.events"))?;
-            return Ok(engine
-                .hook(hook, &job.abort, || args["payload"].clone())
-                .unwrap_or_else(|| args["payload"].clone()));
+            return super::hooks::emit(link, hook, args["payload"].clone(), &job.abort);
         }
-        "mirror" => return Ok(json!(*engine.surface.mirror.lock())),
+        "mirror" => return Ok(json!(engine.surface.screen())),
         "ask" => return Ok(ask(job, args)?.into()),
         "exec" => return exec(job, args),
         "run_agent" => return run_agent(link, job, args, request),
@@ -111,12 +109,12 @@ fn dispatch(link: &Arc<Link>, job: &Job, method: &str, args: &Value, request: u6
                 "error" => Level::Error,
                 _ => Level::Warning,
             };
-            engine.emit(Event::Notice(level, word(args, "text").into()))
+            engine.emit(Event::Notice { level, text: word(args, "text").into() })
         }
         "ui" => engine.change_ui(Ui::deserialize(args)?),
         "send" => send(job, args)?,
-        "abort" => engine.send(crate::engine::Command::Abort),
-        "shutdown" if engine.mode.is_interactive() => engine.emit(Event::Quit(None)),
+        "abort" => engine.abort(),
+        "shutdown" if engine.capabilities.answers_questions => engine.emit(Event::Quit { failure: None }),
         "shutdown" => engine.inform("ctx.shutdown() ends only the REPL and qi-tui; ctx.abort() stops a run"),
         _ => return session_calls::call(job, method, args),
     }
@@ -139,15 +137,8 @@ fn state(job: &Job, config: &Config) -> Value {
         let conversation = engine.conversation();
         (conversation.model.clone(), conversation.thinking)
     };
-    let mode = match engine.mode {
-        Mode::Print => "print",
-        Mode::Json => "json",
-        Mode::Repl => "repl",
-        Mode::Tui => "tui",
-        Mode::Acp => "rpc",
-    };
     json!({
-        "cwd": config.paths.cwd.to_string_lossy(), "mode": mode, "has_ui": engine.mode.is_interactive(), "trusted": config.trust.granted,
+        "cwd": config.paths.cwd.to_string_lossy(), "mode": engine.capabilities.name, "has_ui": engine.capabilities.answers_questions, "trusted": config.trust.granted,
         "model": model.map(|model| describe(config, &model)), "thinking": thinking, "idle": engine.current_run().is_none(),
         "pending": engine.has_queued_messages(), "shell_path": config.settings.shell_path,
     })
@@ -174,9 +165,9 @@ fn ask(job: &Job, args: &Value) -> Result<Option<String>> {
 
 fn send(job: &Job, args: &Value) -> Result<()> {
     let delivery = match word(args, "deliver_as").to_lowercase().replace('_', "").as_str() {
-        "" | "steer" => Delivery::Steer,
-        "followup" => Delivery::FollowUp,
-        "nextturn" => Delivery::NextTurn,
+        "" | "steer" => Timing::Steer,
+        "followup" => Timing::FollowUp,
+        "nextturn" => Timing::NextTurn,
         _ => anyhow::bail!("deliver_as is steer, follow_up or next_turn"),
     };
     let text = if args["expand"] == true { job.expand(word(args, "text").into())? } else { word(args, "text").into() };
@@ -202,6 +193,7 @@ fn exec(job: &Job, args: &Value) -> Result<Value> {
         Err(error) if error.raw_os_error().is_some() => return Ok(json!({"errno": error.raw_os_error()})),
         spawned => spawned.with_context(|| format!("cannot run `{program}`"))?,
     };
+    setup.shell.family.add(group);
     let limit =
         args["timeout"].as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or(Duration::MAX);
     let (mut out, mut err) = (Vec::new(), Vec::new());
@@ -235,7 +227,7 @@ fn run_agent(link: &Arc<Link>, job: &Job, args: &Value, request: u64) -> Result<
             .into_iter()
             .filter(|tool| covers(&names, &tool.spec().name) && Toolbox::is_allowed(&config, &**tool))
             .collect();
-        Arc::new(move |_, _: &_| named.clone()) as crate::engine::ToolFilter
+        Arc::new(move |_, _: &_| named.clone()) as crate::backend::engine::ToolFilter
     });
     let model = args["model"].as_str().map(|name| config.find_model(name, None)).transpose()?.map(|(model, _)| model);
     let persona = Persona {
@@ -252,8 +244,8 @@ fn run_agent(link: &Arc<Link>, job: &Job, args: &Value, request: u64) -> Result<
         child.observer = Some(Arc::new(move |event| {
             let (kind, tool, text, data) = match event {
                 Event::AgentStart { .. } => ("agent_start", None, String::new(), json!({})),
-                Event::TextDelta(piece) => ("text_delta", None, piece.clone(), json!({})),
-                Event::ThinkingDelta(piece) => ("thinking_delta", None, piece.clone(), json!({})),
+                Event::TextDelta { text: piece } => ("text_delta", None, piece.clone(), json!({})),
+                Event::ThinkingDelta { text: piece } => ("thinking_delta", None, piece.clone(), json!({})),
                 Event::Reply { step, reply } => ("assistant_message", None, reply.text(), json!({"step": step})),
                 Event::ToolStart(call) => {
                     ("tool_start", Some(&call.name), String::new(), json!({"args": call.args, "tool_call_id": call.id}))

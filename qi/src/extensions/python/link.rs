@@ -14,13 +14,16 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
+use crate::backend::engine::hooks::HookName;
+use crate::backend::engine::{Engine, Job, Run};
 use crate::base::{Abort, runtime};
-use crate::engine::{Engine, Job, Run};
-use crate::event::Halt;
+use crate::protocol::Halt;
 use crate::tools::Workspace;
 
-/// How long Python may go on after an abort: a request that was under way, and one that reports the abort.
-const GRACE: (Duration, Duration) = (Duration::from_millis(60), Duration::from_secs(1));
+/// A request that was under way may go on for this long after an abort.
+const GRACE_TO_STOP: Duration = Duration::from_millis(60);
+/// A request that reports an abort may take this long.
+const GRACE_TO_REPORT: Duration = Duration::from_secs(1);
 
 thread_local! {
     /// Set on the interpreter's thread, which must not wait for itself.
@@ -50,6 +53,8 @@ pub struct Link {
     pub cancels: Mutex<HashMap<u64, Abort>>,
     /// What is offered for drawing, as `kind:name`.
     pub offers: Mutex<HashSet<String>>,
+    /// Python's handlers are listed by rank, for the events that extensions raise themselves.
+    pub handlers: Mutex<Vec<(HookName, super::hooks::Handler)>>,
     count: AtomicU64,
     callers: Mutex<HashMap<u64, Caller>>,
     /// Requests that were given up on and have not answered since.
@@ -144,13 +149,13 @@ impl Link {
         }
         let (replies, mut receiver) = mpsc::unbounded_channel();
         self.callers.lock().insert(id, Caller { abort: abort.clone(), run: wait.run.clone(), replies });
-        let is_last_word = request["event"] == "session_shutdown" && self.is_stuck();
+        let is_shutdown_while_stuck = request["event"] == "session_shutdown" && self.is_stuck();
         let grace = match abort.is_cancelled() {
-            true if self.is_stuck() && !is_last_word => Duration::ZERO,
-            true => GRACE.1,
-            false => GRACE.0,
+            true if self.is_stuck() && !is_shutdown_while_stuck => Duration::ZERO,
+            true => GRACE_TO_REPORT,
+            false => GRACE_TO_STOP,
         };
-        if is_last_word {
+        if is_shutdown_while_stuck {
             super::interpreter::run_beside(request.to_string())
         } else {
             self.post(&request)
@@ -163,7 +168,7 @@ impl Link {
             if interrupts {
                 super::interpreter::interrupt();
                 // If that frees the loop, the events that report the abort get their full time.
-                Self::wait(&mut receiver, abort, GRACE.0, &Wait::default());
+                Self::wait(&mut receiver, abort, GRACE_TO_STOP, &Wait::default());
             }
         }
         self.callers.lock().remove(&id);

@@ -13,9 +13,9 @@ use super::link::{Link, Wait};
 use super::site::Site;
 use super::views::PythonViews;
 use super::{Host, interpreter};
+use crate::backend::engine::{Extension, Job};
 use crate::base::Abort;
 use crate::config::Scope;
-use crate::engine::{Extension, Job};
 
 const HINT: &str = "To start without extensions, pass -ne";
 
@@ -26,8 +26,8 @@ struct Python {
     loaded: Mutex<HashSet<String>>,
 }
 
-pub fn host() -> Arc<dyn Host> {
-    Arc::new(Python::default())
+pub fn host() -> super::Linked {
+    super::Linked(Arc::new(Python::default()))
 }
 
 impl Python {
@@ -42,13 +42,11 @@ impl Python {
         }
         found.warnings().into_iter().for_each(|warning| engine.warn(warning));
         let (site, requirements) = (Site::new(&config), found.script_requirements()?);
-        ensure!(
-            !config.options.offline || site.satisfies(&requirements),
-            "its dependencies are not installed; run `qi sync`"
-        );
+        ensure!(!config.options.offline || site.satisfies(&requirements), super::MissingDependencies);
         site.provide(&config, &requirements, &job.abort, &|line| engine.inform(line))?;
         if self.link.engine.set(engine.clone()).is_ok() {
-            let _ = engine.surface.views.set(Arc::new(PythonViews(self.link.clone())));
+            engine.surface.set_views(Arc::new(PythonViews(self.link.clone())));
+            engine.publish_status();
             engine.tools.may_grow.store(true, std::sync::atomic::Ordering::Relaxed);
             interpreter::start(&self.link, &config)?;
         }
@@ -72,7 +70,9 @@ impl Extension for Python {
         for found in inventory.found.iter().filter(|found| found.enabled && found.scope == scope) {
             match self.load_one(job, found) {
                 Err(error) if !job.abort.is_cancelled() => {
-                    bail!("the extension {} failed to load: {error:#}\n{HINT}", found.name)
+                    let needs_sync = error.is::<super::MissingDependencies>();
+                    let message = format!("the extension {} failed to load: {error:#}\n{HINT}", found.name);
+                    bail!(super::LoadError { message, needs_sync })
                 }
                 other => other?,
             }
@@ -101,6 +101,6 @@ impl Host for Python {
             .link
             .ask("subcommand", json!({"name": name, "arguments": arguments}), &job.abort)
             .with_context(|| format!("qi {name}"));
-        Ok(code.map_err(crate::event::Halt::from)?.as_i64().map(|code| code as u8))
+        Ok(code.map_err(crate::protocol::Halt::from)?.as_i64().map(|code| code as u8))
     }
 }

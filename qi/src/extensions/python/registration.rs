@@ -7,13 +7,15 @@ use anyhow::{Context as _, Result, anyhow, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::hooks::Handler;
 use super::link::{Link, Wait};
 use super::views::choices;
+use crate::backend::engine::Run;
+use crate::backend::engine::commands::{Completer, Effect, Slash};
+use crate::backend::engine::hooks::HookName;
+use crate::backend::engine::ui::Shortcut;
 use crate::base::text;
 use crate::config::{Provider, catalog};
-use crate::engine::commands::{Completer, Effect, Slash};
-use crate::engine::ui::Shortcut;
-use crate::engine::{Hook, Run};
 use crate::message::{Args, Outcome, ToolSpec};
 use crate::tools::{Context, Tool};
 
@@ -51,22 +53,10 @@ pub fn register(link: &Arc<Link>, kind: &str, json: &Value) -> Result<()> {
     } = Registration::deserialize(json)?;
     let (engine, link) = (link.engine().clone(), link.clone());
     match kind {
-        "hook" => match name.parse::<Hook>() {
-            Ok(hook) => engine.bus.on(
-                hook,
-                &source,
-                rank,
-                Arc::new(move |payload, abort| {
-                    let mut answer =
-                        link.ask("hook", json!({"token": token, "event": hook, "payload": payload}), abort)?;
-                    if answer["payload"].is_object() {
-                        *payload = answer["payload"].take();
-                    }
-                    Ok(answer["returned"].take())
-                }),
-            ),
+        "hook" => match name.parse::<HookName>() {
+            Ok(hook) => Handler { link, token, source, rank }.register(hook),
             Err(_) => {
-                let hint = text::did_you_mean(&name, Hook::ALL.iter().map(|hook| hook.as_str()));
+                let hint = text::did_you_mean(&name, HookName::ALL.iter().map(|hook| hook.as_str()));
                 engine.warn(format_args!("extension {source} listens to `{name}`, which is not an event.{hint}"));
             }
         },
@@ -79,7 +69,8 @@ pub fn register(link: &Arc<Link>, kind: &str, json: &Value) -> Result<()> {
             let mut schema = json!({"type": "object", "properties": {}});
             ensure!(parameters.is_object(), "the parameters of `{name}` must be a JSON Schema object");
             crate::config::document::merge(&mut schema, parameters);
-            engine.surface.labels.lock().insert(name.clone(), label);
+            engine.surface.set_label(name.clone(), label);
+            engine.publish_status();
             let spec = ToolSpec { name, description, parameters: schema, parallel, guidelines, source: Some(source) };
             engine.tools.register(Arc::new(PythonTool { link, token, spec, prepares: has_helper }));
         }
@@ -95,7 +86,7 @@ pub fn register(link: &Arc<Link>, kind: &str, json: &Value) -> Result<()> {
             });
             let run = Effect::Command(Arc::new(move |job, arguments| {
                 let ran = link.ask("command", json!({"token": token, "arguments": arguments}), &job.abort);
-                Ok(ran.map(drop).map_err(crate::event::Halt::from)?)
+                Ok(ran.map(drop).map_err(crate::protocol::Halt::from)?)
             }));
             engine.commands.register(Slash {
                 complete: has_helper.then_some(complete),
@@ -103,12 +94,13 @@ pub fn register(link: &Arc<Link>, kind: &str, json: &Value) -> Result<()> {
             });
         }
         "shortcut" => {
-            let run = Arc::new(move |job: &crate::engine::Job| {
+            let run = Arc::new(move |job: &crate::backend::engine::Job| {
                 link.ask("shortcut", json!({"token": token}), &job.abort).map(drop)
             });
-            engine.surface.shortcuts.lock().push(Shortcut { key: name, description, run });
+            engine.surface.add_shortcut(Shortcut { key: name, description, run });
+            engine.publish_status();
         }
-        "flag" => engine.flags.lock().push(name),
+        "flag" => engine.extensions.declare_flag(name),
         "renderer" => drop(link.offers.lock().insert(name)),
         "provider" if config.is_null() => engine.register_provider(&name, None)?,
         "provider" => {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
 use super::calls::word;
-use crate::engine::Job;
+use crate::backend::engine::Job;
 use crate::session::{Entry, NodeId, Session, store};
 
 pub fn call(job: &Job, method: &str, args: &Value) -> Result<Value> {

@@ -143,12 +143,12 @@ impl Site {
         let (child, group) = process::spawn(command).with_context(|| format!("cannot run {}", words[0]))?;
         let Some(output) = runtime::wait(abort, child.wait_with_output()).transpose()? else {
             group.kill();
-            bail!(crate::event::Halt::aborted());
+            bail!(crate::protocol::Halt::aborted());
         };
         let said = [output.stdout, output.stderr].concat();
         let failure =
             || format!("the installer failed ({}):\n{}", output.status, text::tail(text::decode(&said).trim(), 4000));
-        anyhow::ensure!(output.status.success(), crate::event::Halt::new(crate::event::Stop::Error, failure()));
+        anyhow::ensure!(output.status.success(), crate::protocol::Halt::new(crate::protocol::Stop::Error, failure()));
         Ok(())
     }
 

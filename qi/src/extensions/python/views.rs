@@ -7,9 +7,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::link::{Link, Wait};
-use crate::engine::Job;
-use crate::engine::ui::{KeyOutcome, Piece, Rendering, Views};
-use crate::event::Choice;
+use crate::backend::engine::Job;
+use crate::backend::engine::ui::Views;
+use crate::protocol::{Choice, KeyOutcome, Piece, RenderKind, Rendering};
 
 const PATIENCE: Duration = Duration::from_millis(500);
 
@@ -55,9 +55,11 @@ impl Views for PythonViews {
         self.insist::<()>("dismiss", json!({"view": view}));
     }
 
-    fn render(&self, kind: &str, name: &str, subject: &dyn Fn() -> Value, columns: usize) -> Option<Rendering> {
-        self.offers(&format!("{kind}:{name}"))
-            .then(|| self.ask("render", json!({"kind": kind, "name": name, "subject": subject(), "width": columns})))?
+    fn render(&self, kind: RenderKind, name: &str, subject: Value, columns: usize) -> Option<Rendering> {
+        if !self.offers(&format!("{}:{name}", crate::base::text::plain(&json!(kind)))) {
+            return None;
+        }
+        self.ask("render", json!({"kind": kind, "name": name, "subject": subject, "width": columns}))
     }
 
     fn transform(&self, markdown: &str) -> Option<String> {

@@ -12,10 +12,10 @@ use anyhow::{Context, Result};
 use self::role::Role;
 use self::subagent::Subagent;
 use super::mcp::Mcp;
+use crate::backend::engine::commands::{Effect, Slash};
+use crate::backend::engine::{Extension, Job};
 use crate::base::text;
 use crate::config::Scope;
-use crate::engine::commands::{Effect, Slash};
-use crate::engine::{Extension, Job};
 
 const SOURCE: &str = "qi/roles";
 
@@ -51,7 +51,7 @@ fn list(roles: &[Role], job: &Job, words: &str) -> Result<()> {
 
 impl Extension for Roles {
     fn load(&self, job: &Job, _: Scope) -> Result<()> {
-        job.engine.flags.lock().push(FLAG.into());
+        job.engine.extensions.declare_flag(FLAG.into());
         Ok(())
     }
 

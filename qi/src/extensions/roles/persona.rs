@@ -5,13 +5,13 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::role::Role;
+use crate::backend::engine::{Job, Persona, covers};
+use crate::backend::extensions::mcp::proxy::Proxy;
+use crate::backend::extensions::mcp::remote::Remote;
+use crate::backend::extensions::mcp::server::Server;
+use crate::backend::extensions::mcp::{self, Mcp};
 use crate::base::{Abort, text};
 use crate::context::skills::{self, Layer};
-use crate::engine::{Job, Persona, covers};
-use crate::extensions::mcp::proxy::Proxy;
-use crate::extensions::mcp::remote::Remote;
-use crate::extensions::mcp::server::Server;
-use crate::extensions::mcp::{self, Mcp};
 use crate::tools::Tool;
 
 /// Chooses from the caller's tools. Only the role's own servers add to them.

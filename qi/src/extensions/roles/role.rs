@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::backend::extensions::mcp::declaration::{self, Declaration};
 use crate::base::{files, text};
 use crate::config::document::same_key;
 use crate::config::{Config, Model, Scope, Thinking};
 use crate::context::front_matter::Document;
 use crate::context::skills;
-use crate::extensions::mcp::declaration::{self, Declaration};
 
 /// The keys that take something away from a role. `allowed_tools` is how skills spell `tools`.
 const GUARDS: &[&str] = &["tools", "allowed_tools", "disallowed_tools", "delegate"];

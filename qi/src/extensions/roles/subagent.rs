@@ -9,12 +9,12 @@ use serde_json::json;
 
 use super::persona;
 use super::role::{self, Role};
+use crate::backend::engine::Run;
+use crate::backend::extensions::mcp::Mcp;
 use crate::base::text;
 use crate::config::Scope;
-use crate::engine::Run;
-use crate::event::{Report, Stop};
-use crate::extensions::mcp::Mcp;
 use crate::message::{Args, Outcome, ToolSpec, User, failure};
+use crate::protocol::{Report, Stop};
 use crate::tools::{self, Context, Tool};
 
 const TASK_LIMIT: usize = 8;

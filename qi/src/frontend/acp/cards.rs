@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 
 use super::diff;
 use crate::base::text;
-use crate::frontend::describe;
-use crate::message::{Args, Image, ToolResult};
+use crate::protocol::{Args, Diff, Image, ToolResult, describe};
 
 pub fn text_block(text: &str) -> Value {
     json!(super::wire::Content::Text { text })
@@ -56,9 +55,9 @@ pub fn call(tool: &str, args: &Args, cwd: &Path) -> Value {
 }
 
 /// Shows a change to the file in `args` as diffs, and anything else as text.
-pub fn show(card: &mut Value, diff: &str, args: &Args, cwd: &Path) {
-    let Some((hunks, path)) = diff::hunks(diff).zip(path(args, cwd)) else {
-        card["content"] = json!([output(diff)]);
+pub fn show(card: &mut Value, diff: &Diff, args: &Args, cwd: &Path) {
+    let Some((hunks, path)) = diff::replacements(diff).zip(path(args, cwd)) else {
+        card["content"] = json!([output(&diff.to_string())]);
         return;
     };
     card["locations"] = hunks.iter().map(|hunk| json!({"path": path, "line": hunk.line})).collect();
@@ -73,7 +72,7 @@ pub fn finish(card: &mut Value, result: &ToolResult, cwd: &Path) {
     let outcome = &result.outcome;
     card["status"] = json!(if outcome.failed { "failed" } else { "completed" });
     card["rawOutput"] = json!({"text": outcome.text, "exit_code": outcome.exit_code, "error": outcome.error});
-    match outcome.details["diff"].as_str().filter(|diff| !diff.is_empty()) {
+    match outcome.diff.as_deref().filter(|diff| !diff.is_empty()) {
         Some(diff) => show(card, diff, &result.args, cwd),
         None => {
             let images = outcome.images.iter().map(|image| json!({"type": "content", "content": image_block(image)}));

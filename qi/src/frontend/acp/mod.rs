@@ -5,6 +5,7 @@
 
 mod cards;
 mod diff;
+mod endings;
 mod listing;
 mod opening;
 mod options;
@@ -28,20 +29,21 @@ pub use self::sign_in::SIGN_IN_WORD;
 use crate::base::rpc::{Call, Error, Peer};
 use crate::base::{Abort, runtime};
 use crate::config::{Config, Environment, Options};
-use crate::engine::{Extension, SessionChoice};
+use crate::protocol::Connection;
+use crate::session::SessionChoice;
 
 /// How long sessions get to save their work when they are closed.
 const GRACE: Duration = Duration::from_millis(2500);
 
 /// Where a session runs.
 pub enum Placement {
-    /// In this process, with these extensions.
-    Here(Vec<Arc<dyn Extension>>),
-    /// In another agent, which this command starts.
+    /// It runs in this process, behind this connection.
+    Here(Connection),
+    /// It runs in another agent, which this command starts.
     Apart(std::process::Command),
 }
 
-pub type Place = Box<dyn Fn(&Config) -> anyhow::Result<Placement> + Send + Sync>;
+pub type Place = Box<dyn Fn(Config, SessionChoice) -> anyhow::Result<Placement> + Send + Sync>;
 
 /// What every session starts from.
 pub struct Startup {
@@ -49,7 +51,7 @@ pub struct Startup {
     pub options: Options,
     pub choice: SessionChoice,
     pub place: Place,
-    /// Fired by a signal.
+    /// A signal fires this.
     pub closing: Abort,
 }
 
@@ -66,7 +68,7 @@ struct Server {
     startup: Startup,
     client: Arc<Peer>,
     sessions: Mutex<HashMap<String, Arc<dyn Route>>>,
-    /// Fired when the client has gone, or by a signal.
+    /// This fires when the client has gone, or on a signal.
     ending: Abort,
     threads: Mutex<usize>,
     thread_ended: Condvar,

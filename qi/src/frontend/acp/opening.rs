@@ -9,8 +9,7 @@ use serde_json::{Map, Value, json};
 use super::{Placement, Server, Startup, failed, invalid, parse, relay, session, wait_until};
 use crate::base::rpc::{Call, Error};
 use crate::config::{Config, Environment, Options};
-use crate::engine::{SessionChoice, Source};
-use crate::session::store;
+use crate::session::{SessionChoice, Source, store};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -76,8 +75,9 @@ pub fn open(server: &Arc<Server>, id: &Value, call: Call) -> Result<(), Error> {
         wait_until(server.close(&name));
         choice = SessionChoice { source: Source::Named(file.to_string_lossy().into_owned()), name: None, ..choice };
     }
-    match (startup.place)(&config).map_err(failed)? {
-        Placement::Here(extensions) => session::run(server, id, &call, config, extensions, choice),
+    let cwd = config.paths.cwd.clone();
+    match (startup.place)(config, choice).map_err(failed)? {
+        Placement::Here(connection) => session::run(server, id, &call, connection, cwd),
         Placement::Apart(command) => relay::run(server, command, call),
     }
 }

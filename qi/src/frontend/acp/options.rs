@@ -3,11 +3,10 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{failed, invalid, parse, sign_in};
+use super::endings::{Awaited, Ending, Endings};
+use super::{failed, invalid, parse};
 use crate::base::rpc::Error;
-use crate::config::Thinking;
-use crate::engine::Engine;
-use crate::engine::commands::Slash;
+use crate::protocol::{Command, CommandInfo, Connection, Delivery, Halt, Offer, Query, Reply, Status, Stop};
 
 /// Built-in commands that need a terminal, or would leave the session that the client believes it is in.
 const WITHHELD: &[&str] = &[
@@ -28,24 +27,35 @@ const WITHHELD: &[&str] = &[
     "quit",
 ];
 
-fn is_withheld(command: &Slash) -> bool {
-    command.source == "builtin" && WITHHELD.contains(&command.name.as_str())
+fn is_withheld(command: &CommandInfo) -> bool {
+    command.is_built_in && WITHHELD.contains(&command.name.as_str())
 }
 
-pub fn commands(engine: &Engine) -> Value {
-    let offered = engine.slash_commands().into_iter().filter(|command| !is_withheld(command));
-    let describe = |command: Slash| {
+pub fn offer(connection: &Connection) -> Offer {
+    if let Reply::Offer(offer) = connection.query(Query::Offer {}) { offer } else { Offer::default() }
+}
+
+pub fn status(connection: &Connection) -> Status {
+    if let Reply::Status(status) = connection.query(Query::Status {}) { *status } else { Status::default() }
+}
+
+pub fn commands(offer: &Offer) -> Value {
+    let describe = |command: &CommandInfo| {
         // Only a built-in command is known to take nothing when it names no arguments.
-        let fallback = (command.source != "builtin").then_some("arguments");
-        let hint = Some(command.usage.as_str()).filter(|usage| !usage.is_empty()).or(fallback);
-        json!({"name": command.name, "description": command.description, "input": hint.map(|hint| json!({"hint": hint}))})
+        let input = match command.usage.as_str() {
+            "" if command.is_built_in => Value::Null,
+            "" => json!({"hint": "arguments"}),
+            usage => json!({"hint": usage}),
+        };
+        json!({"name": command.name, "description": command.description, "input": input})
     };
-    offered.map(describe).collect()
+    offer.commands.iter().filter(|command| !is_withheld(command)).map(describe).collect()
 }
 
-pub fn check_command(engine: &Engine, text: &str) -> Result<(), Error> {
+pub fn check_command(connection: &Connection, text: &str) -> Result<(), Error> {
     let Some(word) = text.split_whitespace().next().and_then(|word| word.strip_prefix('/')) else { return Ok(()) };
-    let (name, commands) = (if word == "exit" { "quit" } else { word }, engine.slash_commands());
+    let name = if word == "exit" { "quit" } else { word };
+    let commands = offer(connection).commands;
     let exact = commands.iter().find(|command| command.name == name);
     match exact.or_else(|| commands.iter().find(|command| command.name.eq_ignore_ascii_case(name))) {
         Some(command) if is_withheld(command) => Err(invalid(format_args!("/{word} works only in a terminal"))),
@@ -54,47 +64,44 @@ pub fn check_command(engine: &Engine, text: &str) -> Result<(), Error> {
 }
 
 /// The session's `configOptions`.
-pub fn current(engine: &Engine) -> Value {
-    let (config, status) = (engine.config(), engine.status());
-    let Some(model) = status.model else { return json!([]) };
-    let select = |id: &str, name: &str, category: &str, current: &str, values: Vec<String>| {
+pub fn current(status: &Status, offer: &Offer) -> Value {
+    let Some(model) = &status.model else { return json!([]) };
+    let select = |id: &str, name: &str, category: &str, current: &str, values: &[String]| {
         let options: Vec<_> = values.iter().map(|value| json!({"value": value, "name": value})).collect();
         json!({"id": id, "name": name, "category": category, "type": "select", "currentValue": current, "options": options})
     };
-    let models = Some(config.scoped_models()).filter(|few| !few.is_empty()).unwrap_or_else(|| config.usable_models());
-    let mut names: Vec<_> = models.iter().map(|model| model.name()).collect();
-    if !names.contains(&model.name()) {
-        names.insert(0, model.name());
+    let mut names = offer.models.clone();
+    if !names.contains(&model.name) {
+        names.insert(0, model.name.clone());
     }
-    let thinking = status.thinking.map(|level| {
-        let levels = Some(&model.thinking_levels[..]).filter(|own| !own.is_empty()).unwrap_or(Thinking::ALL);
-        select(
-            "thinking",
-            "Thinking",
-            "thought_level",
-            level.as_str(),
-            levels.iter().map(Thinking::to_string).collect(),
-        )
-    });
-    [select("model", "Model", "model", &model.name(), names)].into_iter().chain(thinking).collect()
+    let mut options = vec![select("model", "Model", "model", &model.name, &names)];
+    if let Some(level) = &status.thinking {
+        options.push(select("thinking", "Thinking", "thought_level", level, &model.thinking_levels));
+    }
+    options.into()
 }
 
-pub fn set(engine: &Engine, params: &Value) -> Result<(), Error> {
+pub fn set(connection: &Connection, endings: &Endings, params: &Value) -> Result<(), Error> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Request {
         config_id: String,
         value: String,
     }
-    let (Request { config_id, value }, config) = (parse(params)?, engine.config());
-    match config_id.as_str() {
-        "model" => {
-            let (model, level) = config.find_model(&value, None).map_err(invalid)?;
-            sign_in::check(&config, &model)?;
-            engine.set_model(model, "user").map_err(failed)?;
-            level.into_iter().try_for_each(|level| engine.set_thinking(level, "user")).map_err(failed)
-        }
-        "thinking" => engine.set_thinking(value.parse().map_err(invalid)?, "user").map_err(failed),
-        other => Err(invalid(format_args!("there is no option `{other}`; the options are `model` and `thinking`"))),
+    let Request { config_id, value } = parse(params)?;
+    if config_id != "model" && config_id != "thinking" {
+        return Err(invalid(format_args!("there is no option `{config_id}`; the options are `model` and `thinking`")));
+    }
+    let change = endings.expect(Awaited::Done);
+    let id = change.id();
+    connection.send(match config_id.as_str() {
+        "model" => Command::SetModel { id, model: value, delivery: Delivery::Steer },
+        _ => Command::SetThinking { id, level: value, delivery: Delivery::Steer },
+    });
+    match change.wait() {
+        Ending::Done => Ok(()),
+        Ending::Refused(message) | Ending::Failed(Halt { stop: Stop::Invalid, message }) => Err(invalid(message)),
+        Ending::Failed(Halt { stop: Stop::Unauthorized, message }) => Err(Error::new(Error::SIGN_IN, message)),
+        Ending::Failed(halt) => Err(failed(halt)),
     }
 }

@@ -4,9 +4,8 @@ use serde_json::{Value, json};
 
 use super::opening::configure;
 use super::{Startup, failed, invalid};
-use crate::base::Abort;
 use crate::base::rpc::{Answer, Error};
-use crate::config::{Config, Model};
+use crate::config::Config;
 
 /// After `--mode acp`, this word runs `qi init`.
 pub const SIGN_IN_WORD: &str = "init";
@@ -32,7 +31,8 @@ pub fn authenticate(startup: &Startup, params: &Value) -> Answer {
         Some((model, _)) => model,
         None => config.default_model().map_err(|error| explain(&config, error))?.0,
     };
-    check(&config, &model).map(|()| json!({}))
+    config.check_key(&model).map_err(|why| Error::new(Error::SIGN_IN, why))?;
+    Ok(json!({}))
 }
 
 /// Classes a failure to start: with no model named and none usable, it is for want of signing in.
@@ -40,16 +40,4 @@ pub fn explain(config: &Config, error: anyhow::Error) -> Error {
     let is_unnamed = config.options.model.is_none() && config.options.provider.is_none();
     let has_none = is_unnamed && config.settings.replay.is_none() && config.usable_models().is_empty();
     Error::new(if has_none { Error::SIGN_IN } else { Error::INTERNAL }, error)
-}
-
-/// Fails if the model's provider has no key. It runs no key command to find out.
-pub fn check(config: &Config, model: &Model) -> Result<(), Error> {
-    let needs_none = config.options.api_key.is_some() || config.settings.replay.is_some();
-    let provider = config.catalog.provider(&model.provider).ok();
-    match provider.filter(|provider| !needs_none && !config.credentials.source(provider).is_usable()) {
-        Some(provider) => {
-            config.credentials.key(provider, &Abort::new()).map(drop).map_err(|why| Error::new(Error::SIGN_IN, why))
-        }
-        None => Ok(()),
-    }
 }

@@ -13,31 +13,29 @@ use super::wire::{Chunk, Content, Params, Update};
 use super::{cards, options};
 use crate::base::rpc::Peer;
 use crate::base::{runtime, text};
-use crate::engine::{Command, Engine};
-use crate::event::{Agent, Answer, Event, Form, Level, Question, Sink, Stop};
-use crate::frontend::describe;
 use crate::frontend::output::complain;
-use crate::message::ToolCall;
-use crate::session::transcript::Passage;
+use crate::protocol::{
+    self, Agent, Answer, Command, Connection, Envelope, Event, Form, Level, OpenQuestion, Snapshot, Status, Stop,
+    ToolCall,
+};
 
 /// How much of a running call's output is shown. Each update replaces the last, so all of it is sent each time.
 const PROGRESS_LIMIT: usize = 8 << 10;
 
 pub struct Updates {
     client: Arc<Peer>,
+    connection: Connection,
     cwd: PathBuf,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
+    /// The client's name for the session is empty until it knows of it.
     session: String,
-    /// Set while the session is open. The engine holds this sink, so closing has to take it away.
-    engine: Option<Engine>,
+    snapshot: Snapshot,
     /// What came up before the client knew of the session.
     early_remarks: Vec<String>,
-    /// Whether the main run is under way, as opposed to a command.
-    is_running: bool,
     /// Numbers the messages, so that a client can tell where one ends.
     message: u64,
     /// Whether words of an unfinished reply have gone out.
@@ -67,20 +65,16 @@ impl State {
 }
 
 impl Updates {
-    pub fn new(client: Arc<Peer>, cwd: PathBuf) -> Self {
+    pub fn new(client: Arc<Peer>, connection: Connection, snapshot: Snapshot, cwd: PathBuf) -> Self {
         // The numbers start anywhere, so that they do not meet those that a client kept from before a resume.
-        let state = State { message: u64::from(fastrand::u32(..)) << 16, ..State::default() };
-        Self { client, cwd, state: Mutex::new(state) }
+        let state = State { message: u64::from(fastrand::u32(..)) << 16, snapshot, ..State::default() };
+        Self { client, connection, cwd, state: Mutex::new(state) }
     }
 
-    pub fn attach(&self, session: &str, engine: &Engine) {
+    pub fn attach(&self, session: &str) {
         let state = &mut *self.state.lock();
-        (state.session, state.engine) = (session.into(), Some(engine.clone()));
+        state.session = session.into();
         state.told.insert("session_info_update", json!({"title": null}));
-    }
-
-    pub fn detach(&self) {
-        self.state.lock().engine = None;
     }
 
     fn send(&self, state: &State, kind: &str, fields: impl Serialize) {
@@ -94,58 +88,64 @@ impl Updates {
 
     /// A message of its own from qi: the answer to a command, or during a run an aside that is no part of the answer.
     fn say(&self, state: &mut State, text: &str) {
-        if state.engine.is_none() {
+        if state.session.is_empty() {
             return state.early_remarks.push(text.into());
         }
-        let kind = if state.is_running { "agent_thought_chunk" } else { "agent_message_chunk" };
+        let kind = if state.snapshot.is_running { "agent_thought_chunk" } else { "agent_message_chunk" };
         state.message += u64::from(!state.has_spoken);
         self.chunk(state, kind, cards::text_block(&format!("{text}\n\n")));
         state.message += u64::from(!state.has_spoken);
     }
 
     /// Sends an update unless the client has had the same one.
-    fn tell(&self, kind: &'static str, update: Value) {
-        let state = &mut *self.state.lock();
+    fn tell(&self, state: &mut State, kind: &'static str, update: Value) {
         if state.told.insert(kind, update.clone()).as_ref() != Some(&update) {
             self.send(state, kind, update);
         }
     }
 
     /// The options for a response, which then need no update.
-    pub fn config_options(&self, engine: &Engine) -> Value {
-        let options = json!({"configOptions": options::current(engine)});
+    pub fn config_options(&self) -> Value {
+        let current = options::current(&options::status(&self.connection), &options::offer(&self.connection));
+        let options = json!({"configOptions": current});
         self.state.lock().told.insert("config_option_update", options.clone());
         options
     }
 
     /// Brings the client's picture of the session up to date.
-    pub fn refresh(&self, engine: &Engine) {
-        self.tell("available_commands_update", json!({"availableCommands": options::commands(engine)}));
-        self.tell("config_option_update", json!({"configOptions": options::current(engine)}));
-        self.tell("session_info_update", json!({"title": engine.status().name}));
-        self.tell_usage(engine);
+    pub fn refresh(&self) {
+        let status = options::status(&self.connection);
+        let offer = options::offer(&self.connection);
+        let state = &mut *self.state.lock();
+        self.tell(state, "available_commands_update", json!({"availableCommands": options::commands(&offer)}));
+        self.tell(state, "config_option_update", json!({"configOptions": options::current(&status, &offer)}));
+        self.tell(state, "session_info_update", json!({"title": status.name}));
+        self.tell_usage(state, &status);
         self.client.flush();
     }
 
-    fn tell_usage(&self, engine: &Engine) {
-        let status = engine.status();
-        let Some(model) = status.model else { return };
+    fn tell_usage(&self, state: &mut State, status: &Status) {
+        let Some(model) = &status.model else { return };
         let cost = status.usage.cost.map(|amount| json!({"amount": amount, "currency": "USD"}));
-        self.tell("usage_update", json!({"used": status.context_tokens, "size": model.context_window, "cost": cost}));
+        let usage = json!({"used": status.context_tokens, "size": model.context_window, "cost": cost});
+        self.tell(state, "usage_update", usage);
     }
 
-    pub fn replay(&self, passages: Vec<Passage>) {
+    /// Sends the conversation so far.
+    pub fn replay(&self) {
+        use protocol::Content::{Answer, Thinking, Tool, User};
         let state = &mut *self.state.lock();
-        for passage in passages {
-            match passage {
-                Passage::User(user) if user.injected_by.is_none() => {
+        for item in state.snapshot.transcript.items.clone() {
+            match item.content {
+                User(user) if user.injected_by.is_none() => {
                     let text = (!user.text.is_empty()).then(|| cards::text_block(&user.text));
-                    let blocks = text.into_iter().chain(user.images.iter().map(cards::image_block));
-                    blocks.for_each(|block| self.chunk(state, "user_message_chunk", block));
+                    for block in text.into_iter().chain(user.images.iter().map(cards::image_block)) {
+                        self.chunk(state, "user_message_chunk", block);
+                    }
                 }
-                Passage::Thinking(text) => self.chunk(state, "agent_thought_chunk", cards::text_block(&text)),
-                Passage::Answer(text) => self.chunk(state, "agent_message_chunk", cards::text_block(&text)),
-                Passage::Tool(result) => {
+                Thinking { text } => self.chunk(state, "agent_thought_chunk", cards::text_block(&text)),
+                Answer { text } => self.chunk(state, "agent_message_chunk", cards::text_block(&text)),
+                Tool { result: Some(result), .. } => {
                     let mut card = cards::call(&result.tool, &result.args, &self.cwd);
                     cards::finish(&mut card, &result, &self.cwd);
                     card["toolCallId"] = json!(state.fresh_id(&result.call_id));
@@ -158,14 +158,14 @@ impl Updates {
     }
 
     /// The engine asks before it announces the call, but a client wants to have seen what it is asked about.
-    fn ask(&self, state: &mut State, id: u64, question: Question) {
-        let Some(engine) = state.engine.clone() else { return };
+    fn ask(&self, state: &mut State, OpenQuestion { id, question }: OpenQuestion) {
+        let connection = self.connection.clone();
         let (Some(call), Form::Pick(picker)) = (question.call, question.form) else {
-            return engine.send(Command::Answer(id, None));
+            return connection.send(Command::Answer { question: id, answer: None });
         };
         let mut card = cards::call(&call.name, &call.args, &self.cwd);
-        if question.is_diff {
-            cards::show(&mut card, &question.detail, &call.args, &self.cwd);
+        if let Some(diff) = &question.diff {
+            cards::show(&mut card, diff, &call.args, &self.cwd);
         } else {
             card["content"] = json!([cards::output(&question.detail)]);
         }
@@ -187,10 +187,11 @@ impl Updates {
             // If the client has gone, an abort is on its way, and a no would only start another request.
             let Ok(response) = response.await else { return };
             let outcome = &response.unwrap_or_default()["outcome"];
-            let chosen = outcome["optionId"].as_str().filter(|_| outcome["outcome"] == "selected");
-            engine.send(Command::Answer(id, chosen.map(Answer::new)));
+            let is_chosen =
+                |choice: &&protocol::Choice| outcome["outcome"] == "selected" && outcome["optionId"] == *choice.value;
+            let answer = picker.choices.iter().find(is_chosen).map(|choice| Answer::new(&choice.value));
+            connection.send(Command::Answer { question: id, answer });
         });
-        state.questions.retain(|_, waiting| !waiting.is_finished());
         state.questions.insert(id, waiting.abort_handle());
     }
 
@@ -226,22 +227,24 @@ impl Updates {
     fn main_event(&self, state: &mut State, event: Event) {
         match event {
             Event::AgentStart { .. } => {
-                state.is_running = true;
-                std::mem::take(&mut state.early_remarks).iter().for_each(|remark| self.say(state, remark));
+                for remark in std::mem::take(&mut state.early_remarks) {
+                    self.say(state, &remark);
+                }
             }
             Event::AgentEnd(_) | Event::Reply { .. } => {
-                state.is_running &= !matches!(event, Event::AgentEnd(_));
-                (state.message, state.has_spoken) = (state.message + 1, false);
+                state.message += 1;
+                state.has_spoken = false;
             }
-            Event::Output(text) | Event::Diff { diff: text, .. } => {
-                self.say(state, &if text.trim_end().contains('\n') { cards::fenced(&text) } else { text })
-            }
-            Event::Notice(Level::Info | Level::Warning | Level::Error, text)
+            Event::Status(status) if state.snapshot.is_running => self.tell_usage(state, &status),
+            Event::Output { text } if !text.trim_end().contains('\n') => self.say(state, &text),
+            Event::Output { text } => self.say(state, &cards::fenced(&text)),
+            Event::Diff { diff, .. } => self.say(state, &cards::fenced(&diff.to_string())),
+            Event::Notice { level: Level::Info | Level::Warning | Level::Error, text }
             | Event::Error { message: text, stop: None } => self.say(state, &text),
             // A stop reason cannot say which budget it was.
             Event::Error { message, stop: Some(Stop::Budget) } => self.say(state, &message),
             _ => {
-                let Some(remark) = describe::remark(&event) else { return };
+                let Some(remark) = event.remark() else { return };
                 // Words that went out cannot be taken back, so the reader is told why they are about to come again.
                 if std::mem::take(&mut state.has_spoken) {
                     self.chunk(state, "agent_message_chunk", cards::text_block(&format!("\n\n[{remark}]\n\n")));
@@ -252,27 +255,27 @@ impl Updates {
             }
         }
     }
-}
 
-impl Sink for Updates {
-    fn event(&self, agent: &Agent, event: Event) {
-        if let Event::Notice(Level::Warning, text) = &event {
+    pub fn show(&self, Envelope { agent, event, .. }: Envelope) {
+        if let Event::Notice { level: Level::Warning, text } = &event {
             complain(format_args!("qi: warning: {text}"));
         }
-        let mut guard = self.state.lock();
-        let state = &mut *guard;
-        let counted = matches!(event, Event::Reply { .. }).then(|| state.engine.clone()).flatten();
+        let agent = &agent;
+        let state = &mut *self.state.lock();
+        state.snapshot.apply(agent, &event);
         match event {
-            Event::TextDelta(_) | Event::ThinkingDelta(_) if !agent.is_main() => return,
-            Event::TextDelta(text) => {
+            Event::TextDelta { .. } | Event::ThinkingDelta { .. } if !agent.is_main() => {}
+            Event::TextDelta { text } => {
                 state.has_spoken = true;
-                return self.chunk(state, "agent_message_chunk", Content::Text { text: &text });
+                self.chunk(state, "agent_message_chunk", Content::Text { text: &text });
             }
-            Event::ThinkingDelta(text) => {
-                return self.chunk(state, "agent_thought_chunk", Content::Text { text: &text });
+            Event::ThinkingDelta { text } => self.chunk(state, "agent_thought_chunk", Content::Text { text: &text }),
+            Event::Ask(open) => self.ask(state, open),
+            Event::QuestionClosed { id } => {
+                if let Some(waiting) = state.questions.remove(&id) {
+                    waiting.abort();
+                }
             }
-            Event::Ask { id, question } => self.ask(state, id, question),
-            Event::Withdraw(id) => state.questions.remove(&id).iter().for_each(AbortHandle::abort),
             Event::ToolStart(call) => self.start_call(state, agent, call),
             Event::ToolUpdate { call_id, text, .. } => self.progress(state, &(agent.run, call_id), &text),
             Event::ToolEnd(result) => {
@@ -286,12 +289,5 @@ impl Sink for Updates {
             Event::Reply { reply, .. } => self.child_said(state, agent, &reply.text()),
             _ => {}
         }
-        drop(guard);
-        counted.iter().for_each(|engine| self.tell_usage(engine));
-        self.client.flush();
-    }
-
-    fn flush(&self) {
-        self.client.flush();
     }
 }

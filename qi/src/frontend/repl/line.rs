@@ -13,12 +13,11 @@ use unicode_width::UnicodeWidthStr;
 
 use super::draft::Draft;
 use super::screen::Screen;
+use crate::base::ranking::rank;
 use crate::base::text;
-use crate::engine::Engine;
-use crate::engine::commands::rank;
-use crate::event::{Event, Level};
 use crate::frontend::terminal::keys::{Code, Input, Key};
-use crate::frontend::terminal::{Inbox, Mail, history, tty};
+use crate::frontend::terminal::{Inbox, Mail, tty};
+use crate::protocol::{Connection, Event, Level, Query, Reach, Reply};
 
 pub enum Line {
     Entered(String),
@@ -40,19 +39,25 @@ pub enum Purpose {
 
 impl Purpose {
     fn is_interrupted_by(&self, mail: &Mail) -> bool {
-        match (self, mail) {
-            (_, Mail::Closed) => true,
-            (Self::Answer(id, _) | Self::Secret(id), Mail::Event(_, Event::Withdraw(withdrawn))) => id == withdrawn,
-            (Self::Message, Mail::Event(_, event)) => {
-                !matches!(event, Event::StatusChanged | Event::Idle | Event::Notice(Level::Detail, _))
-            }
-            _ => false,
+        let Some(event) = mail.event() else { return matches!(mail, Mail::Closed) };
+        match self {
+            Self::Answer(own, _) | Self::Secret(own) => matches!(event, Event::QuestionClosed { id } if id == own),
+            Self::Message => !matches!(
+                event,
+                Event::Status(_)
+                    | Event::Busy
+                    | Event::Idle
+                    | Event::Done { .. }
+                    | Event::Queue(_)
+                    | Event::QuestionClosed { .. }
+                    | Event::Notice { level: Level::Detail, .. }
+            ),
         }
     }
 }
 
 struct Helper {
-    engine: Engine,
+    connection: Connection,
     purpose: Purpose,
     colours: bool,
 }
@@ -66,11 +71,8 @@ impl rustyline::completion::Completer for Helper {
 
     fn complete(&self, line: &str, cursor: usize, _: &Context<'_>) -> rustyline::Result<(usize, Vec<Pair>)> {
         let before = &line[..cursor];
-        let mut found = self.engine.complete(before);
-        let word = before.rsplit(char::is_whitespace).next().unwrap_or_default();
-        if found.choices.is_empty() && !word.is_empty() {
-            (found.start, found.choices) = (cursor - word.len(), self.engine.complete_path(word));
-        }
+        let query = Query::Complete { before: before.into(), reach: Reach::Folder };
+        let Reply::Completions(mut found) = self.connection.query(query) else { return Ok((cursor, Vec::new())) };
         // Readline extends a common start, which loose matches would spoil.
         let typed = &before[found.start..];
         if found.choices.iter().any(|choice| choice.value.starts_with(typed)) {
@@ -150,7 +152,6 @@ impl ConditionalEventHandler for Leaving {
 }
 
 pub struct LineEditor {
-    engine: Engine,
     inbox: Arc<Inbox>,
     readline: rustyline::Editor<Helper, FileHistory>,
     leaving: Leaving,
@@ -160,7 +161,7 @@ pub struct LineEditor {
 }
 
 impl LineEditor {
-    pub fn new(engine: &Engine, inbox: Arc<Inbox>, screen: &Screen) -> Result<Self> {
+    pub fn new(connection: Connection, history: FileHistory, inbox: Arc<Inbox>, screen: &Screen) -> Result<Self> {
         #[cfg(unix)]
         let relay = if screen.is_dumb { None } else { super::relay::Relay::new().ok() };
         let config = rustyline::Config::builder()
@@ -168,13 +169,9 @@ impl LineEditor {
             .completion_show_all_if_ambiguous(true)
             .bracketed_paste(cfg!(not(unix)))
             .keyseq_timeout(Some(0));
-        let mut readline = rustyline::Editor::with_history(config.build(), history::load(engine))?;
+        let mut readline = rustyline::Editor::with_history(config.build(), history)?;
         rustyline::config::Configurer::enable_synchronized_output(&mut readline, false);
-        readline.set_helper(Some(Helper {
-            engine: engine.clone(),
-            purpose: Purpose::Message,
-            colours: screen.colours,
-        }));
+        readline.set_helper(Some(Helper { connection, purpose: Purpose::Message, colours: screen.colours }));
         readline.bind_sequence(KeyEvent::ctrl('J'), Cmd::Newline);
         let leaving = Leaving::default();
         let plain = [KeyCode::Enter, KeyCode::Esc].map(|code| KeyEvent(code, Modifiers::NONE));
@@ -182,7 +179,6 @@ impl LineEditor {
             readline.bind_sequence(key, EventHandler::Conditional(Box::new(leaving.clone())));
         }
         Ok(Self {
-            engine: engine.clone(),
             inbox,
             readline,
             leaving,
@@ -191,8 +187,8 @@ impl LineEditor {
         })
     }
 
-    pub fn remember(&mut self, line: &str) {
-        history::remember(&self.engine, self.readline.history_mut(), line);
+    pub fn history(&mut self) -> &mut FileHistory {
+        self.readline.history_mut()
     }
 
     pub fn read(&mut self, prompt: &str, initial: &str, purpose: Purpose) -> Line {

@@ -18,11 +18,9 @@ use anyhow::Result;
 use self::line::{Line, LineEditor, Purpose};
 use self::screen::{Screen, Tone};
 use self::view::View;
-use super::Launch;
 use super::terminal::keys::{Code, Input as Typed, Key};
-use super::terminal::{self, Inbox, Mail, tty};
-use crate::engine::{Command, Delivery, Engine, Input, Mode};
-use crate::event::{Event, Halt};
+use super::terminal::{self, Client, Exit, Inbox, Launch, Mail, Surroundings, history, tty};
+use crate::protocol::{self, Command, Delivery, Envelope, Event, KeyHelp, OpenQuestion};
 
 const KEYS: &[(&str, &str)] = &[
     ("enter", "Send; during a run, steer it"),
@@ -38,49 +36,50 @@ const KEYS: &[(&str, &str)] = &[
 ];
 
 struct Repl {
-    engine: Engine,
+    client: Client,
+    surroundings: Surroundings,
     inbox: Arc<Inbox>,
     editor: LineEditor,
     view: View,
     /// Whether work is under way and no question is open, so that Ctrl-C means "stop".
     busy: Arc<AtomicBool>,
-    ending: Option<Option<Halt>>,
+    exit: Option<Exit>,
 }
 
-/// Returns the failure that ended it, if one did.
-pub fn run(launch: Launch) -> Result<Option<Halt>> {
-    let Launch { config, extensions, closing, choice, first } = launch;
-    let screen = Screen::new(&config);
-    let (inbox, escape_timeout) = (Inbox::new(&closing), terminal::escape_timeout(&config));
-    let engine = Engine::new(config, Mode::Repl, inbox.clone(), extensions, closing)?;
-    inbox.keep_transcripts(&engine);
-    *engine.commands.keys.write() = KEYS.iter().map(|(keys, meaning)| ((*keys).into(), (*meaning).into())).collect();
+pub fn run(Launch { connection, closing, surroundings }: Launch) -> Result<Exit> {
+    let inbox = Inbox::new(&closing);
+    let client = Client::connect(connection.clone(), inbox.clone());
+    let preferences = &client.status().preferences;
+    let screen = Screen::new(&surroundings.env, preferences);
+    let keys = KEYS.iter().map(|&(key, description)| KeyHelp { key: key.into(), description: description.into() });
+    client.send(Command::Keys { keys: keys.collect() });
     let terminal = if screen.is_dumb { tty::take("", "") } else { tty::take("\x1b[?2004h", "\x1b[?2004l") }?;
     let busy = Arc::new(AtomicBool::new(true));
     // The reading thread stops the run itself, since this one may be stuck writing to a slow link. The key
     // goes no further: at the prompt that follows, it would clear the messages that were handed back.
-    let (stopper, armed) = (engine.clone(), busy.clone());
-    tty::listen(inbox.clone(), escape_timeout, move |typed| {
-        let stops = matches!(typed, Typed::Key(key) if is_stop(*key)) && armed.load(Ordering::Acquire);
+    let is_busy = busy.clone();
+    tty::listen(inbox.clone(), terminal::escape_timeout(&surroundings.env, preferences), move |typed| {
+        let stops = matches!(typed, Typed::Key(key) if is_stop(*key)) && is_busy.load(Ordering::Acquire);
         if stops {
-            stopper.send(Command::Abort);
+            connection.send(Command::Abort {});
         }
         stops
     })?;
-    engine.send(Command::Start(choice, first));
-    let editor = LineEditor::new(&engine, inbox.clone(), &screen)?;
-    let mut repl =
-        Repl { view: View::new(engine.clone(), inbox.clone(), screen), engine, inbox, editor, busy, ending: None };
-    while repl.ending.is_none() {
+    let editor =
+        LineEditor::new(client.connection.clone(), history::load(&surroundings.paths), inbox.clone(), &screen)?;
+    let mut repl = Repl { view: View::new(screen), client, surroundings, inbox, editor, busy, exit: None };
+    let exit = loop {
         repl.step();
-    }
+        if let Some(exit) = repl.exit.take() {
+            break exit;
+        }
+    };
     repl.view.screen.settle();
-    repl.engine.shutdown();
-    if let Some(farewell) = terminal::farewell(&repl.engine) {
+    if let Some(farewell) = terminal::farewell(&repl.client.close(), &repl.surroundings) {
         repl.view.screen.say(Tone::Faint, &farewell);
     }
     drop(terminal);
-    Ok(repl.ending.flatten())
+    Ok(exit)
 }
 
 fn is_stop(key: Key) -> bool {
@@ -111,30 +110,36 @@ impl Repl {
 
     fn receive(&mut self, mail: Mail) {
         match mail {
-            Mail::Closed => self.ending = Some(None),
+            Mail::Closed => self.exit = Some(Exit::Asked),
             Mail::Input(typed) => self.type_during_run(typed),
             Mail::Resized => self.view.screen.resized(),
             Mail::Wake => {}
-            Mail::Event(_, Event::Quit(failure)) => self.ending = Some(failure),
-            Mail::Event(_, Event::Idle) => self.set_busy(self.engine.is_busy()),
-            Mail::Event(_, Event::Ask { id, question }) => {
+            Mail::Event(envelope) => self.receive_event(envelope),
+        }
+    }
+
+    fn receive_event(&mut self, envelope: Envelope) {
+        self.client.take_in(&envelope);
+        match envelope.event {
+            Event::Quit { failure } => self.exit = Some(failure.into()),
+            Event::Ask(OpenQuestion { id, question }) => {
                 let was_busy = self.busy.swap(false, Ordering::AcqRel);
                 self.view.screen.settle();
                 let answer = self.answer(id, &question);
                 self.busy.store(was_busy, Ordering::Release);
-                self.engine.send(Command::Answer(id, answer));
+                self.client.send(Command::Answer { question: id, answer });
                 self.view.screen.resume();
             }
-            Mail::Event(agent, event) => {
-                if matches!(event, Event::AgentStart { .. }) {
-                    self.set_busy(self.engine.is_busy());
+            Event::Idle | Event::Done { .. } | Event::Refused { .. } if !self.client.is_busy() => self.set_busy(false),
+            _ => {
+                if matches!(envelope.event, Event::AgentStart { .. }) {
+                    self.set_busy(true);
                 }
-                if matches!(event, Event::Ui(_)) {
-                    self.engine.surface.acknowledge();
+                self.view.show(envelope, &self.client.state);
+                if self.client.status().has_views {
+                    let editor_text = self.view.screen.draft.text().to_owned();
+                    self.client.report_screen(protocol::Screen { editor_text, ..Default::default() });
                 }
-                self.view.show(&agent, event);
-                let draft = self.view.screen.draft.text();
-                self.engine.surface.reflect(|mirror| draft.clone_into(&mut mirror.editor_text));
             }
         }
     }
@@ -145,8 +150,8 @@ impl Repl {
     }
 
     fn send(&mut self, text: String, delivery: Delivery) {
-        self.editor.remember(&text);
-        self.engine.send(Command::Submit(Input::new(text), delivery));
+        history::remember(&self.client, &self.surroundings.paths, self.editor.history(), &text);
+        self.client.submit(text, delivery);
     }
 
     fn submit(&mut self, text: String, delivery: Delivery) {
@@ -165,26 +170,26 @@ impl Repl {
             }
             Line::Paused(text) => self.view.screen.draft.insert(&text),
             Line::ForEditor(text) => {
-                let edited = terminal::edit_externally(&self.engine.config(), &text);
+                let edited = terminal::edit_externally(&self.surroundings.env, &text);
                 let edited = edited.inspect_err(|error| self.view.screen.say(Tone::Bad, &format!("{error:#}")));
                 self.view.screen.draft.insert(&edited.unwrap_or(text));
             }
             Line::Cancelled => self.view.screen.say(Tone::Faint, "Ctrl-D leaves."),
-            Line::End => self.ending = Some(None),
+            Line::End => self.exit = Some(Exit::Asked),
         }
     }
 
     fn type_during_run(&mut self, typed: Typed) {
         let screen = &mut self.view.screen;
         match typed {
-            Typed::Key(key) if is_stop(key) => self.engine.send(Command::Abort),
-            Typed::Key(key) if key == Key::ctrl('d') && screen.draft.text().is_empty() => self.ending = Some(None),
+            Typed::Key(key) if is_stop(key) => self.client.send(Command::Abort {}),
+            Typed::Key(key) if key == Key::ctrl('d') && screen.draft.text().is_empty() => self.exit = Some(Exit::Asked),
             Typed::Key(key) if key == Key::ctrl('z') => {
                 screen.settle();
                 tty::suspend();
                 screen.resume();
             }
-            Typed::Key(Key { code: Code::Up, alt: true, .. }) => self.engine.send(Command::Dequeue),
+            Typed::Key(Key { code: Code::Up, alt: true, .. }) => self.client.send(Command::Dequeue {}),
             Typed::Key(Key { code: Code::Enter, alt, shift: false, .. }) if !screen.draft.text().trim().is_empty() => {
                 let text = screen.send_draft(if alt { "follow-up" } else { "steering" });
                 self.submit(text, if alt { Delivery::FollowUp } else { Delivery::Steer });

@@ -3,11 +3,10 @@
 use super::Repl;
 use super::line::{Line, Purpose};
 use super::screen::Tone;
+use crate::base::ranking::rank;
 use crate::base::text;
-use crate::engine::Delivery;
-use crate::engine::commands::rank;
-use crate::event::{Answer, Event, Form, Picker, Question};
 use crate::frontend::terminal::{self, Mail, tty};
+use crate::protocol::{Answer, Command, Delivery, Event, Form, Picker, Question};
 
 impl Repl {
     pub(super) fn answer(&mut self, id: u64, question: &Question) -> Option<Answer> {
@@ -18,7 +17,10 @@ impl Repl {
         let mut draft = screen.draft.take();
         screen.say(Tone::Accent, &question.title);
         for line in question.detail.lines() {
-            screen.say(if question.is_diff { Tone::of_diff(line) } else { Tone::Plain }, line);
+            screen.say(Tone::Plain, line);
+        }
+        if let Some(diff) = &question.diff {
+            screen.show_diff(diff);
         }
         let answer = match &question.form {
             Form::Confirm { default } => self.confirm(*default, &plain, &mut draft),
@@ -62,7 +64,8 @@ impl Repl {
     fn edit(&mut self, prompt: &str, text: &mut String, purpose: Purpose) -> Option<String> {
         let (Purpose::Answer(id, _) | Purpose::Secret(id)) = purpose else { return None };
         let is_over = |mail: &Mail| {
-            matches!(mail, Mail::Closed) || matches!(mail, Mail::Event(_, Event::Withdraw(gone)) if *gone == id)
+            matches!(mail, Mail::Closed)
+                || matches!(mail.event(), Some(Event::QuestionClosed { id: gone }) if *gone == id)
         };
         loop {
             let now = Some(std::time::Instant::now());
@@ -72,13 +75,13 @@ impl Repl {
             *text = match self.editor.read(prompt, text, purpose.clone()) {
                 Line::Entered(line) => return Some(line),
                 Line::Paused(line) => line,
-                Line::ForEditor(line) => terminal::edit_externally(&self.engine.config(), &line).unwrap_or(line),
+                Line::ForEditor(line) => terminal::edit_externally(&self.surroundings.env, &line).unwrap_or(line),
                 Line::Cancelled | Line::End => break,
             };
         }
         // During a run, leaving a question means stopping the run, as the same keys do at any other moment.
         if self.view.takes_keys() {
-            self.engine.send(crate::engine::Command::Abort);
+            self.client.send(Command::Abort {});
         }
         None
     }
@@ -150,10 +153,14 @@ impl Repl {
                 .choices
                 .iter()
                 .position(|choice| choice.label.eq_ignore_ascii_case(rest) || choice.value == rest);
-            let filtered = || if picker.is_strict { picker.spelled(rest) } else { narrow(rest, &labels) };
+            let filtered = || if picker.is_strict { picker.starting_with(rest) } else { narrow(rest, &labels) };
             let fitting = numbered.or(exact).map_or_else(filtered, |at| vec![at]);
             let answer = |value: &str| {
-                Some(Answer { value: value.to_owned(), action: known.map(|action| action.name), query: String::new() })
+                Some(Answer {
+                    value: value.to_owned(),
+                    action: known.map(|action| action.name.to_string()),
+                    query: String::new(),
+                })
             };
             match (known, &fitting[..]) {
                 (None, _) if !action.is_empty() => {

@@ -11,9 +11,10 @@ use parking_lot::Mutex;
 
 use super::draft::Draft;
 use crate::base::text;
-use crate::config::Config;
+use crate::config::Environment;
 use crate::frontend::terminal::keys::Input;
 use crate::frontend::terminal::tty;
+use crate::protocol::{Diff, LineKind, Preferences};
 
 const TICK: Duration = Duration::from_millis(250);
 
@@ -28,10 +29,10 @@ pub enum Tone {
 }
 
 impl Tone {
-    pub fn of_diff(line: &str) -> Self {
-        match line.bytes().next() {
-            Some(b'+') => Self::Good,
-            Some(b'-') => Self::Bad,
+    pub fn of_diff(kind: Option<LineKind>) -> Self {
+        match kind {
+            Some(LineKind::Added) => Self::Good,
+            Some(LineKind::Removed) => Self::Bad,
             _ => Self::Faint,
         }
     }
@@ -56,9 +57,17 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub fn new(config: &Config) -> Self {
-        let env = &config.env;
-        let is_dumb = config.settings.screen_reader
+    pub fn show_diff(&mut self, diff: &Diff) {
+        for line in &diff.heading {
+            self.say(Tone::Faint, line);
+        }
+        for (kind, line) in diff.body() {
+            self.say(Tone::of_diff(kind), &line);
+        }
+    }
+
+    pub fn new(env: &Environment, preferences: &Preferences) -> Self {
+        let is_dumb = preferences.screen_reader
             || env.get("TERM") == Some("dumb")
             || env.get("ACCESSIBILITY_ENABLED") == Some("1");
         let (draft, tail, waiting, drawn) = Default::default();

@@ -1,16 +1,12 @@
 //! How the REPL shows each event.
 
-use std::sync::Arc;
-
 use super::markdown::Styler;
 use super::screen::{Screen, Tone};
 use crate::base::text;
-use crate::engine::Engine;
-use crate::event::{Agent, Event, Level, Stop, Ui};
-use crate::frontend::describe;
-use crate::frontend::terminal::{self, Inbox, tty};
-use crate::message::{ToolResult, User};
-use crate::session::transcript::Passage;
+use crate::frontend::terminal::{self, tty};
+use crate::protocol::{
+    Agent, Content, Envelope, Event, Level, Snapshot, Status, Stop, ToolResult, Transcript, Ui, User, describe,
+};
 
 const TAIL_LINES: usize = 4;
 const DIFF_LINES: usize = 40;
@@ -24,34 +20,18 @@ enum Stream {
 }
 
 pub struct View {
-    engine: Engine,
-    inbox: Arc<Inbox>,
     pub screen: Screen,
     /// The prompt that is on screen already, because it was just typed.
     pub echoed: Option<String>,
     styler: Styler,
     stream: Option<Stream>,
-    /// The end of the running command's output.
-    output: String,
-
     is_running: bool,
     has_greeted: bool,
 }
 
 impl View {
-    pub fn new(engine: Engine, inbox: Arc<Inbox>, screen: Screen) -> Self {
-        let (styler, output) = Default::default();
-        Self {
-            engine,
-            inbox,
-            screen,
-            echoed: None,
-            styler,
-            stream: None,
-            output,
-            is_running: false,
-            has_greeted: false,
-        }
+    pub fn new(screen: Screen) -> Self {
+        Self { screen, echoed: None, styler: Styler::default(), stream: None, is_running: false, has_greeted: false }
     }
 
     /// Whether something long is under way that typing could steer or follow.
@@ -96,17 +76,19 @@ impl View {
         self.screen.say(tone, text);
     }
 
-    pub fn show(&mut self, agent: &Agent, event: Event) {
+    /// `state` has taken the event in already.
+    pub fn show(&mut self, Envelope { agent, item, event, .. }: Envelope, state: &Snapshot) {
+        let status = &state.status;
         if !agent.is_main() {
-            return self.show_child(agent, event);
+            return self.show_child(&agent, event, status);
         }
         match event {
             Event::AgentStart { .. } => self.is_running = true,
-            Event::TextDelta(piece) => self.stream(Stream::Text, &piece),
-            Event::ThinkingDelta(_) if self.engine.config().settings.hide_thinking_block => {
+            Event::TextDelta { text: piece } => self.stream(Stream::Text, &piece),
+            Event::ThinkingDelta { .. } if status.preferences.hide_thinking_block => {
                 self.screen.set_activity(Some("thinking".into()))
             }
-            Event::ThinkingDelta(piece) => self.stream(Stream::Thinking, &piece),
+            Event::ThinkingDelta { text: piece } => self.stream(Stream::Thinking, &piece),
             Event::Reply { .. } => self.end_stream(),
             Event::UserMessage(user) => {
                 if self.echoed.take().is_none() || user.injected_by.is_some() {
@@ -120,17 +102,25 @@ impl View {
                     self.say(Tone::Plain, &format!("running {}", describe::call(&call.name, &call.args, 200)));
                 }
             }
-            Event::ToolUpdate { text, .. } => self.follow(&text),
-            Event::ToolEnd(result) => self.tool(&result, ""),
+            Event::ToolUpdate { .. } => {
+                let running = item.and_then(|id| state.transcript.get(id)).map(|item| &item.content);
+                if let Some(Content::Tool { output, .. }) = running {
+                    self.screen.tail = describe::last_lines(output, TAIL_LINES);
+                }
+            }
+            Event::ToolEnd(result) => self.tool(&result, "", status),
             Event::CompactionEnd { .. } => self.say(Tone::Faint, "compacted; /context shows what is left"),
             Event::Error { stop: Some(Stop::Aborted), .. } => self.say(Tone::Warning, "Stopped."),
-            Event::Error { message, .. } | Event::Notice(Level::Error, message) => {
-                self.say(Tone::Bad, &format!("error: {message}"))
+            Event::Error { message, .. }
+            | Event::Notice { level: Level::Error, text: message }
+            | Event::Refused { message, .. } => self.say(Tone::Bad, &format!("error: {message}")),
+            Event::Notice { level: Level::Warning, text } => self.say(Tone::Warning, &format!("warning: {text}")),
+            Event::Notice { level: Level::Info, text } => self.say(Tone::Faint, &text),
+            Event::Output { text } => self.say(Tone::Plain, &text),
+            Event::Diff { diff, .. } => {
+                self.end_stream();
+                self.screen.show_diff(&diff);
             }
-            Event::Notice(Level::Warning, text) => self.say(Tone::Warning, &format!("warning: {text}")),
-            Event::Notice(Level::Info, text) => self.say(Tone::Faint, &text),
-            Event::Output(text) => self.say(Tone::Plain, &text),
-            Event::Diff { diff, .. } => diff.lines().for_each(|line| self.say(Tone::of_diff(line), line)),
             Event::AgentEnd(report) => {
                 self.is_running = false;
                 if report.usage.total() > 0 {
@@ -138,31 +128,43 @@ impl View {
                 }
                 self.say(Tone::Plain, "");
             }
-            Event::Draft(text) => {
+            Event::Draft { text } => {
                 let typed = self.screen.draft.take();
                 self.screen.draft.insert(&terminal::merge_drafts(&text, &typed));
             }
-            Event::Clipboard(text) if !self.screen.is_dumb => tty::write(&terminal::clipboard_sequence(&text)),
-            Event::SessionChanged => self.session(),
-            Event::Ui(Ui::Status(key, Some(text))) => self.say(Tone::Faint, &format!("[{key}] {text}")),
-            Event::Ui(Ui::Title(title)) if !self.screen.is_dumb => tty::write(&terminal::title_sequence(&title)),
-            Event::Ui(Ui::WorkingMessage(message)) if self.is_running => {
+            Event::Clipboard { text } if !self.screen.is_dumb => tty::write(&terminal::clipboard_sequence(&text)),
+            Event::SessionChanged(transcript) => {
+                self.greet(status);
+                self.replay(&transcript, status);
+            }
+            Event::Ui { change } => self.change(change),
+            other => {
+                let has_passed = matches!(&other, Event::Check(check) if check.passed);
+                if let Some(remark) = other.remark() {
+                    self.say(if has_passed { Tone::Faint } else { Tone::Warning }, &remark);
+                }
+            }
+        }
+    }
+
+    fn change(&mut self, change: Ui) {
+        match change {
+            Ui::Status { key, text: Some(text) } => self.say(Tone::Faint, &format!("[{key}] {text}")),
+            Ui::Title(title) if !self.screen.is_dumb => tty::write(&terminal::title_sequence(&title)),
+            Ui::WorkingMessage(message) if self.is_running => {
                 self.screen.set_activity(Some(message.unwrap_or_else(|| "working".into())))
             }
-            Event::Ui(Ui::Paste(text)) => self.screen.draft.insert(&text::printable(&text)),
-            Event::Ui(Ui::EditorText(text)) => {
+            Ui::Paste(text) => self.screen.draft.insert(&text::printable(&text)),
+            Ui::EditorText(text) => {
                 self.screen.draft.take();
                 self.screen.draft.insert(&text::printable(&text));
             }
-            Event::Check(ref check) if check.passed => {
-                self.say(Tone::Faint, &describe::remark(&event).unwrap_or_default())
-            }
-            other => describe::remark(&other).into_iter().for_each(|remark| self.say(Tone::Warning, &remark)),
+            _ => {}
         }
     }
 
     /// A child run shows as its tool calls, indented under its name.
-    fn show_child(&mut self, agent: &Agent, event: Event) {
+    fn show_child(&mut self, agent: &Agent, event: Event, status: &Status) {
         let prefix = format!("{}[{}] ", "  ".repeat(agent.depth), agent.name);
         match event {
             Event::AgentStart { .. } => self.say(Tone::Faint, &format!("{prefix}started")),
@@ -171,7 +173,7 @@ impl View {
                 agent.name,
                 describe::call(&call.name, &call.args, 40)
             ))),
-            Event::ToolEnd(result) => self.tool(&result, &prefix),
+            Event::ToolEnd(result) => self.tool(&result, &prefix, status),
             Event::AgentEnd(report) => {
                 self.say(Tone::Faint, &format!("{prefix}{} · {}", report.stop.as_str(), text::elapsed(report.elapsed)))
             }
@@ -190,14 +192,8 @@ impl View {
         }
     }
 
-    fn follow(&mut self, more: &str) {
-        self.output = text::tail(&(std::mem::take(&mut self.output) + more), 4096).to_owned();
-        self.screen.tail = describe::last_lines(&self.output, TAIL_LINES);
-    }
-
-    fn tool(&mut self, result: &ToolResult, prefix: &str) {
+    fn tool(&mut self, result: &ToolResult, prefix: &str, status: &Status) {
         self.end_stream();
-        self.output.clear();
         let (screen, outcome) = (&mut self.screen, &result.outcome);
         screen.tail.clear();
         if self.is_running {
@@ -207,8 +203,8 @@ impl View {
             return screen.say(Tone::Plain, outcome.text.trim_end());
         }
         let (columns, gist) = (screen.columns(), format!(" ({})", describe::outcome(result)));
-        let label = self.engine.surface.label(&result.tool);
-        let call = describe::call(&label, &result.args, columns.saturating_sub(gist.len() + prefix.len() + 2).max(20));
+        let label = status.label(&result.tool);
+        let call = describe::call(label, &result.args, columns.saturating_sub(gist.len() + prefix.len() + 2).max(20));
         let mark = if outcome.failed { screen.paint(Tone::Bad, "✗") } else { screen.paint(Tone::Good, "•") };
         screen.line(&format!(
             "{}{mark} {}{}",
@@ -216,49 +212,53 @@ impl View {
             screen.paint(Tone::Plain, &call),
             screen.paint(Tone::Faint, &gist)
         ));
-        if let Some(diff) = outcome.details["diff"].as_str().filter(|_| prefix.is_empty()) {
-            let lines: Vec<_> = crate::base::diff::body(diff).collect();
-            for line in lines.iter().take(DIFF_LINES) {
+        if !prefix.is_empty() {
+            return;
+        }
+        if let Some(diff) = &outcome.diff {
+            let lines = diff.body();
+            for (kind, line) in lines.iter().take(DIFF_LINES) {
                 screen.say(
-                    Tone::of_diff(line),
+                    Tone::of_diff(*kind),
                     &text::clip(&format!("  {}", text::printable(line).replace('\t', "    ")), columns),
                 );
             }
             if lines.len() > DIFF_LINES {
                 screen.say(Tone::Faint, &format!("  … {} more", text::count(lines.len() - DIFF_LINES, "line")));
             }
-        } else if prefix.is_empty() && (outcome.failed || outcome.exit_code.is_some()) {
-            for line in describe::last_lines(describe::output(outcome), TAIL_LINES) {
+        } else if outcome.failed || outcome.exit_code.is_some() {
+            for line in describe::last_lines(outcome.output(), TAIL_LINES) {
                 screen.say(Tone::Faint, &text::clip(&format!("  {line}"), columns));
             }
         }
     }
 
-    fn session(&mut self) {
-        let (status, config) = (self.engine.status(), self.engine.config());
-        if !std::mem::replace(&mut self.has_greeted, true) && !config.settings.quiet_startup {
-            let model = status.model.map(|model| format!(" · {}", model.name())).unwrap_or_default();
+    fn greet(&mut self, status: &Status) {
+        if !std::mem::replace(&mut self.has_greeted, true) && !status.preferences.quiet_startup {
+            let model = status.model.as_ref().map(|model| format!(" · {}", model.name)).unwrap_or_default();
             self.say(
                 Tone::Faint,
                 &format!("qi {}{model} · /help for commands, ctrl+d to leave", env!("CARGO_PKG_VERSION")),
             );
         }
-        let passages = self.inbox.take_transcript().unwrap_or_default();
-        let skipped = passages.len().saturating_sub(REPLAYED);
+    }
+
+    fn replay(&mut self, transcript: &Transcript, status: &Status) {
+        let skipped = transcript.items.len().saturating_sub(REPLAYED);
         if skipped > 0 {
             self.say(Tone::Faint, &format!("… {skipped} earlier; /tree or /export shows all"));
         }
-        for passage in &passages[skipped..] {
-            match passage {
-                Passage::User(user) => self.user(user),
-                Passage::Answer(answer) => {
-                    self.stream(Stream::Text, &text::shorten(answer, 4000));
+        for item in &transcript.items[skipped..] {
+            match &item.content {
+                Content::User(user) => self.user(user),
+                Content::Answer { text } => {
+                    self.stream(Stream::Text, &text::shorten(text, 4000));
                     self.end_stream();
                 }
-                Passage::Tool(result) => self.tool(result, ""),
-                Passage::Compaction(_) => self.say(Tone::Faint, "[context compacted]"),
-                Passage::BranchSummary(_) => self.say(Tone::Faint, "[summary of another branch]"),
-                Passage::Thinking(_) | Passage::Custom { .. } => {}
+                Content::Tool { result: Some(result), .. } => self.tool(result, "", status),
+                Content::Compaction { .. } => self.say(Tone::Faint, "[context compacted]"),
+                Content::BranchSummary { .. } => self.say(Tone::Faint, "[summary of another branch]"),
+                _ => {}
             }
         }
     }

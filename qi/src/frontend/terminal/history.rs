@@ -1,33 +1,31 @@
 //! What the user has typed before, in one private file for both front ends.
 
-use std::path::PathBuf;
-
 use rustyline::history::{FileHistory, History};
 
+use super::Client;
 use crate::base::files;
-use crate::engine::Engine;
+use crate::config::Paths;
+use crate::protocol::{Query, Reply};
 
 const ENTRIES: usize = 1000;
 const LONGEST: usize = 64 << 10;
+const FILE: &str = "history";
 
-fn path(engine: &Engine) -> PathBuf {
-    engine.config().paths.agent.join("history")
-}
-
-pub fn load(engine: &Engine) -> FileHistory {
+pub fn load(paths: &Paths) -> FileHistory {
     let mut history = FileHistory::new();
     // History is a convenience, and not worth an error.
-    let _ = history.set_max_len(ENTRIES).and_then(|()| history.load(&path(engine)));
+    let _ = history.set_max_len(ENTRIES).and_then(|()| history.load(&paths.agent.join(FILE)));
     history
 }
 
-/// Under `--no-session` a line is remembered only until qi ends, and so is one that holds a key.
-pub fn remember(engine: &Engine, history: &mut FileHistory, line: &str) {
-    if line.len() > LONGEST || !history.add(&engine.secrets.hide(line)).unwrap_or(false) {
+/// Adds a line with its secrets masked. Under `--no-session` it is remembered only until qi ends.
+pub fn remember(client: &Client, paths: &Paths, history: &mut FileHistory, line: &str) {
+    if line.len() > LONGEST {
         return;
     }
-    if engine.conversation().session.path().is_some() && files::create_private_dir(&engine.config().paths.agent).is_ok()
-    {
-        let _ = history.append(&path(engine));
+    let Reply::Text(masked) = client.connection.query(Query::Mask { text: line.into() }) else { return };
+    let is_new = history.add(&masked).unwrap_or(false);
+    if is_new && !client.status().is_temporary && files::create_private_dir(&paths.agent).is_ok() {
+        let _ = history.append(&paths.agent.join(FILE));
     }
 }

@@ -1,21 +1,18 @@
 //! Keys and the engine's events in one queue, so that a front end has one thing to wait for, and never polls.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::Result;
 use parking_lot::{Condvar, Mutex};
 
 use super::keys::{Input, Key};
 use crate::base::{Abort, runtime};
-use crate::engine::Engine;
-use crate::event::{Agent, Event, Sink};
-use crate::session::transcript::Passage;
+use crate::protocol::{Envelope, Event};
 
 #[allow(clippy::large_enum_variant, reason = "nearly all mail is the large variant")]
 pub enum Mail {
-    Event(Agent, Event),
+    Event(Envelope),
     Input(Input),
     Resized,
     /// Something that another thread was preparing is ready.
@@ -29,9 +26,6 @@ pub enum Mail {
 pub struct Inbox {
     queue: Mutex<VecDeque<Mail>>,
     arrived: Condvar,
-    engine: OnceLock<Engine>,
-    /// One for each `SessionChanged` in the queue.
-    transcripts: Mutex<VecDeque<Result<Vec<Passage>>>>,
 }
 
 impl Inbox {
@@ -49,15 +43,17 @@ impl Inbox {
         inbox
     }
 
-    /// Has the transcript read at each `SessionChanged`. By the time the front end gets to that event the session may
-    /// have grown, and what is new would show twice: in the transcript, and again as its own event.
-    pub fn keep_transcripts(&self, engine: &Engine) {
-        self.engine.get_or_init(|| engine.clone());
-    }
-
-    /// The transcript that goes with the `SessionChanged` just taken.
-    pub fn take_transcript(&self) -> Result<Vec<Passage>> {
-        self.transcripts.lock().pop_front().unwrap_or_else(|| Ok(Vec::new()))
+    /// Deltas that the screen has not caught up with become one.
+    pub(super) fn post_event(&self, envelope: Envelope) {
+        let mut queue = self.queue.lock();
+        let is_absorbed = match queue.back_mut() {
+            Some(Mail::Event(last)) => last.absorb(&envelope),
+            _ => false,
+        };
+        if !is_absorbed {
+            queue.push_back(Mail::Event(envelope));
+        }
+        self.arrived.notify_all();
     }
 
     pub fn post(&self, mail: Mail) {
@@ -88,23 +84,8 @@ impl Inbox {
     }
 }
 
-impl Sink for Inbox {
-    fn event(&self, agent: &Agent, event: Event) {
-        if let (Event::SessionChanged, Some(engine)) = (&event, self.engine.get().filter(|_| agent.is_main())) {
-            let transcript = engine.conversation().session.transcript();
-            self.transcripts.lock().push_back(transcript);
-        }
-        let mut queue = self.queue.lock();
-        match (queue.back_mut(), event) {
-            // Deltas that the screen has not caught up with become one.
-            (Some(Mail::Event(last, Event::TextDelta(text))), Event::TextDelta(more))
-            | (Some(Mail::Event(last, Event::ThinkingDelta(text))), Event::ThinkingDelta(more))
-                if last.run == agent.run =>
-            {
-                text.push_str(&more);
-            }
-            (_, event) => queue.push_back(Mail::Event(agent.clone(), event)),
-        }
-        self.arrived.notify_all();
+impl Mail {
+    pub fn event(&self) -> Option<&Event> {
+        if let Self::Event(envelope) = self { Some(&envelope.event) } else { None }
     }
 }

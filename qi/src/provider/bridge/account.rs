@@ -15,7 +15,7 @@ use super::{pool, program, refresh};
 use crate::base::{Abort, process, runtime, text};
 use crate::config::Config;
 use crate::config::catalog::{Agent, Offer, Standing};
-use crate::event::{Halt, Stop};
+use crate::protocol::{Halt, Stop};
 use crate::provider::{Fault, items};
 
 /// Where a vendor's command meets the user.

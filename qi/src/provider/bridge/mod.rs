@@ -31,8 +31,8 @@ use crate::base::Abort;
 use crate::base::text::did_you_mean;
 use crate::config::catalog::{Agent, DEFAULT_MODEL, Offer};
 use crate::config::{Config, Model, Secrets};
-use crate::event::{Halt, Retry};
 use crate::message::Assistant;
+use crate::protocol::{Halt, Retry};
 
 /// The name of the MCP server that holds qi's tools.
 const HOST: &str = "qi-host";
@@ -79,8 +79,20 @@ pub fn has_other_models(config: &Config, name: &str) -> bool {
     })
 }
 
+/// The source of replies for the models of vendors' agents.
+pub struct Bridge {
+    pub config: Arc<Config>,
+    pub secrets: Arc<Secrets>,
+}
+
+impl super::ModelSource for Bridge {
+    fn reply(&self, request: Request<'_>, abort: &Abort, observer: &mut dyn Observer) -> Result<Assistant, ModelError> {
+        complete(&self.config, &request, &self.secrets, abort, observer)
+    }
+}
+
 /// One reply. An agent that dies or falls silent is started again once, and told the conversation so far.
-pub fn complete(
+fn complete(
     config: &Config,
     request: &Request<'_>,
     secrets: &Secrets,
@@ -94,7 +106,7 @@ pub fn complete(
         reply.map_err(|error| survey::diagnose(config, agent, error, abort).censored(secrets))
     };
     match once(observer) {
-        Err(error) if matches!(error.fault, Fault::Passing(_)) && limit > 0 => {
+        Err(error) if matches!(error.fault, Fault::Transient(_)) && limit > 0 => {
             observer.retry(Retry { attempt: 1, limit, delay: Duration::ZERO, reason: error.message });
             once(observer)
         }

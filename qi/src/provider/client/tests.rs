@@ -112,7 +112,7 @@ fn a_stream_that_stops_at_any_byte_before_its_end_is_worth_another_try() {
         let stream = plain(api);
         for length in 0..stream.trim_end().len() {
             let (_, reply) = read(api, [&stream.as_bytes()[..length]].into_iter());
-            assert_eq!(reply, Err(Fault::Passing(None)), "{api}, cut at {length}");
+            assert_eq!(reply, Err(Fault::Transient(None)), "{api}, cut at {length}");
         }
     }
 }

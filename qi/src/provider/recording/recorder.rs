@@ -12,10 +12,11 @@ use serde_json::{Value, json};
 
 use super::places::{self, Places};
 use super::{Exchange, FILE_LIMIT, FORMAT, MARK, asked};
+use crate::base::Abort;
 use crate::base::files;
 use crate::config::{Config, Model, Secrets};
 use crate::message::{Assistant, Message};
-use crate::provider::{Fault, ModelError, Request};
+use crate::provider::{Fault, ModelError, ModelSource, Observer, Request};
 
 type Systems = HashMap<String, Option<Arc<str>>>;
 
@@ -40,12 +41,8 @@ impl Recorder {
         Ok(Self { places: Places::new(config), secrets, state: Mutex::new((file, HashMap::new())) })
     }
 
-    pub fn add(
-        &self,
-        agent: &str,
-        request: &Request<'_>,
-        reply: &Result<Assistant, ModelError>,
-    ) -> std::io::Result<()> {
+    fn add(&self, request: &Request<'_>, reply: &Result<Assistant, ModelError>) -> std::io::Result<()> {
+        let agent = request.agent;
         let mut exchange = Exchange { asked: asked(agent, request, &self.places), ..Exchange::default() };
         match reply {
             Ok(Assistant { blocks, finish, usage, .. }) => {
@@ -98,5 +95,21 @@ impl Recorder {
             return Err(files::too_large(FILE_LIMIT));
         }
         file.write_all(text.as_bytes())
+    }
+}
+
+/// Another source, whose replies are written down as they pass.
+pub struct Recorded {
+    pub source: Arc<dyn ModelSource>,
+    pub recorder: Arc<Recorder>,
+}
+
+impl ModelSource for Recorded {
+    fn reply(&self, request: Request<'_>, abort: &Abort, observer: &mut dyn Observer) -> Result<Assistant, ModelError> {
+        let reply = self.source.reply(request, abort, observer);
+        match self.recorder.add(&request, &reply) {
+            Ok(()) => reply,
+            Err(error) => Err(ModelError::new(Fault::Fatal, format!("cannot write the recording: {error}"))),
+        }
     }
 }

@@ -10,10 +10,11 @@ use serde_json::Value;
 
 use super::places::{self, Places};
 use super::{Asked, Exchange, FILE_LIMIT, FORMAT, MARK, asked};
+use crate::base::Abort;
 use crate::base::{diff, files, text};
 use crate::config::{Config, Model};
 use crate::message::{Assistant, Block, Usage};
-use crate::provider::{Delta, Fault, ModelError, Observer, Request};
+use crate::provider::{Delta, Fault, ModelError, ModelSource, Observer, Request};
 
 pub struct Replay {
     pub model: Arc<Model>,
@@ -66,16 +67,13 @@ impl Replay {
         let exchanges = self.exchanges.lock();
         exchanges.first().map(|(line, _)| (*line, exchanges.len()))
     }
+}
 
-    /// The next recorded reply for this agent. `departs` hears how the request differs, and says whether to go on.
-    pub fn reply(
-        &self,
-        agent: &str,
-        request: &Request<'_>,
-        observer: &mut dyn Observer,
-        departs: &dyn Fn(Option<usize>, String) -> bool,
-    ) -> Result<Assistant, ModelError> {
-        let now = asked(agent, request, &self.places);
+impl ModelSource for Replay {
+    /// Gives the next recorded reply for the request's agent.
+    fn reply(&self, request: Request<'_>, _: &Abort, observer: &mut dyn Observer) -> Result<Assistant, ModelError> {
+        let agent = request.agent;
+        let now = asked(agent, &request, &self.places);
         let next = {
             let mut exchanges = self.exchanges.lock();
             let place = |same_opening: bool| {
@@ -90,10 +88,10 @@ impl Replay {
             Exchange { asked: before, blocks, finish, tokens: [input, output, cache_read, cache_write], overflow },
         )) = next
         else {
-            departs(None, format!("{agent} asks for more than was recorded"));
+            observer.departure(None, format!("{agent} asks for more than was recorded"));
             return Err(ModelError::new(Fault::Fatal, "the recording has no more replies"));
         };
-        if difference(&before, &now).is_some_and(|how| !departs(Some(line), how)) {
+        if difference(&before, &now).is_some_and(|how| !observer.departure(Some(line), how)) {
             return Err(ModelError::new(Fault::Fatal, format!("the run departs from line {line} of the recording")));
         }
         if overflow {
@@ -119,7 +117,7 @@ impl Replay {
 fn difference(before: &Asked, now: &Asked) -> Option<String> {
     let describe = |what: &str, old: &str, new: &str| {
         (old != new).then(|| {
-            let lines = diff::hunks(&format!("{old}\n"), &format!("{new}\n"), 1);
+            let lines = diff::Diff::with_context(&format!("{old}\n"), &format!("{new}\n"), 1).to_string();
             format!("{what} differs (- recorded, + now):\n{}", text::shorten(lines.trim_end(), 2000))
         })
     };

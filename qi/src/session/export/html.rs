@@ -7,8 +7,9 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use crate::base::text::{escape_markup as escape, one_line};
 use crate::message::{Image, ToolResult};
+use crate::protocol::describe::subject;
+use crate::protocol::{Content, Diff, LineKind};
 use crate::session::Session;
-use crate::session::transcript::{Passage, subject};
 
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'";
@@ -31,19 +32,20 @@ pub fn render(session: &Session) -> Result<String> {
          <title>{title}</title>\n<style>\n{}</style>\n</head>\n<body>\n<header><h1>{title}</h1><p>{facts}</p></header>\n",
         include_str!("page.css")
     );
-    for passage in session.transcript()? {
-        page += &match passage {
-            Passage::User(user) => {
+    for item in session.transcript()?.items {
+        page += &match item.content {
+            Content::User(user) => {
                 format!("<section class=\"user\"><p>{}</p>{}</section>", escape(&user.text), pictures(&user.images))
             }
-            Passage::Answer(answer) => format!("<section class=\"answer\">{}</section>", markdown(&answer)),
-            Passage::Thinking(thought) => folded("aside", "Thinking", &markdown(&thought)),
-            Passage::Compaction(summary) => folded("aside", "Context compacted", &markdown(&summary)),
-            Passage::BranchSummary(summary) => folded("aside", "Summary of another branch", &markdown(&summary)),
-            Passage::Custom { kind, entry } => {
+            Content::Answer { text: answer } => format!("<section class=\"answer\">{}</section>", markdown(&answer)),
+            Content::Thinking { text: thought } => folded("aside", "Thinking", &markdown(&thought)),
+            Content::Compaction { summary } => folded("aside", "Context compacted", &markdown(&summary)),
+            Content::BranchSummary { summary } => folded("aside", "Summary of another branch", &markdown(&summary)),
+            Content::Custom { kind, entry } => {
                 folded("aside", &escape(&kind), &preformatted(&entry["data"].to_string()))
             }
-            Passage::Tool(result) => tool(&result),
+            Content::Tool { result: Some(result), .. } => tool(&result),
+            _ => continue,
         };
         page.push('\n');
     }
@@ -69,22 +71,22 @@ fn tool(result: &ToolResult) -> String {
     let (outcome, subject) = (&result.outcome, subject(&result.args));
     let short = one_line(&subject, 100);
     let mut body = if short == subject { String::new() } else { preformatted(&subject) };
-    body += &outcome.details["diff"].as_str().map_or_else(|| preformatted(&outcome.text), diff);
+    body += &outcome.diff.as_deref().map_or_else(|| preformatted(&outcome.text), diff);
     body += &pictures(&outcome.images);
     let heading =
         format!("<b>{}{}</b> {}", escape(&result.tool), if outcome.failed { " (failed)" } else { "" }, escape(&short));
     folded(if outcome.failed { "tool failed" } else { "tool" }, &heading, &body)
 }
 
-fn diff(diff: &str) -> String {
-    let lines = crate::base::diff::body(diff).map(|line| {
-        let class = match line.bytes().next() {
-            Some(b'+') => "added",
-            Some(b'-') => "removed",
-            Some(b'@') => "hunk",
-            _ => "same",
+fn diff(diff: &Diff) -> String {
+    let lines = diff.body().into_iter().map(|(kind, line)| {
+        let class = match kind {
+            Some(LineKind::Added) => "added",
+            Some(LineKind::Removed) => "removed",
+            Some(LineKind::Same) => "same",
+            Some(LineKind::Gap) | None => "hunk",
         };
-        format!("<span class=\"{class}\">{}\n</span>", escape(line))
+        format!("<span class=\"{class}\">{}\n</span>", escape(&line))
     });
     format!("<pre class=\"diff\">{}</pre>", lines.collect::<String>())
 }

@@ -4,8 +4,9 @@ use anyhow::Result;
 use pulldown_cmark::{Event, Parser};
 
 use crate::base::text;
+use crate::protocol::Content;
+use crate::protocol::describe::subject;
 use crate::session::Session;
-use crate::session::transcript::{Passage, subject};
 
 /// A code block whose fence is longer than any run of backticks inside it.
 fn fenced(language: &str, content: &str) -> String {
@@ -46,27 +47,28 @@ pub fn is_export(start: &[u8]) -> bool {
 
 pub fn render(session: &Session) -> Result<String> {
     let mut page = format!("# {}\n", text::escape_markup(&session.title()));
-    for passage in session.transcript()? {
-        let (heading, body) = match passage {
-            Passage::User(user) => {
+    for item in session.transcript()?.items {
+        let (heading, body) = match item.content {
+            Content::User(user) => {
                 let note = (!user.images.is_empty())
                     .then(|| format!("\n\n({} attached)", text::count(user.images.len(), "image")));
                 ("## User".to_owned(), format!("{}{}", user.text, note.unwrap_or_default()))
             }
-            Passage::Answer(answer) => ("## Assistant".into(), answer),
-            Passage::Thinking(thought) => {
+            Content::Answer { text: answer } => ("## Assistant".into(), answer),
+            Content::Thinking { text: thought } => {
                 ("### Thinking".into(), format!("> {}", thought.trim().replace('\n', "\n> ")))
             }
-            Passage::Compaction(summary) => ("## Summary of the conversation so far".into(), summary),
-            Passage::BranchSummary(summary) => ("## Summary of another branch".into(), summary),
-            Passage::Custom { kind, entry } => {
+            Content::Compaction { summary } => ("## Summary of the conversation so far".into(), summary),
+            Content::BranchSummary { summary } => ("## Summary of another branch".into(), summary),
+            Content::Custom { kind, entry } => {
                 (format!("### {}", text::one_line(&kind, 80)), fenced("json", &entry["data"].to_string()))
             }
-            Passage::Tool(result) => {
+            Content::Tool { result: Some(result), .. } => {
                 let outcome = &result.outcome;
-                let output = outcome.details["diff"]
-                    .as_str()
-                    .map_or_else(|| fenced("", &outcome.text), |diff| fenced("diff", diff));
+                let output = match &outcome.diff {
+                    Some(diff) => fenced("diff", &diff.to_string()),
+                    None => fenced("", &outcome.text),
+                };
                 let heading = format!(
                     "### {}{}",
                     text::one_line(&result.tool, 80),
@@ -74,6 +76,7 @@ pub fn render(session: &Session) -> Result<String> {
                 );
                 (heading, format!("{}\n\n{output}", fenced("", &subject(&result.args))))
             }
+            _ => continue,
         };
         page += &format!("\n{heading}\n\n{}\n", body.trim_end());
     }

@@ -27,8 +27,8 @@ use anyhow::Result;
 
 pub use self::facts::Moment;
 use self::journal::{Journal, Step};
-pub use self::record::{Change, Reason, Record, Skipped};
-pub use self::restore::{Direction, Plan};
+pub use self::record::{Reason, Record, Skipped};
+pub use self::restore::Direction;
 use self::snapshot::Snapshot;
 pub use self::store::Store;
 pub use self::tree::Extent;

@@ -8,12 +8,13 @@ use super::facts::{Facts, Kind};
 use super::record::{Change, State, is_same};
 use super::snapshot::{FILE_LIMIT, can_copy};
 use super::store::Store;
-use crate::base::{diff, files};
+use crate::base::diff::Diff;
+use crate::base::files;
 
 impl Store {
-    /// From how a path was before a change to how it is now; empty if git would see no difference. `name` is the path
-    /// as the patch should give it.
-    pub fn patch(&self, change: &Change, name: &Path) -> Result<String> {
+    /// From how a path was before a change to how it is now. There is no diff if git would see no difference, and
+    /// there are two if a file has become a link. `name` is the path as the patch should give it.
+    pub fn patch(&self, change: &Change, name: &Path) -> Result<Vec<Diff>> {
         let is_file = |state: &&State| matches!(state.kind, Kind::File | Kind::Link);
         let now = match Facts::at(&change.path) {
             Some(facts) if can_copy(&facts) => Some(self.current(&change.path, &facts)?),
@@ -21,32 +22,41 @@ impl Store {
         };
         let old = change.before.as_ref().filter(is_file);
         let new = now.as_ref().filter(is_file);
-        match (old, new) {
-            _ if is_same(old, new) => Ok(String::new()),
+        let mut diffs = match (old, new) {
+            _ if is_same(old, new) => Vec::new(),
             (Some(a), Some(b)) if a.kind != b.kind => {
-                Ok(self.file_patch(name, old, None)? + &self.file_patch(name, None, new)?)
+                vec![self.file_patch(name, old, None)?, self.file_patch(name, None, new)?]
             }
-            _ => self.file_patch(name, old, new),
-        }
+            _ => vec![self.file_patch(name, old, new)?],
+        };
+        diffs.retain(|diff| !diff.is_empty());
+        Ok(diffs)
     }
 
-    fn file_patch(&self, name: &Path, old: Option<&State>, new: Option<&State>) -> Result<String> {
-        let (a, b) = (quoted("a/", name), quoted("b/", name));
-        let modes = match (old.map(git_mode), new.map(git_mode)) {
-            (None, Some(mode)) => format!("new file mode {mode}\n"),
-            (Some(mode), None) => format!("deleted file mode {mode}\n"),
-            (Some(before), Some(after)) if before != after => format!("old mode {before}\nnew mode {after}\n"),
-            _ => String::new(),
+    fn file_patch(&self, name: &Path, old: Option<&State>, new: Option<&State>) -> Result<Diff> {
+        let a = quoted("a/", name);
+        let b = quoted("b/", name);
+        let notes = match (old.map(git_mode), new.map(git_mode)) {
+            (None, Some(mode)) => vec![format!("new file mode {mode}")],
+            (Some(mode), None) => vec![format!("deleted file mode {mode}")],
+            (Some(before), Some(after)) if before != after => {
+                vec![format!("old mode {before}"), format!("new mode {after}")]
+            }
+            _ => Vec::new(),
         };
+        let mut diff = Diff { heading: vec![format!("diff --git {a} {b}")], notes, hunks: Vec::new() };
         let from = if old.is_some() { &a } else { "/dev/null" };
         let to = if new.is_some() { &b } else { "/dev/null" };
-        let body = match (self.text(old)?, self.text(new)?) {
-            _ if old.zip(new).is_some_and(|(old, new)| old.has_same_content(new)) => String::new(),
-            (Some(old), Some(new)) if old == new => String::new(),
-            (Some(old), Some(new)) => format!("--- {from}\n+++ {to}\n{}", diff::hunks(&old, &new, 3)),
-            _ => format!("Binary files {from} and {to} differ\n"),
-        };
-        Ok(if modes.is_empty() && body.is_empty() { body } else { format!("diff --git {a} {b}\n{modes}{body}") })
+        match (self.text(old)?, self.text(new)?) {
+            _ if old.zip(new).is_some_and(|(old, new)| old.has_same_content(new)) => {}
+            (Some(old), Some(new)) if old == new => {}
+            (Some(old), Some(new)) => {
+                diff.heading.extend([format!("--- {from}"), format!("+++ {to}")]);
+                diff.hunks = Diff::between(&old, &new).hunks;
+            }
+            _ => diff.notes.push(format!("Binary files {from} and {to} differ")),
+        }
+        Ok(diff)
     }
 
     /// `None` for content that a patch cannot carry as text.

@@ -13,7 +13,7 @@ use super::store::Store;
 use super::tree::{Content, Entry, Extent, IgnoreRules, Tree};
 use crate::base::{Abort, parallel};
 use crate::config::Config;
-use crate::event::Halt;
+use crate::protocol::Halt;
 
 /// A larger file is copied only when undo is about to replace it.
 pub const FILE_LIMIT: u64 = 32 << 20;

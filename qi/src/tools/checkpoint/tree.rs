@@ -12,7 +12,7 @@ use super::facts::{Facts, Identity, Kind};
 use super::record::StoredPath;
 use super::store::Digest;
 use crate::base::{Abort, parallel};
-use crate::event::Halt;
+use crate::protocol::Halt;
 
 /// The most names in a listing.
 const SIZE_LIMIT: usize = 2_000_000;

@@ -155,7 +155,7 @@ async def _hook(request: Request) -> Any:
     payload = request["payload"]
     if request["event"] == "context":
         payload["messages"] = [ChatMessage(**message) for message in payload["messages"]]
-    # In Rust the two spellings are two values; here they are one object, so a change through either shows in both.
+    # The two spellings are one object, so a change through either shows in both.
     for key in [key for key in payload if "_" in key]:
         payload[_bridge.camel_case(key)] = payload[key]
     returned = await settled(kept[request["token"]](payload, ExtensionContext(request["signal"])))

@@ -114,7 +114,7 @@ class ExtensionUi:
         return DONE
 
     def set_status(self, key: str, text: str | None) -> Awaitable[None]:
-        return _change("status", [key, None if text is None else str(text)])
+        return _change("status", {"key": key, "text": None if text is None else str(text)})
 
     def set_title(self, title: str) -> Awaitable[None]:
         return _change("title", title)
@@ -126,7 +126,7 @@ class ExtensionUi:
         return _change("working_visible", bool(visible))
 
     def set_working_indicator(self, options: Mapping[str, Any] | None = None) -> Awaitable[None]:
-        return _change("working_indicator", [option(options, "frames"), option(options, "interval_ms")])
+        return _change("working_indicator", {name: option(options, name) for name in ("frames", "interval_ms")})
 
     def set_hidden_thinking_label(self, label: str | None = None) -> Awaitable[None]:
         return _change("thinking_label", label)
@@ -165,7 +165,9 @@ class ExtensionUi:
         return _Text(call("mirror")["editor_text"])
 
     def _place(self, place: str, key: str, content: Any) -> Awaitable[None]:
-        return _change("view", [place, key, _views.mount(place, key, content)]) if _is_tui() else DONE
+        if not _is_tui():
+            return DONE
+        return _change("view", {"place": place, "key": key, "view": _views.mount(place, key, content)})
 
     def set_widget(
         self, key: Any, content: Any = ..., options: Mapping[str, Any] | None = None, *, placement: str = ""
@@ -210,7 +212,7 @@ class ExtensionUi:
         await call_and_wait("emit", name="ui_prompt_start", payload=about)
         try:
             view = _views.mount("modal", "", await settled(adapt(factory, _views.context(), done)), done)
-            _change("view", ["modal", "", view])
+            _change("view", {"place": "modal", "key": "", "view": view})
             return await result if view else None
         except Exception as error:
             warn(f"a custom component failed: {explain(error)}")
