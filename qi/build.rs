@@ -10,8 +10,12 @@ fn main() -> io::Result<()> {
     describe_python()?;
     split_presets()?;
     let root = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
-    // `manual` links to docs/ so that a packaged crate holds the pages. A checkout without links has only docs/.
-    let folder = [root.join("manual"), root.join("../docs")].into_iter().find(|path| path.is_dir()).unwrap_or_default();
+    // `manual` links to docs/ so that a packaged crate holds the pages. A checkout without links
+    // has only docs/.
+    let folder = [root.join("manual"), root.join("../docs")]
+        .into_iter()
+        .find(|path| path.is_dir())
+        .unwrap_or_default();
     println!("cargo::rerun-if-changed={}", folder.display());
     let mut pages = Vec::new();
     for entry in fs::read_dir(folder)? {
@@ -33,10 +37,16 @@ fn split_presets() -> io::Result<()> {
     let mut rows = String::new();
     for (name, mut host) in presets {
         let models = host.as_object_mut().and_then(|host| host.shift_remove("models"));
-        rows +=
-            &format!("({name:?}, {:?}, {:?}),", host.to_string(), models.map_or("[]".into(), |list| list.to_string()));
+        rows += &format!(
+            "({name:?}, {:?}, {:?}),",
+            host.to_string(),
+            models.map_or("[]".into(), |list| list.to_string())
+        );
     }
-    fs::write(PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join("presets.rs"), format!("&[{rows}]"))
+    fs::write(
+        PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join("presets.rs"),
+        format!("&[{rows}]"),
+    )
 }
 
 #[cfg(feature = "python")]
@@ -54,8 +64,13 @@ fn describe_python() -> io::Result<()> {
     }
     // qi may be built inside a virtual environment that will be gone tomorrow.
     let mut python = std::process::Command::new(config.executable().unwrap_or("python3"));
-    let real = python.args(["-c", "import os, sys; print(os.path.realpath(sys._base_executable))"]).output()?;
-    println!("cargo::rustc-env=QI_PYTHON_EXECUTABLE={}", String::from_utf8_lossy(&real.stdout).trim());
+    let real = python
+        .args(["-c", "import os, sys; print(os.path.realpath(sys._base_executable))"])
+        .output()?;
+    println!(
+        "cargo::rustc-env=QI_PYTHON_EXECUTABLE={}",
+        String::from_utf8_lossy(&real.stdout).trim()
+    );
     println!("cargo::rustc-env=QI_PYTHON_VERSION={version}");
     Ok(())
 }

@@ -24,5 +24,8 @@ fn a_filter_narrows_the_log_and_a_broken_one_is_refused() {
     let world = World::new().with_env("QI_LOG", "warn");
     world.provider.play([Reply::say("Done.")]);
     assert_eq!(world.run(&["-p", "go"]).ok().stderr, "");
-    assert_contains(&World::new().with_env("QI_LOG", "qi=loud").run(&["-p", "go"]).exits(2).stderr, "QI_LOG");
+    assert_contains(
+        &World::new().with_env("QI_LOG", "qi=loud").run(&["-p", "go"]).exits(2).stderr,
+        "QI_LOG",
+    );
 }

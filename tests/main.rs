@@ -1,4 +1,5 @@
-//! The real binaries, over real HTTP, against a scripted provider. One test binary keeps linking short.
+//! The real binaries, over real HTTP, against a scripted provider. One test binary keeps linking
+//! short.
 #![cfg(unix)]
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 

@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use crate::support::World;
 
 fn missing_from(text: &str, names: impl IntoIterator<Item = String>) -> Vec<String> {
-    let is_named = |name: &String| Regex::new(&format!(r"{}[^\w-]", regex::escape(name))).unwrap().is_match(text);
+    let is_named = |name: &String| {
+        Regex::new(&format!(r"{}[^\w-]", regex::escape(name))).unwrap().is_match(text)
+    };
     names.into_iter().filter(|name| !is_named(name)).collect()
 }
 
@@ -41,7 +43,11 @@ fn every_flag_and_subcommand_is_described_and_no_other() {
     let names = flags_and_subcommands(&command, "qi");
     let text = ["cli", "bridge"].map(|name| page(name).unwrap()).concat();
     assert_eq!(missing_from(&text, names.clone()), [""; 0]);
-    for flag in Regex::new(r"--[a-z][a-z-]+").unwrap().find_iter(page("cli").unwrap()).map(|flag| flag.as_str()) {
+    for flag in Regex::new(r"--[a-z][a-z-]+")
+        .unwrap()
+        .find_iter(page("cli").unwrap())
+        .map(|flag| flag.as_str())
+    {
         assert!(names.iter().any(|name| name == flag), "there is no {flag}");
     }
 }
@@ -60,7 +66,13 @@ fn every_setting_is_in_the_manual_and_the_schema_with_its_default() {
         assert!(described.is_object(), "the schema lacks {key}");
         if default.is_boolean() || default.is_number() || default.is_string() {
             assert_eq!(&described["default"], default, "{key}");
-            assert!(text.contains(&format!("| `{key}` | `{}` |", default.to_string().trim_matches('"'))), "{key}");
+            assert!(
+                text.contains(&format!(
+                    "| `{key}` | `{}` |",
+                    default.to_string().trim_matches('"')
+                )),
+                "{key}"
+            );
         }
     }
 }
@@ -79,26 +91,43 @@ fn every_slash_command_is_described() {
 
 #[test]
 fn every_page_is_in_the_index_and_every_link_leads_somewhere() {
-    let names = PAGES.iter().filter(|(name, _)| *name != "index").map(|(name, _)| format!("({name}.md"));
+    let names =
+        PAGES.iter().filter(|(name, _)| *name != "index").map(|(name, _)| format!("({name}.md"));
     assert_eq!(missing_from(page("index").unwrap(), names), [""; 0]);
-    let (root, link) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")).join(".."), Regex::new(r"\]\(([\w./-]*)(?:#([\w-]+))?\)").unwrap());
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let link = Regex::new(r"\]\(([\w./-]*)(?:#([\w-]+))?\)").unwrap();
     let anchor = |heading: &str| {
-        heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-").replace(['.', '`', ','], "")
+        heading
+            .trim_start_matches('#')
+            .trim()
+            .to_lowercase()
+            .replace(' ', "-")
+            .replace(['.', '`', ','], "")
     };
-    for file in
-        PAGES.iter().map(|(name, _)| format!("docs/{name}.md")).chain(["README.md".into(), "spec/README.md".into()])
+    for file in PAGES
+        .iter()
+        .map(|(name, _)| format!("docs/{name}.md"))
+        .chain(["README.md".into(), "spec/README.md".into()])
     {
         let file = root.join(file);
         for found in link.captures_iter(&std::fs::read_to_string(&file).unwrap()) {
-            let target = if found[1].is_empty() { file.clone() } else { file.parent().unwrap().join(&found[1]) };
+            let target = if found[1].is_empty() {
+                file.clone()
+            } else {
+                file.parent().unwrap().join(&found[1])
+            };
             let has = |wanted: regex::Match<'_>| {
                 std::fs::read_to_string(&target)
                     .unwrap()
                     .lines()
                     .any(|line| line.starts_with('#') && anchor(line) == wanted.as_str())
             };
-            assert!(target.exists() && found.get(2).is_none_or(has), "{}: {}", file.display(), &found[0]);
+            assert!(
+                target.exists() && found.get(2).is_none_or(has),
+                "{}: {}",
+                file.display(),
+                &found[0]
+            );
         }
     }
 }

@@ -47,25 +47,32 @@ impl Terminal {
     }
 
     pub fn start(world: &World, program: &str, args: &[&str], (columns, rows): (u16, u16)) -> Self {
-        let pair =
-            portable_pty::native_pty_system().openpty(PtySize { rows, cols: columns, ..PtySize::default() }).unwrap();
+        let pair = portable_pty::native_pty_system()
+            .openpty(PtySize { rows, cols: columns, ..PtySize::default() })
+            .unwrap();
         let mut command = CommandBuilder::new(program);
         command.args(args);
         command.env_clear();
         command.cwd(&world.work);
-        world.env.iter().for_each(|(name, value)| command.env(name, value));
+        for (name, value) in &world.env {
+            command.env(name, value);
+        }
         let child = pair.slave.spawn_command(command).unwrap();
         // SAFETY: the master is open while it is borrowed here.
-        let master = unsafe { std::os::fd::BorrowedFd::borrow_raw(pair.master.as_raw_fd().unwrap()) };
-        let [mut output, keyboard] = [(); 2].map(|()| std::fs::File::from(master.try_clone_to_owned().unwrap()));
+        let master =
+            unsafe { std::os::fd::BorrowedFd::borrow_raw(pair.master.as_raw_fd().unwrap()) };
+        let [mut output, keyboard] =
+            [(); 2].map(|()| std::fs::File::from(master.try_clone_to_owned().unwrap()));
         let emulator = Arc::new(Mutex::new(Emulator {
             parser: vt100::Parser::new(rows.try_into().unwrap(), columns.try_into().unwrap(), 0),
             wire: Vec::new(),
         }));
-        let (shared, gone) = (emulator.clone(), Arc::new(AtomicBool::new(false)));
+        let shared = emulator.clone();
+        let gone = Arc::new(AtomicBool::new(false));
         let stop = gone.clone();
         let reader = std::thread::spawn(move || {
-            let (mut buffer, wait) = ([0; 1 << 16], std::time::Duration::from_millis(10).try_into().unwrap());
+            let mut buffer = [0; 1 << 16];
+            let wait = std::time::Duration::from_millis(10).try_into().unwrap();
             while !stop.load(Ordering::SeqCst) {
                 if rustix::event::poll(
                     &mut [rustix::event::PollFd::new(&output, rustix::event::PollFlags::IN)],
@@ -80,7 +87,14 @@ impl Terminal {
                 emulator.wire.extend(&buffer[..length]);
             }
         });
-        Self { emulator, keyboard: Some(keyboard), master: Some(pair.master), child, gone, reader: Some(reader) }
+        Self {
+            emulator,
+            keyboard: Some(keyboard),
+            master: Some(pair.master),
+            child,
+            gone,
+            reader: Some(reader),
+        }
     }
 
     pub fn send(&self, bytes: &str) {
@@ -98,7 +112,10 @@ impl Terminal {
     /// The rows of the screen, without blanks at their ends.
     pub fn screen(&self) -> String {
         let rows = self.look(|screen| {
-            screen.rows(0, screen.size().1.get()).map(|row| row.trim_end().to_owned()).collect::<Vec<_>>()
+            screen
+                .rows(0, screen.size().1.get())
+                .map(|row| row.trim_end().to_owned())
+                .collect::<Vec<_>>()
         });
         rows.join("\n").trim_end().to_owned()
     }
@@ -121,7 +138,10 @@ impl Terminal {
             if holds(&screen) {
                 return screen;
             }
-            assert!(started.elapsed() < PATIENCE, "gave up waiting for {what} on this screen:\n{screen}");
+            assert!(
+                started.elapsed() < PATIENCE,
+                "gave up waiting for {what} on this screen:\n{screen}"
+            );
             std::thread::sleep(std::time::Duration::from_millis(2));
         }
     }
@@ -136,7 +156,8 @@ impl Terminal {
         self.wait_until("the prompt", |screen| screen.lines().last() == Some(">"))
     }
 
-    /// Enters a line at the REPL, and returns the screen once it holds `text` and the prompt is back.
+    /// Enters a line at the REPL, and returns the screen once it holds `text` and the prompt is
+    /// back.
     #[track_caller]
     pub fn ask(&self, line: &str, text: &str) -> String {
         self.enter(line);
@@ -144,8 +165,16 @@ impl Terminal {
     }
 
     pub fn resize(&self, columns: u16, rows: u16) {
-        self.emulator.lock().parser.screen_mut().set_size(rows.try_into().unwrap(), columns.try_into().unwrap());
-        self.master.as_ref().unwrap().resize(PtySize { rows, cols: columns, ..PtySize::default() }).unwrap();
+        self.emulator
+            .lock()
+            .parser
+            .screen_mut()
+            .set_size(rows.try_into().unwrap(), columns.try_into().unwrap());
+        self.master
+            .as_ref()
+            .unwrap()
+            .resize(PtySize { rows, cols: columns, ..PtySize::default() })
+            .unwrap();
     }
 
     pub fn signal(&self, signal: rustix::process::Signal) {
@@ -156,21 +185,27 @@ impl Terminal {
     /// Whether the terminal echoes and reads by the line, as a shell expects to find it.
     pub fn is_cooked(&self) -> bool {
         use rustix::termios::{LocalModes, tcgetattr};
-        tcgetattr(self.keyboard.as_ref().unwrap()).unwrap().local_modes.contains(LocalModes::ICANON | LocalModes::ECHO)
+        tcgetattr(self.keyboard.as_ref().unwrap())
+            .unwrap()
+            .local_modes
+            .contains(LocalModes::ICANON | LocalModes::ECHO)
     }
 
     /// What a dropped SSH connection does.
     pub fn hang_up(&mut self) {
         self.gone.store(true, Ordering::SeqCst);
         self.reader.take().unwrap().join().unwrap();
-        (self.keyboard, self.master) = (None, None);
+        self.keyboard = None;
+        self.master = None;
     }
 
     /// The exit code, once the program has ended and its output is on the screen.
     #[track_caller]
     pub fn finish(&mut self) -> u32 {
         wait_for("the program to end", || self.child.try_wait().unwrap().is_some());
-        wait_for("its last output", || self.reader.as_ref().is_none_or(|reader| reader.is_finished()));
+        wait_for("its last output", || {
+            self.reader.as_ref().is_none_or(|reader| reader.is_finished())
+        });
         self.child.wait().unwrap().exit_code()
     }
 }

@@ -40,7 +40,12 @@ struct Client {
 
 impl Client {
     fn start(world: &World, args: &[impl AsRef<std::ffi::OsStr>]) -> Self {
-        Self { running: Running::new(world.command(&["--mode", "rpc"]).args(args).stdin(Stdio::piped())), read: 0 }
+        Self {
+            running: Running::new(
+                world.command(&["--mode", "rpc"]).args(args).stdin(Stdio::piped()),
+            ),
+            read: 0,
+        }
     }
 
     fn send(&mut self, command: &Value) {
@@ -50,7 +55,8 @@ impl Client {
     fn wait_for(&mut self, kind: &str) {
         wait_for(kind, || {
             let stdout = self.running.stdout();
-            let mut lines = stdout.split_inclusive('\n').filter(|line| line.ends_with('\n')).skip(self.read);
+            let mut lines =
+                stdout.split_inclusive('\n').filter(|line| line.ends_with('\n')).skip(self.read);
             let found = lines.position(|line| line.parse::<Value>().unwrap()["type"] == kind);
             self.read += found.map_or(0, |at| at + 1);
             found.is_some()
@@ -74,7 +80,9 @@ fn prompt(id: u64, text: &str) -> String {
 /// Every snapshot in the stream must be what a client gets by applying the events before it.
 fn assert_reducer_agrees(stdout: &str) {
     let mut lines = stdout.lines().map(|line| serde_json::from_str::<Envelope>(line).unwrap());
-    let Some(Envelope { event: Event::Snapshot(mut state), mut seq, .. }) = lines.next() else { panic!("{stdout}") };
+    let Some(Envelope { event: Event::Snapshot(mut state), mut seq, .. }) = lines.next() else {
+        panic!("{stdout}")
+    };
     for envelope in lines {
         seq += 1;
         assert_eq!(envelope.seq, seq);
@@ -108,9 +116,12 @@ fn check(path: &Path, validator: &jsonschema::Validator) {
     assert_eq!(world.provider.requests().len(), replies, "not every reply was asked for");
     assert_reducer_agrees(&run.stdout);
     for event in run.events() {
-        validator.validate(&event).unwrap_or_else(|error| panic!("{}: {error}\n{event}", path.display()));
+        validator
+            .validate(&event)
+            .unwrap_or_else(|error| panic!("{}: {error}\n{event}", path.display()));
     }
-    // A status is long, and its sizes count the system prompt, so one scenario shows it and the others leave it out.
+    // A status is long, and its sizes count the system prompt, so one scenario shows it and the
+    // others leave it out.
     let name = path.file_stem().unwrap().to_str().unwrap();
     let mut stream = world.redact(&run.stdout);
     let mut rules = vec![(r#""(context_tokens|elapsed_ms)":\d+"#, r#""$1":0"#)];
@@ -136,7 +147,8 @@ fn each_of_the_protocol_scenarios_gives_the_stream_in_its_snapshot() {
     assert!(!paths.is_empty());
     std::thread::scope(|scope| {
         for path in paths {
-            let thread = std::thread::Builder::new().name(path.file_name().unwrap().to_str().unwrap().into());
+            let thread = std::thread::Builder::new()
+                .name(path.file_name().unwrap().to_str().unwrap().into());
             thread.spawn_scoped(scope, move || check(&path, validator)).unwrap();
         }
     });
@@ -148,7 +160,10 @@ fn the_spec_names_every_command_and_event() {
     let prose = std::fs::read_to_string(spec("protocol.md")).unwrap();
     for name in ["Command", "Envelope"] {
         for variant in schema["$defs"][name]["oneOf"].as_array().unwrap() {
-            assert_contains(&prose, &format!("`{}`", variant["properties"]["type"]["const"].as_str().unwrap()));
+            assert_contains(
+                &prose,
+                &format!("`{}`", variant["properties"]["type"]["const"].as_str().unwrap()),
+            );
         }
     }
 }
@@ -157,7 +172,12 @@ fn the_spec_names_every_command_and_event() {
 fn piped_commands_are_all_done_in_order_before_qi_exits() {
     let world = World::new();
     world.provider.play([Reply::bash("echo made >file"), Reply::say("One."), Reply::say("Two.")]);
-    let input = format!("\u{feff}{}\r\n{}{}", prompt(1, "first"), prompt(2, "/new"), prompt(3, "second").trim_end());
+    let input = format!(
+        "\u{feff}{}\r\n{}{}",
+        prompt(1, "first"),
+        prompt(2, "/new"),
+        prompt(3, "second").trim_end()
+    );
     let run = world.run_with_input(&["--mode", "rpc"], input).ok();
     let ids: Vec<_> = of_type(&run, "done").iter().map(|done| done["id"].clone()).collect();
     assert_eq!(ids, [1, 2, 3]);
@@ -170,7 +190,9 @@ fn a_programs_text_neither_runs_commands_nor_reads_files() {
     let world = World::new();
     world.write("private", "the content");
     world.provider.play([Reply::say("One."), Reply::say("Two.")]);
-    world.run_with_input(&["--mode", "rpc"], prompt(1, "!touch made") + &prompt(2, "see @private")).ok();
+    world
+        .run_with_input(&["--mode", "rpc"], prompt(1, "!touch made") + &prompt(2, "see @private"))
+        .ok();
     assert_eq!(world.provider.request(1).texts("user"), ["!touch made", "see @private"]);
 }
 
@@ -191,7 +213,8 @@ fn the_exit_code_tells_of_a_failure_and_later_prompts_are_not_begun() {
     assert_eq!(of_type(&run, "done").len(), 2);
     assert_eq!(run.code, 1);
 
-    let run = world.run_with_input(&["--mode", "rpc", "--session", "none"], prompt(1, "first")).exits(2);
+    let run =
+        world.run_with_input(&["--mode", "rpc", "--session", "none"], prompt(1, "first")).exits(2);
     assert_eq!(of_type(&run, "quit")[0]["failure"]["stop"], "usage");
 }
 
@@ -226,7 +249,8 @@ fn a_signal_ends_the_run_and_its_commands_and_closes_the_stream_properly() {
 fn a_resumed_session_has_the_items_that_it_had_live() {
     let world = World::new();
     world.write("a", "one\n");
-    let edit = Reply::call("edit", json!({"path": "a", "old_text": "one", "new_text": "two"})).thinking("Hm.");
+    let edit = Reply::call("edit", json!({"path": "a", "old_text": "one", "new_text": "two"}))
+        .thinking("Hm.");
     world.provider.play([edit, Reply::bash("echo out; exit 3"), Reply::pieces(["Do", "ne."])]);
     let items = |args: &[&str], command: Option<Value>| {
         let mut client = Client::start(&world, args);
@@ -236,7 +260,8 @@ fn a_resumed_session_has_the_items_that_it_had_live() {
             client.wait_for("done");
         }
         client.send(&json!({"type": "query", "query": {"type": "snapshot"}}));
-        of_type(&client.finish().ok(), "query_result")[0]["result"]["value"]["transcript"]["items"].clone()
+        of_type(&client.finish().ok(), "query_result")[0]["result"]["value"]["transcript"]["items"]
+            .clone()
     };
     let live = items(&[], Some(json!({"type": "prompt", "text": "go"})));
     assert_eq!(live.as_array().unwrap().len(), 5);

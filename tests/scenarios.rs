@@ -1,4 +1,5 @@
-//! The scenarios of spec/scenarios/: each `NAME.json` is played against the binary, and `NAME.snap` is the contract.
+//! The scenarios of spec/scenarios/: each `NAME.json` is played against the binary, and `NAME.snap`
+//! is the contract.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -60,7 +61,8 @@ fn scenario_files(extension: &str) -> Vec<PathBuf> {
 }
 
 pub fn load<T: serde::de::DeserializeOwned>(path: &Path) -> T {
-    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+    serde_json::from_slice(&std::fs::read(path).unwrap())
+        .unwrap_or_else(|error| panic!("{}: {error}", path.display()))
 }
 
 fn check(path: &Path) {
@@ -70,14 +72,20 @@ fn check(path: &Path) {
         return;
     }
     let world = World::new();
-    scenario.files.iter().for_each(|(name, content)| drop(world.write(name, content)));
+    for (name, content) in &scenario.files {
+        world.write(name, content);
+    }
     world.settings(scenario.settings.into());
     scenario.model.insert("id".into(), "m".into());
     world.mock(json!({"models": [scenario.model]}));
     let replies = scenario.replies.len();
     world.provider.play(scenario.replies.into_iter().map(Reply::from));
-    let spawn = |args: &[String]| crate::support::Running::new(world.command(&["--mode", "json"]).args(args));
-    scenario.earlier.iter().for_each(|args| drop(spawn(args).finish().ok()));
+    let spawn = |args: &[String]| {
+        crate::support::Running::new(world.command(&["--mode", "json"]).args(args))
+    };
+    for args in &scenario.earlier {
+        spawn(args).finish().ok();
+    }
 
     let running = spawn(&scenario.args);
     if let Some(kind) = &scenario.interrupt_after {
@@ -86,9 +94,13 @@ fn check(path: &Path) {
     }
     let run = running.finish().exits(scenario.exit);
     assert_eq!(world.provider.requests().len(), replies, "not every reply was asked for");
-    // Whether a command lasts long enough for an update is a matter of timing, unless the scenario waits for one.
+    // Whether a command lasts long enough for an update is a matter of timing, unless the scenario
+    // waits for one.
     let awaits_update = scenario.interrupt_after.as_deref() == Some("tool_update");
-    let lines = run.stdout.lines().filter(|line| awaits_update || !line.contains("\"kind\":\"tool_update\""));
+    let lines = run
+        .stdout
+        .lines()
+        .filter(|line| awaits_update || !line.contains("\"kind\":\"tool_update\""));
     let stream = world.redact(&lines.collect::<Vec<_>>().join("\n"));
     // Estimates count the system prompt, whose wording and paths are no part of the contract.
     let estimates = regex::Regex::new(r#""(context_tokens|tokens|tokensBefore)":\d+"#).unwrap();
@@ -105,7 +117,8 @@ fn each_scenario_gives_the_stream_in_its_snapshot() {
     // A thread each, so that one failure hides no other and carries its scenario's name.
     std::thread::scope(|scope| {
         for path in scenario_files("json") {
-            let thread = std::thread::Builder::new().name(path.file_name().unwrap().to_str().unwrap().into());
+            let thread = std::thread::Builder::new()
+                .name(path.file_name().unwrap().to_str().unwrap().into());
             thread.spawn_scoped(scope, move || check(&path)).unwrap();
         }
     });
@@ -121,15 +134,20 @@ fn every_snapshot_line_fits_the_schema_and_every_kind_is_shown_and_described() {
         let snapshot = std::fs::read_to_string(&path).unwrap();
         for line in snapshot.split_once("\n---\n").unwrap().1.lines() {
             let event: Value = line.parse().unwrap();
-            validator.validate(&event).unwrap_or_else(|error| panic!("{}: {error}\n{line}", path.display()));
+            validator
+                .validate(&event)
+                .unwrap_or_else(|error| panic!("{}: {error}\n{line}", path.display()));
             shown.insert(event["kind"].as_str().unwrap().to_owned());
         }
     }
     let rules = schema["allOf"].as_array().unwrap().iter();
-    let kinds = rules.map(|rule| rule["if"]["properties"]["kind"]["const"].as_str().unwrap().to_owned());
+    let kinds =
+        rules.map(|rule| rule["if"]["properties"]["kind"]["const"].as_str().unwrap().to_owned());
     assert_eq!(shown, kinds.collect());
     let prose = std::fs::read_to_string(spec("events.md")).unwrap();
-    shown.iter().for_each(|kind| assert!(prose.contains(&format!("| `{kind}` |")), "events.md lacks {kind}"));
+    for kind in &shown {
+        assert!(prose.contains(&format!("| `{kind}` |")), "events.md lacks {kind}");
+    }
 }
 
 #[test]

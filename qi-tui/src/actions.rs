@@ -23,8 +23,9 @@ impl App {
         };
         let views = if name.is_empty() { None } else { self.appearance.views.clone() };
         let key = if let Input::Key(key) = input { Some(*key) } else { None };
-        let [clears, suspends, cancels, turns] = ["app.clear", "app.suspend", "picker.cancel", "picker.focus"]
-            .map(|action| key.is_some_and(|key| self.keymap.is(action, key)));
+        let [clears, suspends, cancels, turns] =
+            ["app.clear", "app.suspend", "picker.cancel", "picker.focus"]
+                .map(|action| key.is_some_and(|key| self.keymap.is(action, key)));
         let is_answering = !self.is_typing();
         // A key typed into a question may be a secret, and no extension may lock the user in.
         if self.panel.is_none()
@@ -39,8 +40,12 @@ impl App {
             self.resize();
         } else if is_answering && self.panel.is_some() {
             self.in_panel(input);
-        } else if let (Some(modal), Some(views), true) = (self.extras.view(Place::Modal), &views, is_answering) {
-            let is_used = || views.press(modal, &name, typed.as_deref()).is_some_and(|outcome| outcome.handled);
+        } else if let (Some(modal), Some(views), true) =
+            (self.extras.view(Place::Modal), &views, is_answering)
+        {
+            let is_used = || {
+                views.press(modal, &name, typed.as_deref()).is_some_and(|outcome| outcome.handled)
+            };
             let is_unused = !clears && !is_used();
             if clears || (is_unused && cancels) {
                 views.dismiss(modal);
@@ -61,14 +66,19 @@ impl App {
             // Until the key turns out to run something, whose questions are expected.
             self.is_composing = true;
             self.catch_up_editor();
-            let replacement = self.extras.editor().zip(views).filter(|_| !clears);
+            let replacement = if clears { None } else { self.extras.editor().zip(views) };
             match replacement.map(|(editor, views)| views.press(editor, &name, typed.as_deref())) {
                 Some(Some(outcome)) => {
-                    if let Some(text) = outcome.text.filter(|text| *text != self.editor.expanded()) {
+                    if let Some(text) = outcome.text.filter(|text| *text != self.editor.expanded())
+                    {
                         self.editor.set(&text);
                     }
                     self.extras.refresh();
-                    key.filter(|_| !outcome.handled).map(|key| self.in_app(key));
+                    if !outcome.handled
+                        && let Some(key) = key
+                    {
+                        self.in_app(key);
+                    }
                 }
                 unanswered => {
                     self.extras.editor_is_behind |= unanswered.is_some();
@@ -114,7 +124,9 @@ impl App {
 
     fn in_search(&mut self, input: &Input, key: Option<Key>) {
         let Some((field, found)) = &mut self.search else { return };
-        let step = match key.and_then(|key| self.keymap.action("picker", key).or(self.keymap.action("app", key))) {
+        let step = match key
+            .and_then(|key| self.keymap.action("picker", key).or(self.keymap.action("app", key)))
+        {
             Some("cancel") => return self.end_search(),
             Some("accept" | "up" | "search") => -1,
             Some("down") => 1,
@@ -134,20 +146,33 @@ impl App {
         }
         let count = self.completer.shown().len();
         match (self.keymap.action("picker", key), self.completer.chosen()) {
-            (Some("up"), _) if count > 0 => self.completer.selected = (self.completer.selected + count - 1) % count,
-            (Some("down"), _) if count > 0 => self.completer.selected = (self.completer.selected + 1) % count,
+            (Some("up"), _) if count > 0 => {
+                self.completer.selected = (self.completer.selected + count - 1) % count
+            }
+            (Some("down"), _) if count > 0 => {
+                self.completer.selected = (self.completer.selected + 1) % count
+            }
             _ if count > 0 && self.keymap.is("app.interrupt", key) => self.completer.close(),
             (action, Some((start, value))) if completes || action == Some("accept") => {
-                let (text, cursor) = (self.editor.text(), self.editor.cursor());
-                let (is_command, is_mention) = (start == 0 && value.starts_with('/'), text[..start].ends_with('@'));
-                // Enter sends what was typed, unless that is plainly unfinished or the user has moved in the list.
-                let (word, has_moved) = (&text[start..cursor], self.completer.selected > 0);
+                let text = self.editor.text();
+                let cursor = self.editor.cursor();
+                let is_command = start == 0 && value.starts_with('/');
+                let is_mention = text[..start].ends_with('@');
+                // Enter sends what was typed, unless that is plainly unfinished or the user has
+                // moved in the list.
+                let word = &text[start..cursor];
+                let has_moved = self.completer.selected > 0;
                 let is_whole = self.completer.shown().iter().any(|choice| choice.value == word);
-                if !completes && (word == value || !(has_moved || (!is_whole && (is_command || is_mention)))) {
+                if !completes
+                    && (word == value || !(has_moved || (!is_whole && (is_command || is_mention))))
+                {
                     return false;
                 }
                 let gap = if value.ends_with('/') { "" } else { " " };
-                self.editor.replace(start..cursor, &format!("{}{gap}", qi::internal::text::printable(&value)));
+                self.editor.replace(
+                    start..cursor,
+                    &format!("{}{gap}", qi::internal::text::printable(&value)),
+                );
                 self.complete();
                 return completes || is_mention;
             }
@@ -157,7 +182,11 @@ impl App {
     }
 
     fn complete(&mut self) {
-        self.completer.request(&self.editor.text()[..self.editor.cursor()], &self.client, &self.inbox);
+        self.completer.request(
+            &self.editor.text()[..self.editor.cursor()],
+            &self.client,
+            &self.inbox,
+        );
     }
 
     fn run(&mut self, text: &str, delivery: Delivery) {
@@ -173,7 +202,7 @@ impl App {
         self.draft_changed();
     }
 
-    /// For a change that was not typed.
+    /// Call this after a change that was not typed.
     pub fn draft_changed(&mut self) {
         self.completer.close();
         self.is_composing &= !self.editor.text().is_empty();
@@ -184,7 +213,9 @@ impl App {
     /// Gives a replacement editor the draft that it has missed, if Python is free to take it.
     pub fn catch_up_editor(&mut self) {
         let replacement = self.extras.view(Place::Editor).zip(self.appearance.views.as_ref());
-        if let Some((editor, views)) = replacement.filter(|_| self.extras.editor_is_behind) {
+        if let Some((editor, views)) = replacement
+            && self.extras.editor_is_behind
+        {
             self.extras.editor_is_behind = !views.set_text(editor, &self.editor.expanded());
             self.extras.refresh();
         }
@@ -209,35 +240,44 @@ impl App {
         let Some(action) = self.keymap.action("app", key) else {
             self.primed = None;
             let shortcuts = &self.client.status().shortcuts;
-            let Some(shortcut) = shortcuts.iter().find(|shortcut| Key::parse(&shortcut.key) == Some(key)) else {
+            let Some(shortcut) =
+                shortcuts.iter().find(|shortcut| Key::parse(&shortcut.key) == Some(key))
+            else {
                 return false;
             };
             self.client.send(Command::Shortcut { key: shortcut.key.clone() });
             self.is_composing = false;
             return true;
         };
-        let is_double = self.primed.take().is_some_and(|(first, at)| first == action && at.elapsed() < DOUBLE);
+        let is_double =
+            self.primed.take().is_some_and(|(first, at)| first == action && at.elapsed() < DOUBLE);
         let is_empty = self.editor.text().is_empty();
         match action {
             "submit" => self.submit(Delivery::Steer),
             "followUp" => self.submit(Delivery::FollowUp),
             "dequeue" => self.client.send(Command::Dequeue {}),
             "clear" if is_double => self.exit = Some(Exit::Asked),
-            "interrupt" | "clear" if self.client.is_busy() && (is_empty || action == "interrupt") => {
+            "interrupt" | "clear"
+                if self.client.is_busy() && (is_empty || action == "interrupt") =>
+            {
                 self.primed = (action == "clear").then(|| (action, Instant::now()));
                 self.client.send(Command::Abort {})
             }
-            "interrupt" if is_double && is_empty => match self.followed.double_escape_action.to_lowercase().as_str() {
-                "none" => {}
-                "fork" => self.run("/fork", Delivery::Steer),
-                _ => self.run("/tree", Delivery::Steer),
-            },
+            "interrupt" if is_double && is_empty => {
+                match self.followed.double_escape_action.to_lowercase().as_str() {
+                    "none" => {}
+                    "fork" => self.run("/fork", Delivery::Steer),
+                    _ => self.run("/tree", Delivery::Steer),
+                }
+            }
             "interrupt" | "clear" => {
                 self.primed = Some((action, Instant::now()));
                 if action == "clear" { self.set_editor_text("") } else { self.transcript.follow() }
             }
             "exit" if is_empty => self.exit = Some(Exit::Asked),
-            "complete" if !is_completable(&self.editor.text()[..self.editor.cursor()]) => self.editor.insert("\t"),
+            "complete" if !is_completable(&self.editor.text()[..self.editor.cursor()]) => {
+                self.editor.insert("\t")
+            }
             "expand" | "thinking" => {
                 let flag = if action == "expand" {
                     &mut self.appearance.expanded

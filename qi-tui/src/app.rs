@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use qi::internal::terminal::keys::Input;
-use qi::internal::terminal::{self, Client, Exit, Inbox, Launch, Mail, Surroundings, Views, history, tty};
+use qi::internal::terminal::{
+    self, Client, Exit, Inbox, Launch, Mail, Surroundings, Views, history, tty,
+};
 use qi::protocol::{Event, Preferences, Screen};
 use rustyline::history::FileHistory;
 
@@ -75,7 +77,8 @@ pub struct App {
     pub search: Option<(Editor, bool)>,
     pub history: FileHistory,
     pub drafts: Drafts,
-    /// Whether the user is in the middle of a message, so that a question must wait for the keyboard.
+    /// Whether the user is in the middle of a message, so that a question must wait for the
+    /// keyboard.
     pub is_composing: bool,
     /// The warnings about extensions' shortcuts that have been given.
     pub dead_shortcuts: Vec<String>,
@@ -92,17 +95,23 @@ pub struct App {
 
 pub fn run(Launch { connection, closing, surroundings }: Launch) -> Result<Exit> {
     let env = &surroundings.env;
-    anyhow::ensure!(env.get("TERM") != Some("dumb"), "this terminal cannot move its cursor; use `qi` instead");
+    anyhow::ensure!(
+        env.get("TERM") != Some("dumb"),
+        "this terminal cannot move its cursor; use `qi` instead"
+    );
     let inbox = Inbox::new(&closing);
     let client = Client::connect(connection, inbox.clone());
     let preferences = client.status().preferences.clone();
-    let (painter, terminal) = Painter::take_terminal(preferences.tui_mode.eq_ignore_ascii_case("regular"))?;
+    let (painter, terminal) =
+        Painter::take_terminal(preferences.tui_mode.eq_ignore_ascii_case("regular"))?;
     tty::listen(inbox.clone(), terminal::escape_timeout(env, &preferences), |_| false)?;
     #[cfg(not(unix))]
     crate::console::listen(inbox.clone())?;
     // The first frame does not wait for the answer; the colours follow when it comes.
     tty::write(if cfg!(unix) { ASK_FOR_BACKGROUND } else { "" });
-    let is_light = env.get("COLORFGBG").is_some_and(|colors| colors.ends_with(";15") || colors.ends_with(";7"));
+    let is_light = env
+        .get("COLORFGBG")
+        .is_some_and(|colors| colors.ends_with(";15") || colors.ends_with(";7"));
     let appearance = Appearance {
         views: client.views(),
         tool_labels: client.status().tool_labels.clone(),
@@ -118,7 +127,10 @@ pub fn run(Launch { connection, closing, surroundings }: Launch) -> Result<Exit>
     let mut app = App {
         history: history::load(&surroundings.paths),
         branch: surroundings.paths.git_branch(),
-        wanted_theme: WantedTheme { name: theme_name(env, &preferences).to_owned(), is_background_light: is_light },
+        wanted_theme: WantedTheme {
+            name: theme_name(env, &preferences).to_owned(),
+            is_background_light: is_light,
+        },
         theme_names: Vec::new(),
         followed: preferences,
         busy_since: Some(Instant::now()),
@@ -169,12 +181,17 @@ impl App {
             while self.exit.is_none()
                 && let Some(mail) = self.inbox.next(due)
             {
-                let soonest = if matches!(mail, Mail::Event(..) | Mail::Wake) { painted + FRAME } else { painted };
+                let soonest = if matches!(mail, Mail::Event(..) | Mail::Wake) {
+                    painted + FRAME
+                } else {
+                    painted
+                };
                 due = Some(due.map_or(soonest, |due| due.min(soonest)));
                 self.receive(mail);
                 if painted.elapsed() > 4 * FRAME
-                    && self.inbox.when(Some(painted), |queue| queue.front().map(|next| matches!(next, Mail::Event(..))))
-                        == Some(true)
+                    && self.inbox.when(Some(painted), |queue| {
+                        queue.front().map(|next| matches!(next, Mail::Event(..)))
+                    }) == Some(true)
                 {
                     break;
                 }
@@ -200,21 +217,25 @@ impl App {
         }
     }
 
-    /// Also for after another program has had the terminal, since it was that one which heard of any new size.
+    /// Call this also after another program has had the terminal, since it was that one which heard
+    /// of any new size.
     pub fn resize(&mut self) {
         self.painter.clear();
         self.appearance.size = tty::size();
         self.transcript.invalidate();
     }
 
-    /// A list often comes straight back, sorted or filtered anew. Meanwhile keys wait, so that one meant for the list
-    /// does not reach the editor, where Ctrl+D would leave; and nothing is painted, so that nothing flickers.
+    /// A list often comes straight back, sorted or filtered anew. Meanwhile keys wait, so that one
+    /// meant for the list does not reach the editor, where Ctrl+D would leave; and nothing is
+    /// painted, so that nothing flickers.
     pub fn await_next_question(&mut self) {
         let deadline = Instant::now() + NEXT_QUESTION;
-        let first_event =
-            |queue: &mut VecDeque<Mail>| queue.remove(queue.iter().position(|mail| matches!(mail, Mail::Event(..)))?);
+        let first_event = |queue: &mut VecDeque<Mail>| {
+            queue.remove(queue.iter().position(|mail| matches!(mail, Mail::Event(..)))?)
+        };
         while let Some(mail) = self.inbox.when(Some(deadline), first_event) {
-            let is_over = matches!(mail.event(), Some(Event::Idle | Event::Ask(_) | Event::ToolEnd(_)));
+            let is_over =
+                matches!(mail.event(), Some(Event::Idle | Event::Ask(_) | Event::ToolEnd(_)));
             self.receive(mail);
             if is_over || Instant::now() > deadline {
                 return;
@@ -226,7 +247,11 @@ impl App {
     fn leave(&mut self) {
         if self.painter.is_inline {
             let finished = self.finished_rows(true);
-            let frame = crate::painter::Frame { finished, rows: vec![Default::default()], cursor: Some((0, 0)) };
+            let frame = crate::painter::Frame {
+                finished,
+                rows: vec![Default::default()],
+                cursor: Some((0, 0)),
+            };
             let _ = self.painter.paint(frame, self.appearance.size);
         }
     }
@@ -241,7 +266,13 @@ impl App {
 
     pub fn greet(&mut self) {
         if !self.followed.quiet_startup {
-            self.note("muted", format!("qi {} · / commands · @ files · ! shell · /hotkeys", env!("CARGO_PKG_VERSION")));
+            self.note(
+                "muted",
+                format!(
+                    "qi {} · / commands · @ files · ! shell · /hotkeys",
+                    env!("CARGO_PKG_VERSION")
+                ),
+            );
         }
     }
 

@@ -53,26 +53,53 @@ impl From<Content> for Card {
             Content::User(user) => user.into(),
             Content::Thinking { text } => Self::Thinking(text),
             Content::Answer { text } => Self::Answer(text),
-            Content::Tool { call, output, result } => Self::Tool { call, output, started: Instant::now(), result },
+            Content::Tool { call, output, result } => {
+                Self::Tool { call, output, started: Instant::now(), result }
+            }
             Content::Child { agent, steps, stop, elapsed_ms } => {
                 let elapsed = text::elapsed(Duration::from_millis(elapsed_ms));
-                Self::Child { agent, steps, ending: stop.map(|stop| (stop, format!("{}, {elapsed}", stop.as_str()))) }
+                Self::Child {
+                    agent,
+                    steps,
+                    ending: stop.map(|stop| (stop, format!("{}, {elapsed}", stop.as_str()))),
+                }
             }
-            Content::Compaction { summary } => Self::Summary { title: "Context compacted", text: summary },
-            Content::BranchSummary { summary } => Self::Summary { title: "Summary of another branch", text: summary },
-            Content::Custom { kind, entry } => {
-                Self::Custom { kind: Some(RenderKind::Entry), name: kind, text: entry["data"].to_string(), entry }
+            Content::Compaction { summary } => {
+                Self::Summary { title: "Context compacted", text: summary }
             }
-            Content::Notice { level: Level::Error, text } => Self::Note("error", format!("Error: {text}")),
-            Content::Notice { level: Level::Warning, text } => Self::Note("warning", format!("Warning: {text}")),
-            Content::Notice { level: Level::Info | Level::Detail, text } => Self::Note("muted", text),
+            Content::BranchSummary { summary } => {
+                Self::Summary { title: "Summary of another branch", text: summary }
+            }
+            Content::Custom { kind, entry } => Self::Custom {
+                kind: Some(RenderKind::Entry),
+                name: kind,
+                text: entry["data"].to_string(),
+                entry,
+            },
+            Content::Notice { level: Level::Error, text } => {
+                Self::Note("error", format!("Error: {text}"))
+            }
+            Content::Notice { level: Level::Warning, text } => {
+                Self::Note("warning", format!("Warning: {text}"))
+            }
+            Content::Notice { level: Level::Info | Level::Detail, text } => {
+                Self::Note("muted", text)
+            }
             Content::Remark { text } => Self::Note("warning", text),
             Content::Output { text } => Self::Note("", text),
             Content::Diff { name, diff } => {
                 let args = [("path".into(), name.into())].into_iter().collect();
                 let call = ToolCall { name: "diff".into(), args, ..ToolCall::default() };
-                let result = ToolResult::new(&call, Outcome { diff: Some(Box::new(diff)), ..Outcome::default() });
-                Self::Tool { call, output: String::new(), started: Instant::now(), result: Some(Box::new(result)) }
+                let result = ToolResult::new(
+                    &call,
+                    Outcome { diff: Some(Box::new(diff)), ..Outcome::default() },
+                );
+                Self::Tool {
+                    call,
+                    output: String::new(),
+                    started: Instant::now(),
+                    result: Some(Box::new(result)),
+                }
             }
         }
     }
@@ -83,10 +110,18 @@ impl From<User> for Card {
         let text = user.text.to_string();
         match (user.custom, user.injected_by) {
             (Some(custom), _) => {
-                let entry = json!({"type": "message", "role": "user", "content": text, "custom_type": custom.kind, "details": custom.details});
+                let entry = json!({
+                    "type": "message",
+                    "role": "user",
+                    "content": text,
+                    "custom_type": custom.kind,
+                    "details": custom.details,
+                });
                 Self::Custom { kind: Some(RenderKind::Message), name: custom.kind, entry, text }
             }
-            (None, Some(source)) => Self::Custom { kind: None, name: source, entry: Value::Null, text },
+            (None, Some(source)) => {
+                Self::Custom { kind: None, name: source, entry: Value::Null, text }
+            }
             (None, None) => Self::User(text),
         }
     }
@@ -104,7 +139,9 @@ impl Card {
 
     /// A running call keeps its clock.
     pub fn replace_with(&mut self, mut newer: Self) {
-        if let (Self::Tool { started: first, .. }, Self::Tool { started, .. }) = (&*self, &mut newer) {
+        if let (Self::Tool { started: first, .. }, Self::Tool { started, .. }) =
+            (&*self, &mut newer)
+        {
             *started = *first;
         }
         *self = newer;
@@ -113,7 +150,9 @@ impl Card {
     /// The text that a search looks in.
     pub fn text(&self) -> String {
         match self {
-            Self::User(text) | Self::Answer(text) | Self::Thinking(text) | Self::Note(_, text) => text.clone(),
+            Self::User(text) | Self::Answer(text) | Self::Thinking(text) | Self::Note(_, text) => {
+                text.clone()
+            }
             Self::Summary { text, .. } | Self::Custom { text, .. } => text.clone(),
             Self::Child { steps, .. } => steps.join("\n"),
             Self::Tool { call, result, .. } => {
@@ -136,15 +175,26 @@ impl Card {
             Self::Thinking(text) => look.thinking(look.hidden_thinking.unwrap_or(text.trim())),
             Self::Note(color, text) => paragraph(text, theme.fg(color), look.width),
             Self::User(text) => {
-                let shown = if look.expanded { text.as_str().into() } else { text::shorten(text, 16 << 10) };
-                let rows = look.fold(paragraph(&shown, Style::new(), look.narrower(2).width), FOLDED_PROMPT);
+                let shown = if look.expanded {
+                    text.as_str().into()
+                } else {
+                    text::shorten(text, 16 << 10)
+                };
+                let rows = look
+                    .fold(paragraph(&shown, Style::new(), look.narrower(2).width), FOLDED_PROMPT);
                 let rows = indent(rows, &span("› ", theme.fg("accent")), &Span::raw("  "));
-                rows.into_iter().map(|row| fill(row, theme.bg("userMessageBg"), look.width)).collect()
+                rows.into_iter()
+                    .map(|row| fill(row, theme.bg("userMessageBg"), look.width))
+                    .collect()
             }
             Self::Summary { title, text } => {
-                let hint = if look.expanded { String::new() } else { format!(" ({})", look.expand_key) };
+                let hint =
+                    if look.expanded { String::new() } else { format!(" ({})", look.expand_key) };
                 let heading = clip(
-                    vec![span(&format!("◆ {title}"), theme.fg("accent")), span(&hint, theme.fg("dim"))],
+                    vec![
+                        span(&format!("◆ {title}"), theme.fg("accent")),
+                        span(&hint, theme.fg("dim")),
+                    ],
                     look.width,
                 );
                 let body = if look.expanded {
@@ -160,12 +210,16 @@ impl Card {
                 .and_then(|(views, kind)| views.render(kind, name, entry.clone(), look.width))
             {
                 Some(rendering) => look.pieces(&rendering.pieces),
-                None => look.fold(paragraph(&format!("[{name}] {text}"), theme.fg("muted"), look.width), FOLDED_OUTPUT),
+                None => look.fold(
+                    paragraph(&format!("[{name}] {text}"), theme.fg("muted"), look.width),
+                    FOLDED_OUTPUT,
+                ),
             },
             Self::Child { agent, steps, ending } => {
-                let (color, state) = ending.as_ref().map_or(("warning", "running"), |(stop, note)| {
-                    (if *stop == Stop::Done { "success" } else { "error" }, note)
-                });
+                let (color, state) =
+                    ending.as_ref().map_or(("warning", "running"), |(stop, note)| {
+                        (if *stop == Stop::Done { "success" } else { "error" }, note)
+                    });
                 let name = format!("{}◇ {}", "  ".repeat(agent.depth - 1), agent.name);
                 let shown = if look.expanded {
                     steps.len()
@@ -187,13 +241,22 @@ impl Card {
                 ]
                 .concat()
             }
-            Self::Tool { call, output, started, result } => tool(call, output, *started, result.as_deref(), look),
+            Self::Tool { call, output, started, result } => {
+                tool(call, output, *started, result.as_deref(), look)
+            }
         }
     }
 }
 
-fn tool(call: &ToolCall, live: &str, started: Instant, result: Option<&ToolResult>, look: &Look<'_>) -> Vec<Row> {
-    let (theme, inner) = (look.theme, look.narrower(2));
+fn tool(
+    call: &ToolCall,
+    live: &str,
+    started: Instant,
+    result: Option<&ToolResult>,
+    look: &Look<'_>,
+) -> Vec<Row> {
+    let theme = look.theme;
+    let inner = look.narrower(2);
     let (mark, color, gist) = match result {
         None => ("○ ", "warning", format!("{}s", started.elapsed().as_secs())),
         Some(result) if result.outcome.failed => ("✗ ", "error", describe::outcome(result)),
@@ -207,25 +270,45 @@ fn tool(call: &ToolCall, live: &str, started: Instant, result: Option<&ToolResul
     };
     let outcome = result.map(|result| &result.outcome);
     let rendered = outcome.and_then(|outcome| {
-        custom(RenderKind::Result, &|| json!({"status": outcome.status(), "result": outcome.text, "exit_code": outcome.exit_code, "error": outcome.error, "details": outcome.details}))
+        custom(RenderKind::Result, &|| {
+            json!({
+                "status": outcome.status(),
+                "result": outcome.text,
+                "exit_code": outcome.exit_code,
+                "error": outcome.error,
+                "details": outcome.details,
+            })
+        })
     });
-    let body = match (rendered.or_else(|| custom(RenderKind::Call, &|| json!(call.args))), outcome) {
+    let body = match (rendered.or_else(|| custom(RenderKind::Call, &|| json!(call.args))), outcome)
+    {
         (Some(rendering), _) if !rendering.framed => return look.pieces(&rendering.pieces),
         (Some(rendering), _) => inner.pieces(&rendering.pieces),
         (None, outcome) => {
-            title.push(span(&format!(" {}", text::one_line(&subject, look.width)), theme.fg("accent")));
-            let in_full =
-                look.expanded && (subject.contains('\n') || subject.len() + gist.len() + label.len() + 5 > look.width);
-            let mut body = if in_full { paragraph(&subject, theme.fg("accent"), inner.width) } else { Vec::new() };
+            title.push(span(
+                &format!(" {}", text::one_line(&subject, look.width)),
+                theme.fg("accent"),
+            ));
+            let in_full = look.expanded
+                && (subject.contains('\n')
+                    || subject.len() + gist.len() + label.len() + 5 > look.width);
+            let mut body = if in_full {
+                paragraph(&subject, theme.fg("accent"), inner.width)
+            } else {
+                Vec::new()
+            };
             body.extend(match outcome.map(|outcome| (outcome, outcome.diff.as_deref())) {
                 None => last_lines(live, &inner),
                 Some((_, Some(diff))) => inner.fold(diff::numbered(diff, &inner), FOLDED_DIFF),
                 Some((outcome, None)) if outcome.text.is_empty() => Vec::new(),
-                Some((outcome, None)) if look.expanded || describe::is_users_command(&call.name) => {
+                Some((outcome, None))
+                    if look.expanded || describe::is_users_command(&call.name) =>
+                {
                     paragraph(outcome.text.trim_end(), theme.fg("muted"), inner.width)
                 }
                 Some((outcome, None))
-                    if outcome.failed || !["read", "ls", "find", "grep"].contains(&call.name.as_str()) =>
+                    if outcome.failed
+                        || !["read", "ls", "find", "grep"].contains(&call.name.as_str()) =>
                 {
                     last_lines(outcome.output(), &inner)
                 }

@@ -21,7 +21,8 @@ pub struct Completer {
 
 /// Whether the text up to the cursor is a command, or ends in a mention.
 pub fn is_completable(before: &str) -> bool {
-    before.starts_with('/') || before.rsplit(char::is_whitespace).next().is_some_and(|word| word.starts_with('@'))
+    before.starts_with('/')
+        || before.rsplit(char::is_whitespace).next().is_some_and(|word| word.starts_with('@'))
 }
 
 impl Completer {
@@ -30,7 +31,8 @@ impl Completer {
         if !(is_completable(before) || (is_in_word && client.status().has_views)) {
             return self.close();
         }
-        (self.wanted, self.selected) = (before.to_owned(), 0);
+        self.wanted = before.to_owned();
+        self.selected = 0;
         let worker = self.worker.get_or_insert_with(|| {
             let (sender, requests) = mpsc::channel::<String>();
             let found = self.found.clone();
@@ -50,7 +52,8 @@ impl Completer {
         let _ = worker.send(before.to_owned());
     }
 
-    /// Gives the list a moment to catch up, for a Tab typed right behind its word. Returns whether one is wanted.
+    /// Gives the list a moment to catch up, for a Tab typed right behind its word. Returns whether
+    /// one is wanted.
     pub fn catch_up(&self, inbox: &Inbox) -> bool {
         let is_ready = || self.wanted.is_empty() || self.found.lock().0 == self.wanted;
         inbox.when(Some(Instant::now() + PATIENCE), |_| is_ready().then_some(()));
@@ -61,19 +64,23 @@ impl Completer {
         self.wanted.clear();
     }
 
-    /// What to show. A list for slightly older text stays up until the new one is there, so that nothing flickers.
+    /// What to show. A list for slightly older text stays up until the new one is there, so that
+    /// nothing flickers.
     pub fn shown(&self) -> Vec<Choice> {
         let (before, completions) = &*self.found.lock();
-        let is_near = before.get(..completions.start + 1).is_some_and(|start| self.wanted.starts_with(start))
-            || *before == self.wanted;
+        let is_near =
+            before.get(..completions.start + 1).is_some_and(|start| self.wanted.starts_with(start))
+                || *before == self.wanted;
         if self.wanted.is_empty() || !is_near { Vec::new() } else { completions.choices.clone() }
     }
 
     /// Where the selected choice goes and what it is, if the list is for the present text.
     pub fn chosen(&self) -> Option<(usize, String)> {
         let (before, completions) = &*self.found.lock();
-        let choice =
-            completions.choices.get(self.selected).filter(|_| !self.wanted.is_empty() && *before == self.wanted)?;
+        if self.wanted.is_empty() || *before != self.wanted {
+            return None;
+        }
+        let choice = completions.choices.get(self.selected)?;
         Some((completions.start, choice.value.clone()))
     }
 }

@@ -1,6 +1,7 @@
 //! The keys of a Windows console, read through crossterm.
 //!
-//! `tty::listen` cannot do it for both front ends: the REPL's line editor reads such a console itself.
+//! `tty::listen` cannot do it for both front ends: the REPL's line editor reads such a console
+//! itself.
 
 use std::io;
 use std::sync::Arc;
@@ -19,15 +20,22 @@ pub fn listen(inbox: Arc<Inbox>) -> io::Result<()> {
                 Event::Key(key) if !key.is_release() => {
                     let named = || {
                         Key::parse(
-                            &key.code.to_string().replace(' ', "").replace("BackTab", "tab").replace("Del", "delete"),
+                            &key.code
+                                .to_string()
+                                .replace(' ', "")
+                                .replace("BackTab", "tab")
+                                .replace("Del", "delete"),
                         )
                         .map(|key| key.code)
                     };
-                    let code = if let KeyCode::Char(c) = key.code { Some(Code::Char(c)) } else { named() };
-                    let [ctrl, alt, shift] = [KeyModifiers::CONTROL, KeyModifiers::ALT, KeyModifiers::SHIFT]
-                        .map(|held| key.modifiers.contains(held));
-                    code.into_iter()
-                        .for_each(|code| inbox.post(Mail::Input(Input::Key(Key::new(code, ctrl, alt, shift)))));
+                    let code =
+                        if let KeyCode::Char(c) = key.code { Some(Code::Char(c)) } else { named() };
+                    let [ctrl, alt, shift] =
+                        [KeyModifiers::CONTROL, KeyModifiers::ALT, KeyModifiers::SHIFT]
+                            .map(|held| key.modifiers.contains(held));
+                    for code in code {
+                        inbox.post(Mail::Input(Input::Key(Key::new(code, ctrl, alt, shift))));
+                    }
                 }
                 _ => {}
             }

@@ -12,7 +12,8 @@ const FOLDED_LINE: usize = 2000;
 
 /// Each line has its number: in the old file for what went, in the new for the rest.
 pub fn numbered(diff: &Diff, look: &Look<'_>) -> Vec<Row> {
-    let mut rows: Vec<_> = diff.notes.iter().flat_map(|note| whole_or_marked(note, "warning", look)).collect();
+    let mut rows: Vec<_> =
+        diff.notes.iter().flat_map(|note| whole_or_marked(note, "warning", look)).collect();
     for (at, hunk) in diff.hunks.iter().enumerate() {
         if at > 0 {
             rows.push(span("   ⋮", look.theme.fg("dim")).into());
@@ -20,7 +21,8 @@ pub fn numbered(diff: &Diff, look: &Look<'_>) -> Vec<Row> {
         let mut old = hunk.old.start;
         let mut new = hunk.new.start;
         for line in &hunk.lines {
-            old = old.saturating_add(matches!(line.kind, LineKind::Same | LineKind::Removed).into());
+            old =
+                old.saturating_add(matches!(line.kind, LineKind::Same | LineKind::Removed).into());
             new = new.saturating_add(matches!(line.kind, LineKind::Same | LineKind::Added).into());
             let (number, color) = match line.kind {
                 LineKind::Removed => (old, "toolDiffRemoved"),

@@ -16,7 +16,9 @@ pub struct Drafts {
 impl Drafts {
     pub fn step(&mut self, back: isize, editor: &mut Editor, history: &FileHistory) {
         let depth = self.depth.saturating_add_signed(back).min(history.len());
-        self.show(depth, editor, || history.iter().nth(history.len() - depth).map_or("", String::as_str));
+        self.show(depth, editor, || {
+            history.iter().nth(history.len() - depth).map_or("", String::as_str)
+        });
     }
 
     pub fn show_draft(&mut self, editor: &mut Editor) {
@@ -34,7 +36,8 @@ impl Drafts {
         }
     }
 
-    /// Takes the editor's text for sending. If that was an entry of the history, the draft comes back.
+    /// Takes the editor's text for sending. If that was an entry of the history, the draft comes
+    /// back.
     pub fn take(&mut self, editor: &mut Editor) -> String {
         let draft = std::mem::take(self).set_aside.remove(&0);
         editor.swap(draft.unwrap_or_default()).expanded()

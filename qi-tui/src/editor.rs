@@ -16,7 +16,8 @@ use crate::wrap::{Row, span};
 const FOLD_ABOVE: (usize, usize) = (10, 1000);
 /// How many edits can be undone, and how many bytes of removed text are kept for that.
 const UNDO_LIMIT: (usize, usize) = (200, 8 << 20);
-/// Ends a marker. It takes no cell and `text::printable` removes it, so no text from elsewhere passes for a marker.
+/// Ends a marker. It takes no cell and `text::printable` removes it, so no text from elsewhere
+/// passes for a marker.
 const SEAL: char = '\u{2069}';
 
 /// What undoes an edit: the range that it filled, and the text and the cursor from before.
@@ -67,7 +68,10 @@ impl Editor {
     }
 
     fn unfold(&self, text: &str) -> String {
-        self.folded.iter().rev().fold(text.to_owned(), |text, (marker, pasted)| text.replace(marker, pasted))
+        self.folded
+            .iter()
+            .rev()
+            .fold(text.to_owned(), |text, (marker, pasted)| text.replace(marker, pasted))
     }
 
     pub fn set(&mut self, text: &str) {
@@ -100,8 +104,13 @@ impl Editor {
         let dropped = self.undo.len() - kept.count();
         self.undo.drain(..dropped);
         let added = range.start..range.start + with.len();
-        self.undo.push(Edit { added, removed: self.text[range.clone()].to_owned(), cursor: self.cursor });
-        (self.cursor, self.last) = (range.start + with.len(), Last::Other);
+        self.undo.push(Edit {
+            added,
+            removed: self.text[range.clone()].to_owned(),
+            cursor: self.cursor,
+        });
+        self.cursor = range.start + with.len();
+        self.last = Last::Other;
         self.text.replace_range(range, with);
     }
 
@@ -114,7 +123,8 @@ impl Editor {
         if lines <= FOLD_ABOVE.0 && text.len() <= FOLD_ABOVE.1 {
             return self.insert(text);
         }
-        let size = if lines > 1 { text::count(lines, "line") } else { text::count(text.len(), "byte") };
+        let size =
+            if lines > 1 { text::count(lines, "line") } else { text::count(text.len(), "byte") };
         let marker = format!("[paste {}: {size}]{SEAL}", self.folded.len() + 1);
         self.insert(&marker);
         self.folded.push((marker, text.to_owned()));
@@ -122,7 +132,8 @@ impl Editor {
 
     /// The marker that `at` is inside of, or else just `at`. Half a marker would stand for nothing.
     fn whole(&self, at: usize) -> Range<usize> {
-        let markers = self.folded.iter().flat_map(|(marker, _)| self.text.match_indices(marker.as_str()));
+        let markers =
+            self.folded.iter().flat_map(|(marker, _)| self.text.match_indices(marker.as_str()));
         let mut ranges = markers.map(|(start, marker)| start..start + marker.len());
         ranges.find(|range| range.start < at && at < range.end).unwrap_or(at..at)
     }
@@ -140,11 +151,14 @@ impl Editor {
 
     fn kill(&mut self, to: usize, was: &Last) {
         let range = to.min(self.cursor)..to.max(self.cursor);
-        let (cut, backwards) = (self.text[range.clone()].to_owned(), to < self.cursor);
-        match self.ring.last_mut().filter(|_| *was == Last::Killed) {
-            Some(latest) => latest.insert_str(if backwards { 0 } else { latest.len() }, &cut),
-            None if cut.is_empty() => return,
-            None => self.ring.push(cut),
+        let cut = self.text[range.clone()].to_owned();
+        let backwards = to < self.cursor;
+        match self.ring.last_mut() {
+            Some(latest) if *was == Last::Killed => {
+                latest.insert_str(if backwards { 0 } else { latest.len() }, &cut)
+            }
+            _ if cut.is_empty() => return,
+            _ => self.ring.push(cut),
         }
         self.replace(range, "");
         self.last = Last::Killed;
@@ -157,7 +171,8 @@ impl Editor {
         }
     }
 
-    /// Returns false for a key that means nothing here, and for Up on the first row or Down on the last.
+    /// Returns false for a key that means nothing here, and for Up on the first row or Down on the
+    /// last.
     pub fn handle(&mut self, input: &Input, keymap: &Keymap) -> bool {
         let key = match input {
             Input::Key(key) => *key,
@@ -171,10 +186,12 @@ impl Editor {
         let (before, after) = self.text.split_at(self.cursor);
         let is_gap = |c: char| !c.is_alphanumeric() && c != '_';
         let word_left = before.trim_end_matches(is_gap).trim_end_matches(|c| !is_gap(c)).len();
-        let word_right = self.text.len() - after.trim_start_matches(is_gap).trim_start_matches(|c| !is_gap(c)).len();
-        let (word_left, word_right) = (self.whole(word_left).start, self.whole(word_right).end);
-        let (start, end) =
-            (before.rfind('\n').map_or(0, |at| at + 1), self.cursor + after.find('\n').unwrap_or(after.len()));
+        let word_right = self.text.len()
+            - after.trim_start_matches(is_gap).trim_start_matches(|c| !is_gap(c)).len();
+        let word_left = self.whole(word_left).start;
+        let word_right = self.whole(word_right).end;
+        let start = before.rfind('\n').map_or(0, |at| at + 1);
+        let end = self.cursor + after.find('\n').unwrap_or(after.len());
         match (keymap.action("editor", key).unwrap_or_default(), key.text()) {
             ("newline", _) => self.insert("\n"),
             ("up", _) => return self.move_by_row(-1),
@@ -189,8 +206,12 @@ impl Editor {
             ("delete", _) => self.replace(self.cursor..self.right(), ""),
             ("killWordLeft", _) => self.kill(word_left, &was),
             ("killWordRight", _) => self.kill(word_right, &was),
-            ("killToStart", _) => self.kill(if start == self.cursor { self.left() } else { start }, &was),
-            ("killToEnd", _) => self.kill(if end == self.cursor { self.right() } else { end }, &was),
+            ("killToStart", _) => {
+                self.kill(if start == self.cursor { self.left() } else { start }, &was)
+            }
+            ("killToEnd", _) => {
+                self.kill(if end == self.cursor { self.right() } else { end }, &was)
+            }
             ("yank", _) => self.yank(self.cursor..self.cursor),
             ("yankPop", _) => {
                 if let Last::Yanked(range) = was {
@@ -207,7 +228,9 @@ impl Editor {
             (_, Some(character)) => {
                 self.insert(character.encode_utf8(&mut [0; 4]));
                 // A word is one step of undo.
-                if let ([.., word, _], true) = (&mut self.undo[..], was == Last::Typed && character != ' ') {
+                if let ([.., word, _], true) =
+                    (&mut self.undo[..], was == Last::Typed && character != ' ')
+                {
                     word.added.end = self.cursor;
                     self.undo.pop();
                 }
@@ -220,18 +243,24 @@ impl Editor {
 
     /// The rows that the text takes, and which of them holds the cursor.
     fn layout(&self) -> (Vec<Range<usize>>, usize) {
-        let (mut rows, mut start, mut used, mut gap) = (Vec::new(), 0, 0, None);
+        let mut rows = Vec::new();
+        let mut start = 0;
+        let mut used = 0;
+        let mut gap = None;
         for (at, grapheme) in self.text.grapheme_indices(true) {
             if grapheme != "\n" && used + cells(grapheme) >= self.width.max(3) {
                 let cut = gap.take().unwrap_or(at);
                 rows.push(start..cut);
-                (start, used) = (cut, self.text[cut..at].graphemes(true).map(cells).sum());
+                start = cut;
+                used = self.text[cut..at].graphemes(true).map(cells).sum();
             }
             used += cells(grapheme);
             match grapheme {
                 "\n" => {
                     rows.push(start..at);
-                    (start, used, gap) = (at + 1, 0, None);
+                    start = at + 1;
+                    used = 0;
+                    gap = None;
                 }
                 " " => gap = Some(at + 1),
                 _ => {}
@@ -248,24 +277,33 @@ impl Editor {
 
     fn move_by_row(&mut self, step: isize) -> bool {
         let (rows, current) = self.layout();
-        let Some(target) = current.checked_add_signed(step).and_then(|row| rows.get(row)) else { return false };
+        let Some(target) = current.checked_add_signed(step).and_then(|row| rows.get(row)) else {
+            return false;
+        };
         let mut left = self.column(&rows[current]);
-        let passed = self.text[target.clone()]
-            .graphemes(true)
-            .take_while(|grapheme| left.checked_sub(cells(grapheme)).map(|rest| left = rest).is_some());
+        let passed = self.text[target.clone()].graphemes(true).take_while(|grapheme| {
+            left.checked_sub(cells(grapheme)).map(|rest| left = rest).is_some()
+        });
         let landing = self.whole(target.start + passed.map(str::len).sum::<usize>());
         self.cursor = if step < 0 { landing.start } else { landing.end };
         true
     }
 
     /// At most `height` rows around the cursor, and the cursor's column and row among them.
-    pub fn draw(&mut self, width: usize, height: usize, masked: bool) -> (Vec<Row>, (usize, usize)) {
+    pub fn draw(
+        &mut self,
+        width: usize,
+        height: usize,
+        masked: bool,
+    ) -> (Vec<Row>, (usize, usize)) {
         self.width = width;
         let (rows, current) = self.layout();
         let first = (current + 1).saturating_sub(height.max(1));
         let drawn = rows.iter().skip(first).take(height.max(1)).map(|row| &self.text[row.clone()]);
-        let drawn =
-            drawn.map(|row| span(&if masked { "*".repeat(row.width()) } else { row.to_owned() }, Style::new()).into());
+        let drawn = drawn.map(|row| {
+            span(&if masked { "*".repeat(row.width()) } else { row.to_owned() }, Style::new())
+                .into()
+        });
         (drawn.collect(), (self.column(&rows[current]), current - first))
     }
 }
@@ -279,22 +317,30 @@ mod tests {
 
     #[test]
     fn undo_keeps_what_changed_and_only_so_much_of_it() {
-        let (mut editor, large) = (Editor::default(), "x".repeat(UNDO_LIMIT.1 / 4));
-        let kept = |editor: &Editor| editor.undo.iter().map(|edit| edit.removed.len()).sum::<usize>();
+        let mut editor = Editor::default();
+        let large = "x".repeat(UNDO_LIMIT.1 / 4);
+        let kept =
+            |editor: &Editor| editor.undo.iter().map(|edit| edit.removed.len()).sum::<usize>();
         editor.insert(&large);
-        (0..10).for_each(|_| editor.insert(" "));
+        for _ in 0..10 {
+            editor.insert(" ");
+        }
         assert_eq!(kept(&editor), 0);
-        (0..10).for_each(|_| editor.replace(0..large.len(), &large));
+        for _ in 0..10 {
+            editor.replace(0..large.len(), &large);
+        }
         assert!(kept(&editor) <= UNDO_LIMIT.1 + large.len());
     }
 
     #[test]
     fn any_keys_at_any_width_keep_the_cursor_in_view_and_a_marker_whole() {
-        let keys = "a space 界 🎉 \u{301} \u{200d} ctrl+j up down left right alt+b alt+f home end backspace delete \
-                    ctrl+w alt+d ctrl+u ctrl+k ctrl+y alt+y ctrl+-";
+        let keys = "a space 界 🎉 \u{301} \u{200d} ctrl+j up down left right alt+b alt+f home end \
+                    backspace delete ctrl+w alt+d ctrl+u ctrl+k ctrl+y alt+y ctrl+-";
         let pastes = ["one\ttwo\n❤️".to_owned(), "line\n".repeat(12)].map(Input::Paste);
-        let inputs: Vec<_> = keys.split(' ').map(|key| Input::Key(Key::parse(key).unwrap())).chain(pastes).collect();
-        let (keymap, mut dice) = (Keymap::default(), Dice::default());
+        let inputs: Vec<_> =
+            keys.split(' ').map(|key| Input::Key(Key::parse(key).unwrap())).chain(pastes).collect();
+        let keymap = Keymap::default();
+        let mut dice = Dice::default();
         for _ in 0..300 {
             let mut editor = Editor::default();
             for _ in 0..40 {

@@ -104,7 +104,9 @@ impl App {
             }
             Ui::ThinkingLabel(label) => {
                 let label = label.unwrap_or_else(|| "Thinking…".into());
-                if std::mem::replace(&mut self.appearance.thinking_label, label) != self.appearance.thinking_label {
+                if std::mem::replace(&mut self.appearance.thinking_label, label)
+                    != self.appearance.thinking_label
+                {
                     self.transcript.invalidate();
                 }
             }

@@ -17,11 +17,13 @@ pub struct Extras {
     pub working_is_hidden: bool,
     pub spinner_frames: Option<Vec<String>>,
     pub spinner_interval_ms: Option<u64>,
-    /// Python was too busy to hear of a change to the draft, so qi's own editor stands in for the replacement.
+    /// Python was too busy to hear of a change to the draft, so qi's own editor stands in for the
+    /// replacement.
     pub editor_is_behind: bool,
 
     views: Vec<(Place, String, u64)>,
-    /// Asking Python takes a moment, so a component is drawn again only when it says so or the width changes.
+    /// Asking Python takes a moment, so a component is drawn again only when it says so or the
+    /// width changes.
     drawn: HashMap<(u64, usize), Option<Vec<Piece>>>,
 }
 
@@ -43,7 +45,7 @@ impl Extras {
 
     /// The replacement editor, if there is one and it is up to date.
     pub fn editor(&self) -> Option<u64> {
-        self.view(Place::Editor).filter(|_| !self.editor_is_behind)
+        if self.editor_is_behind { None } else { self.view(Place::Editor) }
     }
 
     /// The rows in a place; `None` if nothing there can be drawn, so that qi's own shows.

@@ -1,4 +1,5 @@
-//! Drawing text that is still arriving. Rows that can no longer change are kept, so a frame lays out only the end.
+//! Drawing text that is still arriving. Rows that can no longer change are kept, so a frame lays
+//! out only the end.
 
 use ratatui::style::Style;
 
@@ -34,7 +35,8 @@ impl Settled {
     fn draw(&mut self, rows: &mut Vec<Row>, source: &str, look: &Look<'_>) {
         let (more, reached) = markdown::render_after(self.mark, source, look, Style::new());
         if let Some((mark, count)) = reached {
-            (self.mark, self.rows) = (Some(mark), rows.len() + count);
+            self.mark = Some(mark);
+            self.rows = rows.len() + count;
         }
         rows.extend(more);
     }
@@ -44,7 +46,9 @@ impl Settled {
         let mut rest = &text.trim()[self.bytes..];
         if let Some((done, open)) = rest.rsplit_once('\n') {
             rows.extend(look.thinking(done));
-            (self.rows, self.bytes, rest) = (rows.len(), self.bytes + done.len() + 1, open);
+            self.rows = rows.len();
+            self.bytes = self.bytes + done.len() + 1;
+            rest = open;
         }
         rows.extend(look.thinking(rest));
     }
@@ -58,8 +62,16 @@ mod tests {
     type Extend = fn(&mut Settled, &mut Vec<Row>, &str, &Look<'_>);
 
     /// The rows once `text` has arrived in pieces, and the most that one piece had drawn.
-    fn stream(text: &str, extend: Extend, look: &Look<'_>, dice: &mut Dice) -> (Vec<String>, usize) {
-        let (mut settled, mut rows, mut arrived, mut most) = (Settled::default(), Vec::new(), 0, 0);
+    fn stream(
+        text: &str,
+        extend: Extend,
+        look: &Look<'_>,
+        dice: &mut Dice,
+    ) -> (Vec<String>, usize) {
+        let mut settled = Settled::default();
+        let mut rows = Vec::new();
+        let mut arrived = 0;
+        let mut most = 0;
         while arrived < text.len() {
             arrived = text.ceil_char_boundary(arrived + 1 + dice.below(12));
             let kept = settled.rows;
@@ -72,13 +84,19 @@ mod tests {
 
     #[test]
     fn a_long_block_comes_out_as_if_drawn_whole_and_only_its_end_is_drawn_again() {
-        let (stage, mut dice) = (Stage::new(), Dice::default());
+        let stage = Stage::new();
+        let mut dice = Dice::default();
         let look = stage.look(30);
-        let lines =
-            |margin: &str| (0..60).map(|at| format!("{margin}{}\n", "界 word ".repeat(at % 7))).collect::<String>();
+        let lines = |margin: &str| {
+            (0..60).map(|at| format!("{margin}{}\n", "界 word ".repeat(at % 7))).collect::<String>()
+        };
         let texts = [
             format!("Before\n\n```\n{}```\n\nBetween\n\n~~~\n{}~~~\nAfter\n", lines(""), lines("")),
-            format!("1. First\n   ```\n{}   ```\n2. Second\n   ```\n{}   ```\n", lines("   "), lines("   ")),
+            format!(
+                "1. First\n   ```\n{}   ```\n2. Second\n   ```\n{}   ```\n",
+                lines("   "),
+                lines("   ")
+            ),
             format!("> ```\n{}> ```\n> Quoted\n", lines("> ")),
         ];
         for text in texts.iter().cycle().take(30) {

@@ -4,7 +4,8 @@ use qi::internal::terminal::keys::Key;
 use qi::internal::text;
 use qi::internal::{Paths, document};
 
-/// Each action, its keys, and what `/hotkeys` says of it. The part before the dot is where it applies.
+/// Each action, its keys, and what `/hotkeys` says of it. The part before the dot is where it
+/// applies.
 const DEFAULTS: &[(&str, &str, &str)] = &[
     ("app.submit", "enter", "Send; during a run, steer it"),
     ("app.followUp", "alt+enter", "Queue a follow-up"),
@@ -79,9 +80,9 @@ pub struct Keymap {
 
 impl Default for Keymap {
     fn default() -> Self {
-        let bindings = DEFAULTS
-            .iter()
-            .flat_map(|(action, keys, _)| keys.split(' ').filter_map(Key::parse).map(|key| (*action, key)));
+        let bindings = DEFAULTS.iter().flat_map(|(action, keys, _)| {
+            keys.split(' ').filter_map(Key::parse).map(|key| (*action, key))
+        });
         Self { bindings: bindings.collect(), warnings: Vec::new() }
     }
 }
@@ -90,25 +91,39 @@ impl Keymap {
     /// The defaults under keybindings.json.
     pub fn load(paths: &Paths) -> Self {
         let path = paths.agent.join("keybindings.json");
-        let (mut bindings, mut changed, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
-        let own = document::read(&path).inspect_err(|error| warnings.push(format!("{error:#}"))).unwrap_or_default();
+        let mut bindings = Vec::new();
+        let mut changed = Vec::new();
+        let mut warnings = Vec::new();
+        let own = document::read(&path)
+            .inspect_err(|error| warnings.push(format!("{error:#}")))
+            .unwrap_or_default();
         for (name, keys) in own.as_object().into_iter().flatten() {
-            let Some((action, ..)) = DEFAULTS.iter().find(|(action, ..)| document::same_key(action, name)) else {
+            let Some((action, ..)) =
+                DEFAULTS.iter().find(|(action, ..)| document::same_key(action, name))
+            else {
                 let hint = text::did_you_mean(name, DEFAULTS.iter().map(|(action, ..)| *action));
                 warnings.push(format!("{}: there is no action `{name}`.{hint}", path.display()));
                 continue;
             };
             let names = keys.as_array().map_or(std::slice::from_ref(keys), Vec::as_slice);
-            match names.iter().map(|key| key.as_str().and_then(Key::parse)).collect::<Option<Vec<_>>>() {
+            match names
+                .iter()
+                .map(|key| key.as_str().and_then(Key::parse))
+                .collect::<Option<Vec<_>>>()
+            {
                 Some(keys) => {
                     bindings.extend(keys.into_iter().map(|key| (*action, key)));
                     changed.push(*action);
                 }
-                None => warnings
-                    .push(format!("{}: `{name}` is {keys}, which is not a key such as \"ctrl+k\"", path.display())),
+                None => warnings.push(format!(
+                    "{}: `{name}` is {keys}, which is not a key such as \"ctrl+k\"",
+                    path.display()
+                )),
             }
         }
-        bindings.extend(Self::default().bindings.into_iter().filter(|(action, _)| !changed.contains(action)));
+        bindings.extend(
+            Self::default().bindings.into_iter().filter(|(action, _)| !changed.contains(action)),
+        );
         Self { bindings, warnings }
     }
 
@@ -121,8 +136,10 @@ impl Keymap {
     }
 
     pub fn is(&self, action: &str, key: Key) -> bool {
-        self.bindings
-            .contains(&(DEFAULTS.iter().find(|(known, ..)| *known == action).map_or("", |(known, ..)| known), key))
+        self.bindings.contains(&(
+            DEFAULTS.iter().find(|(known, ..)| *known == action).map_or("", |(known, ..)| known),
+            key,
+        ))
     }
 
     /// The name of an action's first key, for a hint.

@@ -1,4 +1,5 @@
-//! Putting one frame together: the transcript, and below it the editor or a question, and the footer.
+//! Putting one frame together: the transcript, and below it the editor or a question, and the
+//! footer.
 
 use qi::internal::text::{self, compact_number};
 use qi::protocol::describe;
@@ -32,7 +33,10 @@ fn at_most(mut rows: Vec<Row>, count: usize) -> Vec<Row> {
 impl App {
     pub fn finished_rows(&mut self, everything: bool) -> Vec<Row> {
         if self.painter.is_inline {
-            pad(self.transcript.commit(&self.appearance.look(), everything), self.appearance.padding)
+            pad(
+                self.transcript.commit(&self.appearance.look(), everything),
+                self.appearance.padding,
+            )
         } else {
             Vec::new()
         }
@@ -40,7 +44,8 @@ impl App {
 
     pub fn frame(&mut self) -> Frame {
         let finished = self.finished_rows(false);
-        let (height, padding) = (self.appearance.size.1, self.appearance.padding);
+        let height = self.appearance.size.1;
+        let padding = self.appearance.padding;
         let footer = pad(self.footer(), padding);
         let (input, cursor) = self.input(height.saturating_sub(footer.len() + 2).max(1));
         let look = self.appearance.look();
@@ -50,21 +55,31 @@ impl App {
             spare -= rows.len();
             pad(rows, padding)
         };
-        let (header, above, below) = (widget(Place::Header), widget(Place::Above), widget(Place::Below));
+        let header = widget(Place::Header);
+        let above = widget(Place::Above);
+        let below = widget(Place::Below);
         let Queue { steering, follow_up } = &self.client.state.queue;
         let queued = steering.len() + follow_up.len();
-        let waiting =
-            steering.iter().map(|text| ("steer", text)).chain(follow_up.iter().map(|text| ("follow-up", text)));
+        let waiting = steering
+            .iter()
+            .map(|text| ("steer", text))
+            .chain(follow_up.iter().map(|text| ("follow-up", text)));
         let queue = waiting.map(|(how, text)| {
             clip(
-                vec![span(&format!("{how}: {}", text::one_line(text, look.width)), look.theme.fg("muted"))],
+                vec![span(
+                    &format!("{how}: {}", text::one_line(text, look.width)),
+                    look.theme.fg("muted"),
+                )],
                 look.width,
             )
         });
         let room = QUEUE_HEIGHT.min(spare / 2);
         let mut queue: Vec<_> = queue.take(room).collect();
-        if let Some(last) = queue.last_mut().filter(|_| queued > room) {
-            *last = span(&format!("… {} more queued", queued + 1 - room), look.theme.fg("muted")).into();
+        if let Some(last) = queue.last_mut()
+            && queued > room
+        {
+            *last = span(&format!("… {} more queued", queued + 1 - room), look.theme.fg("muted"))
+                .into();
         }
         let queue = pad(queue, padding);
         spare -= queue.len();
@@ -76,7 +91,11 @@ impl App {
         let mut rows = [header, view, queue, above, vec![self.top_rule()]].concat();
         let cursor = cursor.map(|(column, row)| (column, rows.len() + row));
         rows.extend([input, vec![rule.into()], below, footer].concat());
-        Frame { finished, cursor: cursor.filter(|(_, row)| *row < height), rows: at_most(rows, height) }
+        Frame {
+            finished,
+            cursor: cursor.filter(|(_, row)| *row < height),
+            rows: at_most(rows, height),
+        }
     }
 
     /// A question, if there is one, and whatever has the keyboard with the cursor in it.
@@ -88,7 +107,10 @@ impl App {
             let (own, cursor) = self.message(width, if has_question { room / 3 } else { room });
             let mut rows = Vec::new();
             if let Some((question, _)) = self.question(width, room.saturating_sub(own.len() + 1)) {
-                let hint = format!("To answer: {}, or send your message", self.keymap.name("picker.focus"));
+                let hint = format!(
+                    "To answer: {}, or send your message",
+                    self.keymap.name("picker.focus")
+                );
                 rows = at_most(question, room.saturating_sub(own.len() + 1));
                 rows.push(clip(vec![span(&hint, self.appearance.theme.fg("warning"))], width));
             }
@@ -111,16 +133,27 @@ impl App {
 
     /// The editor, its replacement, or the search field.
     fn message(&mut self, width: usize, room: usize) -> Field {
-        let (settings, look) = (&self.followed, Look { width, ..self.appearance.look() });
-        let (theme, mut shift) = (look.theme, 0);
-        let replacement = self.extras.editor().filter(|_| self.search.is_none());
-        let (rows, cursor) = if let Some(rows) = replacement.and_then(|_| self.extras.draw(Place::Editor, &look)) {
+        let settings = &self.followed;
+        let look = Look { width, ..self.appearance.look() };
+        let theme = look.theme;
+        let mut shift = 0;
+        let replacement = if self.search.is_none() { self.extras.editor() } else { None };
+        let (rows, cursor) = if let Some(rows) =
+            replacement.and_then(|_| self.extras.draw(Place::Editor, &look))
+        {
             (rows, None)
         } else if let Some((field, found)) = &mut self.search {
-            let label = span("Search: ", theme.fg(if *found || field.text().is_empty() { "accent" } else { "error" }));
+            let label = span(
+                "Search: ",
+                theme.fg(if *found || field.text().is_empty() { "accent" } else { "error" }),
+            );
             let (mut rows, cursor) = field.draw(look.width.saturating_sub(label.width()), 1, false);
             shift = label.width();
-            let hint = if *found || field.text().is_empty() { "↑ older · ↓ newer" } else { "not found" };
+            let hint = if *found || field.text().is_empty() {
+                "↑ older · ↓ newer"
+            } else {
+                "not found"
+            };
             (
                 vec![spread(
                     [vec![label], rows.remove(0).spans].concat(),
@@ -130,10 +163,12 @@ impl App {
                 Some(cursor),
             )
         } else {
-            let (rows, cursor) = self.editor.draw(look.width.saturating_sub(2), EDITOR_HEIGHT.min(room / 2), false);
+            let (rows, cursor) =
+                self.editor.draw(look.width.saturating_sub(2), EDITOR_HEIGHT.min(room / 2), false);
             let mut rows = indent(rows, &span("› ", theme.fg("accent")), &Span::raw("  "));
             let choices = self.completer.shown();
-            let visible = usize::from(settings.autocomplete_max_visible).min(room.saturating_sub(rows.len()));
+            let visible =
+                usize::from(settings.autocomplete_max_visible).min(room.saturating_sub(rows.len()));
             rows.extend(panel::list(
                 &choices.iter().collect::<Vec<_>>(),
                 self.completer.selected,
@@ -149,7 +184,8 @@ impl App {
 
     /// The rule above the editor, which also says what is going on.
     fn top_rule(&self) -> Row {
-        let (theme, columns) = (&self.appearance.theme, self.appearance.size.0);
+        let theme = &self.appearance.theme;
+        let columns = self.appearance.size.0;
         let is_waiting = self.has_question() || self.extras.working_is_hidden;
         let elapsed = self
             .busy_since
@@ -168,11 +204,12 @@ impl App {
             .primed
             .filter(|(action, _)| *action == "clear")
             .map(|_| format!("{} twice leaves", self.keymap.name("app.clear")));
-        let scrolled =
-            (!self.transcript.is_following()).then(|| format!("↓ more below ({})", self.keymap.name("scroll.bottom")));
+        let scrolled = (!self.transcript.is_following())
+            .then(|| format!("↓ more below ({})", self.keymap.name("scroll.bottom")));
         let labels = [working, leaving, scrolled].into_iter().flatten();
-        let labels =
-            labels.flat_map(|label| [span("── ", theme.fg("border")), span(&format!("{label} "), theme.fg("accent"))]);
+        let labels = labels.flat_map(|label| {
+            [span("── ", theme.fg("border")), span(&format!("{label} "), theme.fg("accent"))]
+        });
         let mut row = clip(labels.collect(), columns);
         row.spans.push(span(&"─".repeat(columns.saturating_sub(row.width())), theme.fg("border")));
         row
@@ -189,7 +226,8 @@ impl App {
         let branch = self.branch.as_ref().map(|branch| format!(" ({branch})")).unwrap_or_default();
         let name = status.name.as_ref().map(|name| format!(" · {name}")).unwrap_or_default();
         let usage = &status.usage;
-        let cost = if usage.requests == 0 { String::new() } else { format!(" {}", usage.cost_label()) };
+        let cost =
+            if usage.requests == 0 { String::new() } else { format!(" {}", usage.cost_label()) };
         let window = status.model.as_ref().map_or(0, |model| model.context_window);
         let percent = describe::window_percent(status.context_tokens, window);
         let fullness = match percent {
@@ -198,8 +236,9 @@ impl App {
             _ => dim,
         };
         let tokens = format!("↑{} ↓{}", compact_number(usage.input), compact_number(usage.output));
-        let [fill, percent] = [describe::window_fill(status.context_tokens, window), format!("{percent}%")]
-            .map(|fill| if window == 0 { String::new() } else { format!("· {fill}") });
+        let [fill, percent] =
+            [describe::window_fill(status.context_tokens, window), format!("{percent}%")]
+                .map(|fill| if window == 0 { String::new() } else { format!("· {fill}") });
         let level = status.thinking.as_ref().map(|level| format!(" · {level}")).unwrap_or_default();
         let model = status
             .model
@@ -207,17 +246,24 @@ impl App {
             .map(|model| text::clip(&(model.name.clone() + &level), look.width / 2).into_owned())
             .unwrap_or_default();
         // Where room is short, the window's size goes first, and then the cost.
-        let counts = |cost: &str, fill: &str| vec![span(&format!("{tokens}{cost} "), dim), span(fill, fullness)];
+        let counts = |cost: &str, fill: &str| {
+            vec![span(&format!("{tokens}{cost} "), dim), span(fill, fullness)]
+        };
         let counts = [counts(&cost, &fill), counts(&cost, &percent)]
             .into_iter()
             .find(|spans| spans.iter().map(Span::width).sum::<usize>() + model.width() < look.width)
             .unwrap_or_else(|| counts("", &percent));
         let mut rows = vec![
-            clip(vec![span(&format!("{}{branch}{name}", paths.display(&paths.cwd)), dim)], look.width),
+            clip(
+                vec![span(&format!("{}{branch}{name}", paths.display(&paths.cwd)), dim)],
+                look.width,
+            ),
             spread(counts, vec![span(&model, look.theme.fg("muted"))], look.width),
         ];
         let statuses = self.extras.statuses.values().cloned().collect::<Vec<_>>().join(" · ");
-        rows.extend((!statuses.is_empty()).then(|| clip(vec![span(&statuses, Style::new())], look.width)));
+        rows.extend(
+            (!statuses.is_empty()).then(|| clip(vec![span(&statuses, Style::new())], look.width)),
+        );
         at_most(rows, self.appearance.size.1 / 4)
     }
 }

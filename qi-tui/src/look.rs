@@ -40,7 +40,9 @@ impl Look<'_> {
             Piece::Line(runs) => wrap(
                 &runs
                     .iter()
-                    .map(|(run, color)| span(run, self.theme.fg(color.as_deref().unwrap_or_default())))
+                    .map(|(run, color)| {
+                        span(run, self.theme.fg(color.as_deref().unwrap_or_default()))
+                    })
                     .collect::<Vec<_>>(),
                 self.width,
             ),
@@ -50,7 +52,10 @@ impl Look<'_> {
 
     pub fn more(&self, hidden: usize, unit: &str) -> Row {
         clip(
-            vec![span(&format!("… {} more ({})", text::count(hidden, unit), self.expand_key), self.theme.fg("dim"))],
+            vec![span(
+                &format!("… {} more ({})", text::count(hidden, unit), self.expand_key),
+                self.theme.fg("dim"),
+            )],
             self.width,
         )
     }

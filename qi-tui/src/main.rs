@@ -30,7 +30,10 @@ mod wrap;
 
 fn main() -> std::process::ExitCode {
     if std::env::args_os().nth(1).is_some_and(|flag| flag == "--licenses") {
-        return u8::from(qi::internal::print(&two_face::acknowledgement::listing().to_md()).is_err()).into();
+        return u8::from(
+            qi::internal::print(&two_face::acknowledgement::listing().to_md()).is_err(),
+        )
+        .into();
     }
     qi::internal::main(qi::internal::Parts {
         #[cfg(feature = "python")]

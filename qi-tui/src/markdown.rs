@@ -12,13 +12,18 @@ use crate::wrap::{Row, indent, span, wrap};
 const DEPTH_LIMIT: usize = 8;
 
 fn parser(source: &str) -> Parser<'_> {
-    Parser::new_ext(source, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS)
+    Parser::new_ext(
+        source,
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS,
+    )
 }
 
-/// How much of a growing text can no longer change: all before the last block that starts on a finished line.
+/// How much of a growing text can no longer change: all before the last block that starts on a
+/// finished line.
 pub fn settled(source: &str) -> usize {
     let finished = &source[..source.rfind('\n').map_or(0, |end| end + 1)];
-    let (mut depth, mut last_start) = (0, 0);
+    let mut depth = 0;
+    let mut last_start = 0;
     for (event, range) in parser(finished).into_offset_iter() {
         match event {
             Event::Start(_) => {
@@ -32,7 +37,8 @@ pub fn settled(source: &str) -> usize {
     source[..last_start].rfind('\n').map_or(0, |end| end + 1)
 }
 
-/// A point in a text up to which its rows can no longer change: so many lines into one of its code blocks.
+/// A point in a text up to which its rows can no longer change: so many lines into one of its code
+/// blocks.
 #[derive(Clone, Copy)]
 pub struct Mark {
     block: usize,
@@ -43,7 +49,8 @@ pub fn render(source: &str, look: &Look<'_>, base: Style) -> Vec<Row> {
     render_after(None, source, look, base).0
 }
 
-/// The rows that come after `start`. Also the last mark among them, and how many of them come before it.
+/// The rows that come after `start`. Also the last mark among them, and how many of them come
+/// before it.
 pub fn render_after(
     start: Option<Mark>,
     source: &str,
@@ -51,7 +58,9 @@ pub fn render_after(
     base: Style,
 ) -> (Vec<Row>, Option<(Mark, usize)>) {
     let mut writer = Writer { styles: vec![base], start, ..Writer::new(look) };
-    parser(source).for_each(|event| writer.event(event));
+    for event in parser(source) {
+        writer.event(event);
+    }
     writer.flush();
     (writer.rows, writer.reached)
 }
@@ -75,22 +84,20 @@ struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     fn new(look: &'a Look<'a>) -> Self {
-        let (rows, inline, styles, margins, numbers, links) = Default::default();
-        let (code, table, wants_gap, code_blocks, start, reached) = Default::default();
         Self {
             look,
-            rows,
-            inline,
-            styles,
-            margins,
-            numbers,
-            links,
-            code,
-            table,
-            wants_gap,
-            code_blocks,
-            start,
-            reached,
+            rows: Default::default(),
+            inline: Default::default(),
+            styles: Default::default(),
+            margins: Default::default(),
+            numbers: Default::default(),
+            links: Default::default(),
+            code: Default::default(),
+            table: Default::default(),
+            wants_gap: Default::default(),
+            code_blocks: Default::default(),
+            start: Default::default(),
+            reached: Default::default(),
         }
     }
 
@@ -99,7 +106,12 @@ impl<'a> Writer<'a> {
     }
 
     fn width(&self) -> usize {
-        self.look.width.saturating_sub(self.margins.iter().take(DEPTH_LIMIT).map(|(_, rest)| rest.width()).sum()).max(1)
+        self.look
+            .width
+            .saturating_sub(
+                self.margins.iter().take(DEPTH_LIMIT).map(|(_, rest)| rest.width()).sum(),
+            )
+            .max(1)
     }
 
     fn put(&mut self, mut rows: Vec<Row>) {
@@ -128,14 +140,17 @@ impl<'a> Writer<'a> {
         match event {
             Event::Start(tag) => self.start(tag),
             Event::End(tag) => self.end(tag),
-            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => match &mut self.code {
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => match &mut self.code
+            {
                 Some((_, code)) => code.push_str(&text),
                 None => self.text(&text, Style::new()),
             },
             Event::Code(code) => self.text(&code, theme.fg("mdCode")),
             // A model means its line breaks.
             Event::SoftBreak | Event::HardBreak => self.text("\n", Style::new()),
-            Event::TaskListMarker(done) => self.text(if done { "[x] " } else { "[ ] " }, theme.fg("muted")),
+            Event::TaskListMarker(done) => {
+                self.text(if done { "[x] " } else { "[ ] " }, theme.fg("muted"))
+            }
             Event::Rule => {
                 self.flush();
                 self.put(vec![span(&"─".repeat(self.width()), theme.fg("border")).into()]);
@@ -149,7 +164,12 @@ impl<'a> Writer<'a> {
         let theme = self.look.theme;
         if matches!(
             tag,
-            Tag::List(_) | Tag::Item | Tag::CodeBlock(_) | Tag::BlockQuote(_) | Tag::Table(_) | Tag::Heading { .. }
+            Tag::List(_)
+                | Tag::Item
+                | Tag::CodeBlock(_)
+                | Tag::BlockQuote(_)
+                | Tag::Table(_)
+                | Tag::Heading { .. }
         ) {
             self.flush();
         }
@@ -163,7 +183,9 @@ impl<'a> Writer<'a> {
                 self.links.push((dest_url.to_string(), self.inline.len()));
                 style = theme.fg("mdLink").underlined();
             }
-            Tag::BlockQuote(_) => self.margins.push((span("│ ", theme.fg("border")), span("│ ", theme.fg("border")))),
+            Tag::BlockQuote(_) => {
+                self.margins.push((span("│ ", theme.fg("border")), span("│ ", theme.fg("border"))))
+            }
             Tag::List(first) => self.numbers.push(first),
             Tag::Item => {
                 let number = self
@@ -171,16 +193,22 @@ impl<'a> Writer<'a> {
                     .last_mut()
                     .and_then(Option::as_mut)
                     .map(|number| std::mem::replace(number, number.saturating_add(1)));
-                let marker = span(&number.map_or("• ".into(), |number| format!("{number}. ")), theme.fg("muted"));
+                let marker = span(
+                    &number.map_or("• ".into(), |number| format!("{number}. ")),
+                    theme.fg("muted"),
+                );
                 self.margins.push((marker.clone(), Span::raw(" ".repeat(marker.width()))));
             }
             Tag::CodeBlock(CodeBlockKind::Fenced(info)) => {
-                self.code = Some((info.split([' ', ',']).next().unwrap_or_default().into(), String::new()))
+                self.code =
+                    Some((info.split([' ', ',']).next().unwrap_or_default().into(), String::new()))
             }
             Tag::CodeBlock(CodeBlockKind::Indented) => self.code = Some(Default::default()),
             Tag::Table(alignments) => self.table = Some(Table { alignments, rows: Vec::new() }),
             Tag::TableHead | Tag::TableRow => {
-                self.table.iter_mut().for_each(|table| table.rows.push(Vec::new()));
+                if let Some(table) = &mut self.table {
+                    table.rows.push(Vec::new());
+                }
                 style = if matches!(tag, Tag::TableHead) { style.bold() } else { style };
             }
             _ => {}
@@ -193,23 +221,27 @@ impl<'a> Writer<'a> {
         match tag {
             TagEnd::Link | TagEnd::Image => {
                 let (target, start) = self.links.pop().unwrap_or_default();
-                if self.inline.iter().skip(start).map(|span| &*span.content).collect::<String>() != target {
+                if self.inline.iter().skip(start).map(|span| &*span.content).collect::<String>()
+                    != target
+                {
                     self.text(&format!(" ({target})"), self.look.theme.fg("dim"));
                 }
                 return;
             }
             TagEnd::TableCell => {
                 let cell = std::mem::take(&mut self.inline);
-                return self
-                    .table
-                    .iter_mut()
-                    .filter_map(|table| table.rows.last_mut())
-                    .for_each(|row| row.push(cell.clone()));
+                if let Some(row) = self.table.as_mut().and_then(|table| table.rows.last_mut()) {
+                    row.push(cell);
+                }
+                return;
             }
             TagEnd::Item | TagEnd::BlockQuote(_) => {
                 self.flush();
-                // An item with nothing in it still has its marker, which may be the whole answer: `42.`
-                if self.margins.len() <= DEPTH_LIMIT && self.margins.last().is_some_and(|(first, rest)| first != rest) {
+                // An item with nothing in it still has its marker, which may be the whole answer:
+                // `42.`
+                if self.margins.len() <= DEPTH_LIMIT
+                    && self.margins.last().is_some_and(|(first, rest)| first != rest)
+                {
                     self.put(vec![Row::default()]);
                 }
                 self.margins.pop();
@@ -217,12 +249,18 @@ impl<'a> Writer<'a> {
             }
             TagEnd::List(_) if self.numbers.pop().is_some() && !self.numbers.is_empty() => return,
             TagEnd::CodeBlock => {
-                self.code.take().into_iter().for_each(|(language, code)| self.code_block(&language, &code))
+                if let Some((language, code)) = self.code.take() {
+                    self.code_block(&language, &code);
+                }
             }
             TagEnd::Table => {
-                self.table.take().into_iter().for_each(|table| self.put(table.draw(self.width(), self.look.theme)))
+                if let Some(table) = self.table.take() {
+                    self.put(table.draw(self.width(), self.look.theme));
+                }
             }
-            TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::HtmlBlock | TagEnd::List(_) => self.flush(),
+            TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::HtmlBlock | TagEnd::List(_) => {
+                self.flush()
+            }
             _ => return,
         }
         self.wants_gap = true;
@@ -233,7 +271,8 @@ impl<'a> Writer<'a> {
         self.code_blocks += 1;
         let mut drawn = 0;
         if let Some(start) = self.start.filter(|start| block <= start.block) {
-            // This uses up the gap and the markers, which are among the rows that the caller has already.
+            // This uses up the gap and the markers, which are among the rows that the caller has
+            // already.
             self.put(Vec::new());
             self.rows.clear();
             if block < start.block {
@@ -241,9 +280,11 @@ impl<'a> Writer<'a> {
             }
             drawn = start.lines;
         }
-        let (theme, width, code) =
-            (self.look.theme, self.width().saturating_sub(2), qi::internal::text::printable(code));
-        let (highlighter, margin) = (self.look.highlighter, Span::raw("  "));
+        let theme = self.look.theme;
+        let width = self.width().saturating_sub(2);
+        let code = qi::internal::text::printable(code);
+        let highlighter = self.look.highlighter;
+        let margin = Span::raw("  ");
         let lacks_earlier_colors = highlighter.missed.get();
         let runs = highlighter.runs(language, &code);
         let lines: Vec<_> = code.lines().skip(drawn).collect();
@@ -258,7 +299,10 @@ impl<'a> Writer<'a> {
             let mut start = 0;
             let spans = runs.get(number).map_or(&plain[..], |runs| runs).iter();
             let spans = spans.map(|(end, color)| {
-                span(line.get(std::mem::replace(&mut start, *end)..*end).unwrap_or_default(), theme.fg(color))
+                span(
+                    line.get(std::mem::replace(&mut start, *end)..*end).unwrap_or_default(),
+                    theme.fg(color),
+                )
             });
             self.put(indent(wrap(&spans.collect::<Vec<_>>(), width), &margin, &margin));
             if number < settled {
@@ -275,12 +319,15 @@ mod tests {
 
     #[test]
     fn any_text_at_any_width_is_drawn_without_controls() {
-        let parts = "word, ,\n,\n\n,# ,- ,1. ,> ,    ,```,```sh\n,`,**,~~,[,](x),![,|,|a|b|\n|-|-:|\n,---,<b>,- [x] ,\
-                     界面,🎉,❤️,e\u{301},\t,\r,\x1b[2J,&#27;,\u{9b}";
+        let parts = "word, ,\n,\n\n,# ,- ,1. ,> ,    \
+                     ,```,```sh\n,`,**,~~,[,](x),![,|,|a|b|\n|-|-:|\n,---,<b>,- [x] \
+                     ,界面,🎉,❤️,e\u{301},\t,\r,\x1b[2J,&#27;,\u{9b}";
         let parts: Vec<_> = parts.split(',').collect();
-        let (stage, mut dice) = (Stage::new(), Dice::default());
+        let stage = Stage::new();
+        let mut dice = Dice::default();
         for _ in 0..3000 {
-            let (source, width) = (dice.text(&parts, 30), 1 + dice.below(60));
+            let source = dice.text(&parts, 30);
+            let width = 1 + dice.below(60);
             let look = stage.look(width);
             assert!(source.is_char_boundary(settled(&source)));
             for row in render(&source, &look, Style::new()) {

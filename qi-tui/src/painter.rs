@@ -12,9 +12,11 @@ use ratatui::layout::Rect;
 use crate::wrap::{Row, clip};
 
 /// Bracketed paste, and the two ways of telling Shift+Enter from Enter.
-const INLINE: (&str, &str) = ("\x1b[?2004h\x1b[>4;1m\x1b[>1u", "\x1b[<u\x1b[>4m\x1b[?2004l\x1b[m\x1b[?25h");
+const INLINE: (&str, &str) =
+    ("\x1b[?2004h\x1b[>4;1m\x1b[>1u", "\x1b[<u\x1b[>4m\x1b[?2004l\x1b[m\x1b[?25h");
 /// The alternate screen, and the wheel.
-const FULLSCREEN: (&str, &str) = ("\x1b[?1049h\x1b[?1000h\x1b[?1006h", "\x1b[?1006l\x1b[?1000l\x1b[?1049l");
+const FULLSCREEN: (&str, &str) =
+    ("\x1b[?1049h\x1b[?1000h\x1b[?1006h", "\x1b[?1006l\x1b[?1000l\x1b[?1049l");
 
 pub struct Frame {
     /// For inline mode: rows to leave in the scrollback, above the rest.
@@ -37,29 +39,48 @@ impl Painter {
         let screen = if is_inline { ("", "") } else { FULLSCREEN };
         let guard = tty::take(&[screen.0, INLINE.0].concat(), &[INLINE.1, screen.1].concat())?;
         let backend = CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout()));
-        Ok((Self { is_inline, backend, cells: Buffer::default(), rows: Vec::new(), cursor: None }, guard))
+        Ok((
+            Self { is_inline, backend, cells: Buffer::default(), rows: Vec::new(), cursor: None },
+            guard,
+        ))
     }
 
-    /// Takes the live rows away, before the terminal is used for something else. The next frame is drawn whole.
+    /// Takes the live rows away, before the terminal is used for something else. The next frame is
+    /// drawn whole.
     pub fn clear(&mut self) {
         if self.is_inline && !self.rows.is_empty() {
-            let (columns, (column, row)) = (tty::size().0, self.cursor.unwrap_or((0, self.rows.len() - 1)));
+            let columns = tty::size().0;
+            let (column, row) = self.cursor.unwrap_or((0, self.rows.len() - 1));
             // A window that has narrowed has wrapped what was there.
-            let above: usize = self.rows[..row].iter().map(|row| row.width().div_ceil(columns).max(1)).sum::<usize>()
+            let above: usize = self.rows[..row]
+                .iter()
+                .map(|row| row.width().div_ceil(columns).max(1))
+                .sum::<usize>()
                 + column / columns;
             let up = if above == 0 { String::new() } else { format!("\x1b[{above}A") };
-            // Erasing from the top left corner would have tmux keep the screen in its history, so go one cell in.
+            // Erasing from the top left corner would have tmux keep the screen in its history, so
+            // go one cell in.
             tty::write(&format!("\r{up}\x1b[2K\x1b[C\x1b[J\r"));
         }
-        (self.cells, self.rows, self.cursor) = (Buffer::default(), Vec::new(), None);
+        self.cells = Buffer::default();
+        self.rows = Vec::new();
+        self.cursor = None;
     }
 
     pub fn paint(&mut self, frame: Frame, size: (usize, usize)) -> io::Result<()> {
-        if self.is_inline { self.paint_inline(frame, size.0) } else { self.paint_fullscreen(&frame, size) }?;
+        if self.is_inline {
+            self.paint_inline(frame, size.0)
+        } else {
+            self.paint_fullscreen(&frame, size)
+        }?;
         Write::flush(&mut self.backend)
     }
 
-    fn paint_fullscreen(&mut self, frame: &Frame, (columns, rows): (usize, usize)) -> io::Result<()> {
+    fn paint_fullscreen(
+        &mut self,
+        frame: &Frame,
+        (columns, rows): (usize, usize),
+    ) -> io::Result<()> {
         let mut cells = Buffer::empty(Rect::new(0, 0, columns as u16, rows as u16));
         for (row, y) in frame.rows.iter().zip(0..rows as u16) {
             cells.set_line(0, y, row, columns as u16);
@@ -76,11 +97,13 @@ impl Painter {
         if let Some((column, row)) = frame.cursor {
             queue!(self.backend, cursor::MoveTo(column as u16, row as u16), cursor::Show)?;
         }
-        (self.cells, self.cursor) = (cells, frame.cursor);
+        self.cells = cells;
+        self.cursor = frame.cursor;
         queue!(self.backend, terminal::EndSynchronizedUpdate)
     }
 
-    /// ratatui's own inline viewport has one height for good, and asks the terminal where its cursor is.
+    /// ratatui's own inline viewport has one height for good, and asks the terminal where its
+    /// cursor is.
     fn paint_inline(&mut self, frame: Frame, columns: usize) -> io::Result<()> {
         if frame.finished.is_empty() && frame.rows == self.rows && frame.cursor == self.cursor {
             return Ok(());
@@ -109,7 +132,8 @@ impl Painter {
             up(out, frame.rows.len().saturating_sub(row + 1))?;
             queue!(out, cursor::MoveToColumn(column as u16), cursor::Show)?;
         }
-        (self.rows, self.cursor) = (frame.rows, frame.cursor);
+        self.rows = frame.rows;
+        self.cursor = frame.cursor;
         queue!(out, terminal::EndSynchronizedUpdate)
     }
 }

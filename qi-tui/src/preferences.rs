@@ -23,7 +23,8 @@ impl App {
     pub fn apply_theme(&mut self) -> Result<()> {
         let WantedTheme { name, is_background_light } = &self.wanted_theme;
         let known = theme::files(&self.followed.theme_paths);
-        self.appearance.theme = Theme::load(&known, name, *is_background_light, &self.surroundings.env)?;
+        self.appearance.theme =
+            Theme::load(&known, name, *is_background_light, &self.surroundings.env)?;
         self.transcript.invalidate();
         self.mirror();
         Ok(())
@@ -86,8 +87,14 @@ impl App {
     }
 
     fn report_keys(&self) {
-        let own = self.keymap.described().into_iter().map(|(key, description)| KeyHelp { key, description });
-        self.client.send(Command::Keys { keys: own.chain(self.client.status().shortcuts.clone()).collect() });
+        let own = self
+            .keymap
+            .described()
+            .into_iter()
+            .map(|(key, description)| KeyHelp { key, description });
+        self.client.send(Command::Keys {
+            keys: own.chain(self.client.status().shortcuts.clone()).collect(),
+        });
     }
 
     pub fn load_keys(&mut self) {

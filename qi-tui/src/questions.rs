@@ -25,15 +25,18 @@ impl App {
         self.panel.is_some() || self.extras.view(Place::Modal).is_some()
     }
 
-    /// Whether keys are on their way to a message or a search. A question that took them could be answered by chance.
+    /// Whether keys are on their way to a message or a search. A question that took them could be
+    /// answered by chance.
     pub fn is_typing(&self) -> bool {
         self.is_composing || self.search.is_some()
     }
 
     /// Keeps the Enter after a message from answering the question that came during it.
     fn hold_question(&mut self) {
-        if self.is_typing() {
-            self.panel.iter_mut().for_each(|panel| panel.disarm());
+        if self.is_typing()
+            && let Some(panel) = &mut self.panel
+        {
+            panel.disarm();
         }
     }
 

@@ -21,7 +21,11 @@ pub struct Table {
 impl Table {
     pub fn draw(&self, width: usize, theme: &Theme) -> Vec<Row> {
         let natural = |column: usize| {
-            self.rows.iter().filter_map(|row| Some(row.get(column)?.iter().map(Span::width).sum())).max().unwrap_or(0)
+            self.rows
+                .iter()
+                .filter_map(|row| Some(row.get(column)?.iter().map(Span::width).sum()))
+                .max()
+                .unwrap_or(0)
         };
         let natural: Vec<usize> = (0..self.alignments.len()).map(natural).collect();
         let room = width.saturating_sub(3 * natural.len().saturating_sub(1));
@@ -31,9 +35,11 @@ impl Table {
             return self.records(width, theme);
         };
         let widths: Vec<_> = natural.iter().map(|width| *width.min(&cap)).collect();
-        let (border, mut rows) = (theme.fg("border"), Vec::new());
+        let border = theme.fg("border");
+        let mut rows = Vec::new();
         for (number, row) in self.rows.iter().enumerate() {
-            let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| wrap(cell, *width)).collect();
+            let cells: Vec<_> =
+                row.iter().zip(&widths).map(|(cell, width)| wrap(cell, *width)).collect();
             for line in 0..cells.iter().map(Vec::len).max().unwrap_or(0) {
                 let mut spans = Vec::new();
                 for ((cell, width), alignment) in cells.iter().zip(&widths).zip(&self.alignments) {
@@ -45,29 +51,43 @@ impl Table {
                         .map_or(0, |(_, cells)| *cells);
                     spans.push(span(&" ".repeat(before), Style::new()));
                     spans.extend(content.spans);
-                    spans.extend([span(&" ".repeat(spare - before), Style::new()), span(" │ ", border)]);
+                    spans.extend([
+                        span(&" ".repeat(spare - before), Style::new()),
+                        span(" │ ", border),
+                    ]);
                 }
                 spans.pop();
                 rows.push(spans.into());
             }
             if number == 0 {
                 rows.push(
-                    span(&widths.iter().map(|width| "─".repeat(*width)).collect::<Vec<_>>().join("─┼─"), border).into(),
+                    span(
+                        &widths
+                            .iter()
+                            .map(|width| "─".repeat(*width))
+                            .collect::<Vec<_>>()
+                            .join("─┼─"),
+                        border,
+                    )
+                    .into(),
                 );
             }
         }
         rows
     }
 
-    /// For a table whose columns cannot stand side by side: each row as lines of `header: value`.
+    /// Draws a table whose columns cannot stand side by side, with each row as lines of
+    /// `header: value`.
     fn records(&self, width: usize, theme: &Theme) -> Vec<Row> {
         let Some((header, body)) = self.rows.split_first() else { return Vec::new() };
         if body.is_empty() {
             return header.iter().flat_map(|name| wrap(name, width)).collect();
         }
         let colon = [span(": ", theme.fg("border"))];
-        let field = |(name, value): (&Cell, &Cell)| wrap(&[&name[..], &colon, value].concat(), width);
-        let records = body.iter().map(|row| header.iter().zip(row).flat_map(field).collect::<Vec<_>>());
+        let field =
+            |(name, value): (&Cell, &Cell)| wrap(&[&name[..], &colon, value].concat(), width);
+        let records =
+            body.iter().map(|row| header.iter().zip(row).flat_map(field).collect::<Vec<_>>());
         records.collect::<Vec<_>>().join(&Row::default())
     }
 }

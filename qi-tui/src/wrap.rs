@@ -16,7 +16,11 @@ pub fn span(content: &str, style: Style) -> Span<'static> {
 /// One row of at most `width` cells, with a mark where it was cut.
 pub fn clip(spans: Vec<Span<'static>>, width: usize) -> Row {
     let one_line = |span: Span<'static>| {
-        if span.content.contains('\n') { Span::styled(span.content.replace('\n', " "), span.style) } else { span }
+        if span.content.contains('\n') {
+            Span::styled(span.content.replace('\n', " "), span.style)
+        } else {
+            span
+        }
     };
     let mut row: Row = spans.into_iter().map(one_line).collect();
     if row.width() <= width {
@@ -24,15 +28,20 @@ pub fn clip(spans: Vec<Span<'static>>, width: usize) -> Row {
     }
     // By grapheme, since an emoji may be wider or narrower than its characters together.
     let mut room = width.saturating_sub(1);
-    for mut span in std::mem::take(&mut row.spans).into_iter().filter(|_| width > 0) {
-        let mut graphemes = span.content.grapheme_indices(true);
-        let cut = graphemes.find(|(_, grapheme)| room.checked_sub(grapheme.width()).map(|rest| room = rest).is_none());
-        if let Some((at, _)) = cut {
-            span.content = format!("{}…", &span.content[..at]).into();
+    let spans = std::mem::take(&mut row.spans);
+    if width > 0 {
+        for mut span in spans {
+            let mut graphemes = span.content.grapheme_indices(true);
+            let cut = graphemes.find(|(_, grapheme)| {
+                room.checked_sub(grapheme.width()).map(|rest| room = rest).is_none()
+            });
+            if let Some((at, _)) = cut {
+                span.content = format!("{}…", &span.content[..at]).into();
+                row.spans.push(span);
+                break;
+            }
             row.spans.push(span);
-            break;
         }
-        row.spans.push(span);
     }
     row
 }
@@ -54,15 +63,18 @@ pub fn wrap(spans: &[Span<'static>], width: usize) -> Vec<Row> {
     };
     for span in spans {
         for word in span.content.split_inclusive([' ', '\n']) {
-            let (word, ends_line) = word.strip_suffix('\n').map_or((word, false), |word| (word, true));
+            let (word, ends_line) =
+                word.strip_suffix('\n').map_or((word, false), |word| (word, true));
             let needed = word.trim_end_matches(' ').width();
             let is_wide = !word.is_ascii() && needed > word.chars().count();
             if used + needed <= width || (needed <= width && !is_wide) {
                 let fresh_row = needed > 0 && used + needed > width;
                 used = if fresh_row { 0 } else { used };
-                let word = if used + word.width() > width { word.trim_end_matches(' ') } else { word };
+                let word =
+                    if used + word.width() > width { word.trim_end_matches(' ') } else { word };
                 put(word, span.style, fresh_row);
-                used += word.width().max(usize::from(needed == 0 && used < width && !word.is_empty()));
+                used +=
+                    word.width().max(usize::from(needed == 0 && used < width && !word.is_empty()));
             } else {
                 for grapheme in word.graphemes(true).filter(|grapheme| grapheme.width() <= width) {
                     let fresh_row = used + grapheme.width() > width;
@@ -100,7 +112,9 @@ pub fn indent(rows: Vec<Row>, first: &Span<'static>, rest: &Span<'static>) -> Ve
 /// Gives a row a background from edge to edge.
 pub fn fill(mut row: Row, style: Style, width: usize) -> Row {
     row.spans.push(Span::raw(" ".repeat(width.saturating_sub(row.width()))));
-    row.spans.iter_mut().for_each(|span| span.style = style.patch(span.style));
+    for span in &mut row.spans {
+        span.style = style.patch(span.style);
+    }
     row
 }
 
@@ -119,11 +133,27 @@ mod tests {
 
     #[test]
     fn no_row_is_too_wide_and_no_visible_character_is_lost() {
-        let parts = ["a", "word", " ", "  ", "\n", "界面", "🎉", "❤️", "e\u{301}", "averyveryverylongword", "\t"];
+        let parts = [
+            "a",
+            "word",
+            " ",
+            "  ",
+            "\n",
+            "界面",
+            "🎉",
+            "❤️",
+            "e\u{301}",
+            "averyveryverylongword",
+            "\t",
+        ];
         let mut dice = crate::testing::Dice::default();
         for _ in 0..2000 {
-            let (source, width) = (dice.text(&parts, 20), 2 + dice.below(20));
-            assert!(clip(vec![span(&source, Style::new())], width).width() <= width, "{source:?} at {width}");
+            let source = dice.text(&parts, 20);
+            let width = 2 + dice.below(20);
+            assert!(
+                clip(vec![span(&source, Style::new())], width).width() <= width,
+                "{source:?} at {width}"
+            );
             let rows = paragraph(&source, Style::new(), width);
             let visible = |text: String| text.split_whitespace().collect::<String>();
             assert!(rows.iter().all(|row| row.width() <= width), "{source:?} at {width}");

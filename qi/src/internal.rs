@@ -7,8 +7,8 @@ pub use crate::backend::cli::{HookName, PYTHON_INTERPRETER, Parts, main};
 pub use crate::base::ranking::rank;
 pub use crate::base::{files, rpc, stable_hash, text};
 pub use crate::config::{
-    Api, Environment, Model, Paths, ReasoningReplay, Settings, Thinking, ThinkingFormat, ThinkingMode, catalog,
-    document, settings,
+    Api, Environment, Model, Paths, ReasoningReplay, Settings, Thinking, ThinkingFormat,
+    ThinkingMode, catalog, document, settings,
 };
 pub use crate::context::{front_matter, manual};
 pub use crate::frontend::output::print;

@@ -1,8 +1,10 @@
-//! qi is a coding agent: given a goal and a folder, it reads files, runs commands and edits code until the job is done.
+//! qi is a coding agent: given a goal and a folder, it reads files, runs commands and edits code
+//! until the job is done.
 //!
-//! This library runs the same engine as the `qi` command, inside your own program. A [`Builder`] makes an engine and
-//! gives you a [`Connection`](protocol::Connection) to it. You send it each [`Command`](protocol::Command), and you
-//! subscribe to get a [`Snapshot`](protocol::Snapshot) and then every [`Event`](protocol::Event).
+//! This library runs the same engine as the `qi` command, inside your own program. A [`Builder`]
+//! makes an engine and gives you a [`Connection`](protocol::Connection) to it. You send it each
+//! [`Command`](protocol::Command), and you subscribe to get a [`Snapshot`](protocol::Snapshot) and
+//! then every [`Event`](protocol::Event).
 //!
 //! ```
 //! use qi::protocol::{Command, Event, Stop};
@@ -12,7 +14,10 @@
 //! let home = tempfile::tempdir()?;
 //! // A recording stands in for a model here. Name a real one with `--model`.
 //! let recording = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/examples/hello.recording.jsonl");
-//! let qi = qi::Builder::new(folder.path()).agent_home(home.path()).flags(["--replay", recording]).connect()?;
+//! let qi = qi::Builder::new(folder.path())
+//!     .agent_home(home.path())
+//!     .flags(["--replay", recording])
+//!     .connect()?;
 //!
 //! let events = qi.subscribe().events;
 //! qi.send(Command::prompt("Say hello."));
@@ -36,12 +41,14 @@
 //! # }
 //! ```
 //!
-//! The engine logs through [`tracing`](https://docs.rs/tracing). docs/architecture.md is the map of the rest.
+//! The engine logs through [`tracing`](https://docs.rs/tracing). docs/architecture.md is the map of
+//! the rest.
 
 #![warn(missing_docs)]
 
-// Imports point down this list and never up: `cli`, `frontend`, `extensions`, `engine`, `agent`, `context`, then
-// `session`, `tools` and `provider`, then `config`, and last the shared `protocol`, `message` and `base`.
+// Imports point down this list and never up: `cli`, `frontend`, `extensions`, `engine`, `agent`,
+// `context`, then `session`, `tools` and `provider`, then `config`, and last the shared `protocol`,
+// `message` and `base`.
 
 mod agent;
 #[doc(hidden)]

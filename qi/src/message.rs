@@ -178,13 +178,16 @@ impl Assistant {
 
     /// Its tool calls.
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
-        self.blocks.iter().filter_map(|block| if let Block::ToolCall(call) = block { Some(call) } else { None })
+        self.blocks
+            .iter()
+            .filter_map(|block| if let Block::ToolCall(call) = block { Some(call) } else { None })
     }
 
     /// Replaces the words of the reply, leaving its thinking and calls as they are.
     pub(crate) fn set_text(&mut self, text: String) {
         self.blocks.retain(|block| !matches!(block, Block::Text { .. }));
-        let at = self.blocks.iter().take_while(|block| matches!(block, Block::Thinking { .. })).count();
+        let at =
+            self.blocks.iter().take_while(|block| matches!(block, Block::Thinking { .. })).count();
         self.blocks.insert(at, Block::text(text));
     }
 }
@@ -235,7 +238,9 @@ impl Block {
         let size = |value: &Value| value.as_str().map_or_else(|| value.to_string().len(), str::len);
         match self {
             Self::Text { text, .. } | Self::Thinking { text, .. } => text.len(),
-            Self::ToolCall(call) => call.name.len() + call.args.iter().map(|(k, v)| k.len() + size(v)).sum::<usize>(),
+            Self::ToolCall(call) => {
+                call.name.len() + call.args.iter().map(|(k, v)| k.len() + size(v)).sum::<usize>()
+            }
         }
     }
 }
@@ -251,7 +256,8 @@ pub struct ToolCall {
     pub id: String,
     /// The tool's name.
     pub name: String,
-    /// The arguments are empty when `invalid` is set, so that the history stays acceptable to every provider.
+    /// The arguments are empty when `invalid` is set, so that the history stays acceptable to every
+    /// provider.
     pub args: Args,
     /// Why the arguments that the model wrote could not be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -299,7 +305,13 @@ pub struct ToolResult {
 impl ToolResult {
     /// The result of a call that took no time.
     pub fn new(call: &ToolCall, outcome: Outcome) -> Self {
-        Self { call_id: call.id.clone(), tool: call.name.clone(), args: call.args.clone(), outcome, duration_ms: 0 }
+        Self {
+            call_id: call.id.clone(),
+            tool: call.name.clone(),
+            args: call.args.clone(),
+            outcome,
+            duration_ms: 0,
+        }
     }
 }
 
@@ -317,7 +329,8 @@ pub struct Outcome {
     pub images: Vec<Image>,
     /// Whether the call failed.
     pub failed: bool,
-    /// The class of failure, such as `denied` or `timeout`. A command that ran and exited non-zero has none.
+    /// The class of failure, such as `denied` or `timeout`. A command that ran and exited non-zero
+    /// has none.
     pub error: Option<String>,
     /// A command's exit code.
     pub exit_code: Option<i32>,
@@ -363,7 +376,10 @@ impl Outcome {
     }
 
     pub(crate) fn interrupted() -> Self {
-        Self::error(failure::INTERRUPTED, "interrupted before it finished; check its effects before trying again.")
+        Self::error(
+            failure::INTERRUPTED,
+            "interrupted before it finished; check its effects before trying again.",
+        )
     }
 
     /// Takes the diff from `details`, where sessions store it and extensions give it as text.

@@ -24,7 +24,9 @@ pub struct Turn {
 
 impl Client {
     pub fn start(world: &World, flags: &[&str]) -> Self {
-        let running = Running::new(world.command(&[&["--mode", "acp"], flags].concat()).stdin(Stdio::piped()));
+        let running = Running::new(
+            world.command(&[&["--mode", "acp"], flags].concat()).stdin(Stdio::piped()),
+        );
         let mut client = Self { running, requests: 0, seen: 0 };
         client.call("initialize", json!({"protocolVersion": 1})).result();
         client
@@ -44,12 +46,21 @@ impl Client {
     }
 
     pub fn write(&mut self, line: impl AsRef<[u8]>) {
-        self.running.child.stdin.as_mut().unwrap().write_all(&[line.as_ref(), b"\n"].concat()).unwrap();
+        self.running
+            .child
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(&[line.as_ref(), b"\n"].concat())
+            .unwrap();
     }
 
     pub fn send(&mut self, method: &str, params: Value) -> Value {
         self.requests += 1;
-        self.write(json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params}).to_string());
+        self.write(
+            json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params})
+                .to_string(),
+        );
         json!(self.requests)
     }
 
@@ -72,9 +83,11 @@ impl Client {
     #[track_caller]
     pub fn wait(&mut self, id: &Value) -> Turn {
         let from = if id.is_null() { self.seen } else { 0 };
-        let at =
-            self.position(from, "a response", |message| message.get("id") == Some(id) && message["method"].is_null());
-        let (messages, from) = (self.messages(), self.seen.min(at));
+        let at = self.position(from, "a response", |message| {
+            message.get("id") == Some(id) && message["method"].is_null()
+        });
+        let messages = self.messages();
+        let from = self.seen.min(at);
         self.seen = self.seen.max(at + 1);
         Turn { response: messages[at].clone(), before: messages[from..at].to_vec() }
     }
@@ -86,7 +99,10 @@ impl Client {
     }
 
     pub fn begin(&mut self, session: &str, text: &str) -> Value {
-        self.send("session/prompt", json!({"sessionId": session, "prompt": [{"type": "text", "text": text}]}))
+        self.send(
+            "session/prompt",
+            json!({"sessionId": session, "prompt": [{"type": "text", "text": text}]}),
+        )
     }
 
     #[track_caller]
@@ -96,7 +112,10 @@ impl Client {
     }
 
     pub fn cancel(&mut self, session: &str) {
-        self.write(json!({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": session}}).to_string());
+        self.write(
+            json!({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": session}})
+                .to_string(),
+        );
     }
 
     #[track_caller]
@@ -107,7 +126,12 @@ impl Client {
     /// The permission request of this index, once it has come.
     #[track_caller]
     pub fn question(&self, index: usize) -> Value {
-        let find = || self.messages().into_iter().filter(|m| m["method"] == "session/request_permission").nth(index);
+        let find = || {
+            self.messages()
+                .into_iter()
+                .filter(|m| m["method"] == "session/request_permission")
+                .nth(index)
+        };
         wait_for("a permission request", || find().is_some());
         find().unwrap()
     }

@@ -12,7 +12,10 @@ fn the_model_and_the_level_are_set_by_option_or_by_command() {
     world.provider.play([Reply::say("Done.")]);
     let (mut client, session) = Client::with_session(&world, &[]);
     let mut set = |id: &str, value: &str| {
-        client.call("session/set_config_option", json!({"sessionId": session, "configId": id, "value": value}))
+        client.call(
+            "session/set_config_option",
+            json!({"sessionId": session, "configId": id, "value": value}),
+        )
     };
     set("colour", "red").fails(-32602, "colour");
     set("thinking", "hard").fails(-32602, "");
@@ -24,7 +27,8 @@ fn the_model_and_the_level_are_set_by_option_or_by_command() {
     let request = world.provider.request(0).json;
     assert_eq!([&request["model"], &request["reasoning_effort"]], ["deep", "high"]);
     let turn = client.prompt(&session, "/model mock/m").stops("end_turn");
-    let options = turn.updates("config_option_update").pop().unwrap()["configOptions"].as_array().unwrap();
+    let options =
+        turn.updates("config_option_update").pop().unwrap()["configOptions"].as_array().unwrap();
     assert_eq!((options.len(), &options[0]["currentValue"]), (1, &json!("mock/m")));
 }
 
@@ -36,10 +40,14 @@ fn commands_are_offered_and_run_except_those_for_a_terminal() {
     let (mut client, session) = Client::with_session(&world, &[]);
     let turn = client.prompt(&session, "/review a.rs").stops("end_turn");
     assert_eq!(world.provider.request(0).last_prompt(), "Review a.rs closely.");
-    let offered = turn.updates("available_commands_update")[0]["availableCommands"].as_array().unwrap();
+    let offered =
+        turn.updates("available_commands_update")[0]["availableCommands"].as_array().unwrap();
     let is_offered = |name: &str| offered.iter().any(|command| command["name"] == name);
     assert_eq!(["review", "compact", "new", "quit"].map(is_offered), [true, true, false, false]);
-    assert_eq!(client.prompt(&session, "/name Plans").updates("session_info_update")[0]["title"], "Plans");
+    assert_eq!(
+        client.prompt(&session, "/name Plans").updates("session_info_update")[0]["title"],
+        "Plans"
+    );
     assert_contains(&client.prompt(&session, "/session").stops("end_turn").answer(), &session);
     client.prompt(&session, "/NEW").fails(-32602, "only in a terminal");
     client.prompt(&session, "/thinking hard").fails(-32603, "");

@@ -23,13 +23,15 @@ fn each_answer_is_obeyed_and_always_holds_for_one_session() {
         client.choose(&question, option);
     }
     let turn = client.wait(&id).stops("end_turn");
-    let exists = ["no", "odd", "yes", "always", "unasked"].map(|name| world.work.join(name).exists());
+    let exists =
+        ["no", "odd", "yes", "always", "unasked"].map(|name| world.work.join(name).exists());
     assert_eq!(exists, [false, false, true, true, true]);
     let statuses: Vec<_> = turn.updates("tool_call").iter().map(|call| &call["status"]).collect();
     assert_eq!(statuses, ["pending", "pending", "pending", "pending", "in_progress"]);
     let first = client.question(0)["params"].clone();
     assert_eq!(first["toolCall"]["toolCallId"], turn.updates("tool_call_update")[0]["toolCallId"]);
-    let kinds: Vec<_> = first["options"].as_array().unwrap().iter().map(|option| &option["kind"]).collect();
+    let kinds: Vec<_> =
+        first["options"].as_array().unwrap().iter().map(|option| &option["kind"]).collect();
     assert_eq!(kinds, ["allow_once", "allow_always", "reject_once"]);
 
     let other = client.open(&world.work);
@@ -59,7 +61,10 @@ fn a_cancel_needs_no_answer_and_a_late_yes_allows_nothing() {
     let id = client.begin(&session, "go");
     let question = client.question(0);
     client.cancel(&session);
-    assert_eq!(client.wait(&id).stops("cancelled").updates("tool_call_update").pop().unwrap()["status"], "failed");
+    assert_eq!(
+        client.wait(&id).stops("cancelled").updates("tool_call_update").pop().unwrap()["status"],
+        "failed"
+    );
     client.choose(&question, "yes");
     assert_eq!(client.prompt(&session, "next").stops("end_turn").answer(), "Next.");
     assert!(!world.work.join("file").exists());

@@ -13,18 +13,26 @@ fn png() -> String {
 
 #[test]
 fn words_arrive_while_the_model_is_still_writing_and_usage_follows() {
-    let (world, gate) = (World::new(), Gate::default());
+    let world = World::new();
+    let gate = Gate::default();
     world.mock(json!({"models": [{"id": "m", "contextWindow": 50_000, "cost": {"input": 1000, "output": 0}}]}));
-    let reply = Reply { prompt_tokens: Some(2000), ..Reply::pieces(["One, ", "two."]).thinking("Count.") };
+    let reply =
+        Reply { prompt_tokens: Some(2000), ..Reply::pieces(["One, ", "two."]).thinking("Count.") };
     world.provider.play([reply.held_by(&gate)]);
     let (mut client, session) = Client::with_session(&world, &[]);
     let id = client.begin(&session, "count");
     client.wait_for_text("two.");
     gate.open();
     let turn = client.wait(&id).stops("end_turn");
-    assert_eq!((turn.answer(), turn.text("agent_thought_chunk")), ("One, two.".into(), "Count.".into()));
+    assert_eq!(
+        (turn.answer(), turn.text("agent_thought_chunk")),
+        ("One, two.".into(), "Count.".into())
+    );
     let usage = turn.updates("usage_update").pop().unwrap();
-    assert_eq!((&usage["size"], &usage["cost"]), (&json!(50_000), &json!({"amount": 2.0, "currency": "USD"})));
+    assert_eq!(
+        (&usage["size"], &usage["cost"]),
+        (&json!(50_000), &json!({"amount": 2.0, "currency": "USD"}))
+    );
     assert!(usage["used"].as_u64().unwrap() >= 2000, "{usage}");
 }
 
@@ -46,7 +54,9 @@ fn links_resources_and_images_reach_the_model() {
     ]);
     world.provider.play([Reply::say("Done.")]);
     let (mut client, session) = Client::with_session(&world, &[]);
-    client.call("session/prompt", json!({"sessionId": session, "prompt": blocks})).stops("end_turn");
+    client
+        .call("session/prompt", json!({"sessionId": session, "prompt": blocks}))
+        .stops("end_turn");
     let request = world.provider.request(0);
     let parts = [
         r#"<file name=\"my notes.txt\">\non disk\n"#,
@@ -56,7 +66,9 @@ fn links_resources_and_images_reach_the_model() {
         "outside.txt",
         &png(),
     ];
-    parts.iter().for_each(|part| assert_contains(&request.body, part));
+    for part in &parts {
+        assert_contains(&request.body, part);
+    }
     assert!(!request.body.contains("not for the model"));
 }
 
@@ -67,7 +79,10 @@ fn each_ending_has_its_stop_reason_and_each_prompt_its_own_budget() {
     world.provider.play([Reply::bash("true"), ending("length"), ending("content_filter")]);
     world.provider.play([Reply::fail(400, "no such thing"), Reply::say("Fine.")]);
     let (mut client, session) = Client::with_session(&world, &["--max-turns", "1"]);
-    assert_contains(&client.prompt(&session, "a").stops("max_turn_requests").text("agent_thought_chunk"), "budget");
+    assert_contains(
+        &client.prompt(&session, "a").stops("max_turn_requests").text("agent_thought_chunk"),
+        "budget",
+    );
     client.prompt(&session, "b").stops("max_tokens");
     client.prompt(&session, "c").stops("refusal");
     client.prompt(&session, "d").fails(-32603, "no such thing");

@@ -13,9 +13,13 @@ fn any_version_is_answered_with_1_and_a_terminal_is_used_only_if_offered() {
     assert_eq!(plain["protocolVersion"], 1);
     assert!(!plain["authMethods"].to_string().contains(r#""type":"terminal""#));
     let offer = json!({"protocolVersion": 1, "clientCapabilities": {"auth": {"terminal": true}}});
-    assert_eq!(client.call("initialize", offer).result()["authMethods"][0]["args"], json!(["init"]));
+    assert_eq!(
+        client.call("initialize", offer).result()["authMethods"][0]["args"],
+        json!(["init"])
+    );
     assert_eq!(client.finish().stderr, "");
-    let (appended, direct) = (world.run(&["--mode", "acp", "init"]), world.run(&["init"]));
+    let appended = world.run(&["--mode", "acp", "init"]);
+    let direct = world.run(&["init"]);
     assert_eq!((appended.code, appended.stderr), (direct.code, direct.stderr));
 }
 
@@ -23,7 +27,9 @@ fn any_version_is_answered_with_1_and_a_terminal_is_used_only_if_offered() {
 fn bad_input_gets_an_error_and_the_connection_goes_on() {
     let world = World::new();
     let (mut client, session) = Client::with_session(&world, &[]);
-    for (line, code) in [(&b"{nope"[..], -32700), (b"\xff\xfe", -32700), (b"[1]", -32600), (b"{}", -32600)] {
+    for (line, code) in
+        [(&b"{nope"[..], -32700), (b"\xff\xfe", -32700), (b"[1]", -32600), (b"{}", -32600)]
+    {
         client.write(line);
         client.wait(&Value::Null).fails(code, "");
     }
@@ -33,7 +39,12 @@ fn bad_input_gets_an_error_and_the_connection_goes_on() {
         ("session/new", json!(7), -32602, "invalid type"),
         ("session/new", json!({"cwd": "work"}), -32602, "absolute"),
         ("session/new", json!({"cwd": world.root.join("gone")}), -32602, "not a directory"),
-        ("session/new", json!({"cwd": world.work, "mcpServers": [{"name": "x"}]}), -32602, "no command"),
+        (
+            "session/new",
+            json!({"cwd": world.work, "mcpServers": [{"name": "x"}]}),
+            -32602,
+            "no command",
+        ),
         ("session/load", json!({"cwd": world.work}), -32602, "sessionId"),
         ("session/list", json!({"cursor": "x"}), -32602, "cursor"),
         ("session/prompt", json!([]), -32602, "sessionId"),
@@ -53,7 +64,10 @@ fn bad_input_gets_an_error_and_the_connection_goes_on() {
     for (method, params, code, words) in cases {
         client.call(method, params).fails(code, words);
     }
-    client.write("\r\n{\"jsonrpc\":\"2.0\",\"id\":99,\"result\":{}}\n{\"jsonrpc\":\"2.0\",\"method\":\"unknown\"}");
+    client.write(
+        "\r\n{\"jsonrpc\":\"2.0\",\"id\":99,\"result\":{}}\n{\"jsonrpc\":\"2.0\",\"method\":\"\
+         unknown\"}",
+    );
     client.cancel("other");
     client.cancel(&session);
     world.provider.play([Reply::say("Still here.")]);
@@ -90,7 +104,9 @@ fn a_missing_key_asks_for_signing_in_until_one_is_stored() {
 #[test]
 fn no_model_at_all_asks_for_signing_in_but_a_broken_file_does_not() {
     let world = World::new();
-    ["settings.json", "models.json"].iter().for_each(|name| drop(world.write(world.agent.join(name), "{}")));
+    for name in &["settings.json", "models.json"] {
+        world.write(world.agent.join(name), "{}");
+    }
     let mut client = Client::start(&world, &[]);
     client.call("session/new", json!({"cwd": world.work})).fails(-32000, "qi init");
     world.write(world.agent.join("settings.json"), "{");

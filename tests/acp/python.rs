@@ -19,7 +19,11 @@ fn each_session_has_an_interpreter_that_ends_with_it() {
     let other = world.root.join("other");
     world.write(other.join("file"), "");
     world.write(world.agent.join("extensions/noisy/extension.py"), NOISY);
-    world.provider.play([Reply::bash("touch made"), Reply::say("Done."), Reply::say("Wait").stall()]);
+    world.provider.play([
+        Reply::bash("touch made"),
+        Reply::say("Done."),
+        Reply::say("Wait").stall(),
+    ]);
     let (mut client, first) = Client::with_session(&world, &["--confirm"]);
     let second = client.open(&other);
     let id = client.begin(&second, "go");
@@ -42,7 +46,8 @@ fn each_session_has_an_interpreter_that_ends_with_it() {
 #[test]
 fn a_broken_extension_or_a_dead_process_costs_one_session() {
     let world = World::new();
-    let extension = world.write(world.agent.join("extensions/one/extension.py"), "raise ValueError('broken')");
+    let extension =
+        world.write(world.agent.join("extensions/one/extension.py"), "raise ValueError('broken')");
     let mut client = Client::start(&world, &[]);
     client.call("session/new", json!({"cwd": world.work})).fails(-32603, "broken");
     world.write(extension, NOISY);
@@ -64,8 +69,14 @@ fn a_broken_extension_or_a_dead_process_costs_one_session() {
 #[test]
 fn a_child_run_shows_its_calls_but_stays_out_of_the_answer() {
     let world = World::new();
-    world.write(world.agent.join("extensions/child/extension.py"), include_str!("../extensions/fixtures/child.py"));
-    world.write(world.agent.join("extensions/child/probe.py"), include_str!("../extensions/fixtures/probe.py"));
+    world.write(
+        world.agent.join("extensions/child/extension.py"),
+        include_str!("../extensions/fixtures/child.py"),
+    );
+    world.write(
+        world.agent.join("extensions/child/probe.py"),
+        include_str!("../extensions/fixtures/probe.py"),
+    );
     world.provider.play([Reply::call("delegate", json!({})), Reply::bash("echo one")]);
     world.provider.play([Reply::say("The child's answer."), Reply::say("Done.")]);
     let (mut client, session) = Client::with_session(&world, &[]);

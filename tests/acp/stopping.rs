@@ -13,7 +13,8 @@ fn a_cancel_keeps_the_partial_answer_and_drops_waiting_prompts() {
     let world = World::new();
     world.provider.play([Reply::say("Half of").stall(), Reply::say("Done.")]);
     let (mut client, session) = Client::with_session(&world, &[]);
-    let (first, waiting) = (client.begin(&session, "first"), client.begin(&session, "waiting"));
+    let first = client.begin(&session, "first");
+    let waiting = client.begin(&session, "waiting");
     client.wait_for_text("Half of");
     client.cancel(&session);
     let next = client.begin(&session, "next");
@@ -62,7 +63,10 @@ fn closing_a_session_ends_its_processes_and_no_others() {
     let world = World::new();
     let mut client = Client::start(&world, &[]);
     let sessions = ["a", "b"].map(|name| {
-        world.provider.play([Reply::bash(&format!("sleep 300 >/dev/null 2>&1 & echo $! >{name}")), Reply::say("Up.")]);
+        world.provider.play([
+            Reply::bash(&format!("sleep 300 >/dev/null 2>&1 & echo $! >{name}")),
+            Reply::say("Up."),
+        ]);
         let session = client.open(&world.work);
         client.prompt(&session, "go").stops("end_turn");
         client.prompt(&session, "/reload").stops("end_turn");

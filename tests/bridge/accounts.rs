@@ -12,7 +12,10 @@ fn signed_out_means_a_clear_message_and_no_models_anywhere() {
     assert_contains(&stage.run(&["--list-models"]).ok().stdout, "acme/m");
     stage.sign_out();
     for args in [&["-p", "go"][..], &["-p", "go"], &["bridge", "models", "acme"]] {
-        assert_contains(&stage.run(args).exits(1).stderr, "`acme` is signed out; run `qi bridge login acme`");
+        assert_contains(
+            &stage.run(args).exits(1).stderr,
+            "`acme` is signed out; run `qi bridge login acme`",
+        );
     }
     assert!(!stage.run(&["--list-models"]).ok().stdout.contains("acme/"));
     assert_contains(
@@ -24,7 +27,8 @@ fn signed_out_means_a_clear_message_and_no_models_anywhere() {
 
 #[test]
 fn login_and_logout_go_by_command_or_by_acp() {
-    let terminal = json!({"logout": true, "auth": [{"id": "t", "type": "terminal", "args": ["login"]}]});
+    let terminal =
+        json!({"logout": true, "auth": [{"id": "t", "type": "terminal", "args": ["login"]}]});
     let methods = json!({"logout": true, "auth": [{"id": "company"}, {"id": "personal"}]});
     for (script, definition, address, authenticated) in [
         (json!({}), json!({"login": ["login"], "logout": ["logout"]}), "device", vec![]),
@@ -36,7 +40,10 @@ fn login_and_logout_go_by_command_or_by_acp() {
         stage.sign_out();
         let output = stage.run(&["bridge", "login", "acme"]).ok();
         assert_contains(&output.stdout, "Signed in to acme: 1 model.");
-        assert_contains(&(output.stdout + &output.stderr), &format!("https://vendor.test/{address}"));
+        assert_contains(
+            &(output.stdout + &output.stderr),
+            &format!("https://vendor.test/{address}"),
+        );
         assert_eq!(stage.column("authenticate", "methodId"), authenticated);
         assert_eq!(stage.run(&["bridge", "logout", "acme"]).ok().stdout, "Signed out of acme.\n");
         assert_contains(&stage.run(&["bridge", "status"]).ok().stdout, "signed out");
@@ -45,7 +52,10 @@ fn login_and_logout_go_by_command_or_by_acp() {
 
 #[test]
 fn a_logout_that_did_not_happen_says_what_to_do() {
-    assert_contains(&Stage::new(json!({})).run(&["bridge", "logout", "acme"]).exits(1).stderr, "type /logout");
+    assert_contains(
+        &Stage::new(json!({})).run(&["bridge", "logout", "acme"]).exits(1).stderr,
+        "type /logout",
+    );
 }
 
 #[test]
@@ -82,9 +92,12 @@ fn the_login_picker_shows_agents_and_signing_in_again_ends_the_warm_session() {
 #[test]
 fn a_region_that_redirects_is_unavailable_and_not_signed_out() {
     let stage = Stage::playing(json!([]));
-    let define = |site: &str| stage.define("acme", json!({"command": AGENT, "site": site, "otherSite": "other.test"}));
-    let redirect =
-        |to: &'static str| stage.provider.answer_with(move |_| Some(Reply::raw(307, "").with_header("location", to)));
+    let define = |site: &str| {
+        stage.define("acme", json!({"command": AGENT, "site": site, "otherSite": "other.test"}))
+    };
+    let redirect = |to: &'static str| {
+        stage.provider.answer_with(move |_| Some(Reply::raw(307, "").with_header("location", to)))
+    };
     define(&stage.provider.origin);
     redirect("https://another.test/");
     stage.run(&["bridge", "models", "acme"]).ok();
@@ -92,7 +105,10 @@ fn a_region_that_redirects_is_unavailable_and_not_signed_out() {
     stage.sign_out();
     redirect("https://www.other.test/");
     for args in [&["-p", "go"][..], &["bridge", "models", "acme"]] {
-        assert_contains(&stage.run(args).exits(1).stderr, "`acme` is unavailable from this network");
+        assert_contains(
+            &stage.run(args).exits(1).stderr,
+            "`acme` is unavailable from this network",
+        );
     }
     assert_eq!(stage.provider.requests().len(), 3, "one probe for each run");
     assert!(!stage.run(&["--list-models"]).ok().stdout.contains("acme/"));

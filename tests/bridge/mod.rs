@@ -20,7 +20,8 @@ const AGENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/bridge/agent.
 
 /// The interpreter itself, since what PATH holds may be a shim that needs the user's environment.
 static PYTHON: LazyLock<String> = LazyLock::new(|| {
-    let asked = Command::new("python3").args(["-c", "import sys; print(sys.executable, end='')"]).output();
+    let asked =
+        Command::new("python3").args(["-c", "import sys; print(sys.executable, end='')"]).output();
     String::from_utf8(asked.unwrap().stdout).unwrap()
 });
 
@@ -82,7 +83,10 @@ impl Stage {
     /// What the agent noted under `kind`, which for a message from qi is its method.
     fn noted(&self, kind: &str) -> Vec<Value> {
         let log = self.read(self.root.join("log.jsonl"));
-        log.lines().filter_map(|line| line.parse::<Value>().ok()).filter(|entry| entry["kind"] == kind).collect()
+        log.lines()
+            .filter_map(|line| line.parse::<Value>().ok())
+            .filter(|entry| entry["kind"] == kind)
+            .collect()
     }
 
     fn column(&self, kind: &str, key: &str) -> Vec<Value> {

@@ -28,7 +28,9 @@ fn a_resumed_conversation_is_replayed_as_text_and_can_move_to_another_provider()
     stage.run(&["-p", "first"]).ok();
     stage.run(&["-c", "-p", "second"]).ok();
     let replay = &stage.prompts()[1];
-    for part in ["Mind the gap.", "<user>\nfirst", "<called tool=\"bash\">", "\n42", "<assistant>\nOne."] {
+    for part in
+        ["Mind the gap.", "<user>\nfirst", "<called tool=\"bash\">", "\n42", "<assistant>\nOne."]
+    {
         assert_contains(replay, part);
     }
     assert!(replay.ends_with("second"));
@@ -44,7 +46,9 @@ fn a_title_is_asked_of_a_cold_session_which_then_ends() {
     let terminal = stage.repl();
     terminal.ask("first", "One.");
     wait_for("the title", || stage.read(&stage.session_files()[0]).contains("A title"));
-    wait_for("its process to end", || !is_running(stage.column("turn", "pid")[1].as_str().unwrap()));
+    wait_for("its process to end", || {
+        !is_running(stage.column("turn", "pid")[1].as_str().unwrap())
+    });
     terminal.ask("second", "Two.");
     assert_contains(&stage.prompts()[1], "carry out the last user message. Use no tools.");
     assert_eq!(stage.processes(), [0, 1, 0]);
@@ -81,7 +85,8 @@ fn stopping_a_reply_or_a_tool_keeps_the_session_warm() {
     let prompts = stage.prompts();
     assert_eq!(prompts[1], "second");
     assert!(
-        prompts[2].starts_with("<result tool=\"bash\" status=\"error\"") && prompts[2].ends_with("third"),
+        prompts[2].starts_with("<result tool=\"bash\" status=\"error\"")
+            && prompts[2].ends_with("third"),
         "{prompts:?}"
     );
     assert_eq!(stage.processes(), [0, 0, 0]);
@@ -90,7 +95,8 @@ fn stopping_a_reply_or_a_tool_keeps_the_session_warm() {
 #[test]
 fn an_overflow_makes_qi_compact_and_go_on() {
     let full = json!([{"refuse": [-32603, "prompt is too long: 210000 tokens"]}]);
-    let stage = Stage::playing(json!([[say("Old words.")], full, [say("The gist.")], [say("Done.")]]));
+    let stage =
+        Stage::playing(json!([[say("Old words.")], full, [say("The gist.")], [say("Done.")]]));
     stage.run(&["-p", &"long ".repeat(2000)]).ok();
     assert_eq!(stage.run(&["-c", "-p", "more"]).ok().stdout, "Done.\n");
     let prompts = stage.prompts();

@@ -34,7 +34,8 @@ fn calls_made_together_each_get_their_own_result() {
     let calls = ["a", "b", "c"].map(|word| json!(["bash", {"command": format!("echo {word}")}]));
     let stage = Stage::playing(json!([[{"together": calls}, say("Done.")]]));
     assert_eq!(stage.run(&["-p", "go"]).ok().stdout, "Done.\n");
-    let mut results: Vec<_> = stage.results().iter().map(|result| result.trim().to_owned()).collect();
+    let mut results: Vec<_> =
+        stage.results().iter().map(|result| result.trim().to_owned()).collect();
     results.sort();
     assert_eq!(results, ["a", "b", "c"]);
 }
@@ -42,8 +43,9 @@ fn calls_made_together_each_get_their_own_result() {
 #[test]
 fn a_command_that_outlasts_the_hold_runs_once_and_its_result_arrives() {
     for (how, hold) in [("waits", 0.5), ("leaves", 600.0), ("withdraws", 600.0)] {
-        let stage =
-            Stage::playing(json!([[{"impatient": how}, bash("echo x >> started"), say("Lost.")], [say("Done.")]]));
+        let stage = Stage::playing(
+            json!([[{"impatient": how}, bash("echo x >> started"), say("Lost.")], [say("Done.")]]),
+        );
         stage.define("acme", json!({"holdSeconds": hold}));
         assert_eq!(stage.run(&["-p", "go"]).ok().stdout, "Done.\n", "{how}");
         assert_eq!(stage.read("started"), "x\n");
@@ -63,14 +65,23 @@ fn the_endpoint_lists_no_tools_as_an_answer_and_wants_its_token() {
     });
     assert_eq!(stage.column("tools", "names"), [json!([]), json!([])]);
     let greeting = &stage.noted("greeted")[0];
-    assert!(greeting["capabilities"]["tools"]["listChanged"] == true && greeting["protocolVersion"] == "2025-06-18");
+    assert!(
+        greeting["capabilities"]["tools"]["listChanged"] == true
+            && greeting["protocolVersion"] == "2025-06-18"
+    );
 
-    let servers: Vec<_> =
-        stage.column("session/new", "mcpServers").iter().filter_map(|list| list.get(0).cloned()).collect();
-    let token = |server: &Value| format!("Authorization: {}\r\n", server["headers"][0]["value"].as_str().unwrap());
+    let servers: Vec<_> = stage
+        .column("session/new", "mcpServers")
+        .iter()
+        .filter_map(|list| list.get(0).cloned())
+        .collect();
+    let token = |server: &Value| {
+        format!("Authorization: {}\r\n", server["headers"][0]["value"].as_str().unwrap())
+    };
     let address = servers[0]["url"].as_str().unwrap().split('/').nth(2).unwrap();
     assert!(address.starts_with("127.0.0.1:"));
-    let (own, ping) = (token(&servers[0]), r#"{"id":1,"method":"ping"}"#);
+    let own = token(&servers[0]);
+    let ping = r#"{"id":1,"method":"ping"}"#;
     for (headers, body, expected) in [
         (String::new(), ping, "401"),
         (token(&servers[1]), ping, "401"),
@@ -79,8 +90,14 @@ fn the_endpoint_lists_no_tools_as_an_answer_and_wants_its_token() {
         (own.clone(), r#"{"id":1,"method":"nope"}"#, "-32601"),
         (own.clone(), ping, "200 OK"),
     ] {
-        let (mut stream, mut response) = (std::net::TcpStream::connect(address).unwrap(), String::new());
-        write!(stream, "POST /mcp HTTP/1.1\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+        let mut stream = std::net::TcpStream::connect(address).unwrap();
+        let mut response = String::new();
+        write!(
+            stream,
+            "POST /mcp HTTP/1.1\r\n{headers}Content-Length: {}\r\n\r\n{body}",
+            body.len()
+        )
+        .unwrap();
         stream.read_to_string(&mut response).unwrap();
         assert_contains(&response, expected);
     }
@@ -102,7 +119,10 @@ fn a_new_tool_is_announced_and_an_agent_that_does_not_listen_is_started_again() 
         stage.write(folder.join("probe.py"), include_str!("../extensions/fixtures/probe.py"));
         assert_eq!(stage.run(&["-p", "go"]).ok().stdout, "Done.\n");
         let lists = stage.column("tools", "names");
-        assert!(lists[1].as_array().unwrap().len() > lists[0].as_array().unwrap().len(), "{lists:?}");
+        assert!(
+            lists[1].as_array().unwrap().len() > lists[0].as_array().unwrap().len(),
+            "{lists:?}"
+        );
         assert_eq!(stage.processes(), if follows { vec![0] } else { vec![0, 1] });
     }
 }
@@ -110,7 +130,8 @@ fn a_new_tool_is_announced_and_an_agent_that_does_not_listen_is_started_again() 
 #[test]
 fn a_call_to_its_own_tool_is_cancelled_and_corrected_and_a_busy_agent_is_asked_again() {
     let busy = json!([{"refuse": [-32603, "Session already has an active Turn"]}]);
-    let stage = Stage::playing(json!([[{"native": "Bash"}, say("Lost.")], busy, busy, [say("Done.")]]));
+    let stage =
+        Stage::playing(json!([[{"native": "Bash"}, say("Lost.")], busy, busy, [say("Done.")]]));
     let output = stage.run(&["--mode", "json", "go"]).ok();
     assert_eq!(output.events_of("agent_end")[0]["text"], "Done.");
     assert!(output.events_of("tool_end").is_empty());
@@ -122,7 +143,10 @@ fn a_call_to_its_own_tool_is_cancelled_and_corrected_and_a_busy_agent_is_asked_a
 #[test]
 fn an_agent_that_two_corrections_do_not_mend_fails_the_run() {
     let stage = Stage::playing(json!(vec![[json!({"native": "Bash"})]; 4]));
-    assert_contains(&stage.run(&["-p", "go"]).exits(1).stderr, "keeps calling its own tools, such as `Bash`");
+    assert_contains(
+        &stage.run(&["-p", "go"]).exits(1).stderr,
+        "keeps calling its own tools, such as `Bash`",
+    );
     assert_eq!(stage.prompts().len(), 3);
 }
 
@@ -143,19 +167,29 @@ fn permission_is_given_once_for_qis_tools_and_never_for_others() {
 fn images_go_as_pixels_with_a_handle_and_history_keeps_the_handle() {
     let turns = json!([[{"call": ["read", {"path": "dot.png"}]}, say("Red.")], [say("Still.")], [say("Unseen.")]]);
     let stage = Stage::new(json!({"images": true, "turns": turns}));
-    image::RgbImage::from_pixel(3, 2, image::Rgb([200, 30, 30])).save(stage.work.join("dot.png")).unwrap();
+    image::RgbImage::from_pixel(3, 2, image::Rgb([200, 30, 30]))
+        .save(stage.work.join("dot.png"))
+        .unwrap();
     stage.run(&["-p", "@dot.png", "What colour?"]).ok();
     stage.run(&["-c", "-p", "And now?"]).ok();
     stage.script(json!({"turns": turns}));
     stage.run(&["-p", "@dot.png", "What colour?"]).ok();
 
-    let pictures = |blocks: &Value| blocks.as_array().unwrap().iter().filter(|block| block["type"] == "image").count();
-    assert_eq!(stage.column("session/prompt", "prompt").iter().map(pictures).collect::<Vec<_>>(), [1, 0, 0]);
+    let pictures = |blocks: &Value| {
+        blocks.as_array().unwrap().iter().filter(|block| block["type"] == "image").count()
+    };
+    assert_eq!(
+        stage.column("session/prompt", "prompt").iter().map(pictures).collect::<Vec<_>>(),
+        [1, 0, 0]
+    );
     assert_eq!(pictures(&stage.column("result", "content")[0]), 1);
     let saved = &qi::internal::files::children(&stage.agent.join("bridge-images"))[0];
     assert!(saved.metadata().unwrap().permissions().readonly());
     assert_eq!(image::image_dimensions(saved).unwrap(), (3, 2));
     for prompt in stage.prompts() {
-        assert_contains(&prompt, &format!("3x2, read-only at {}; copy it before editing", saved.display()));
+        assert_contains(
+            &prompt,
+            &format!("3x2, read-only at {}; copy it before editing", saved.display()),
+        );
     }
 }

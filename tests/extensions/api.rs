@@ -31,7 +31,8 @@ fn extensions_share_channels_and_resolvers() {
 #[test]
 fn tools_and_commands_are_listed_and_the_active_set_is_chosen() {
     let (world, stderr) = served();
-    let (tools, command) = (&noted(&world, "tools")[0], &noted(&world, "commands")[0][0]);
+    let tools = &noted(&world, "tools")[0];
+    let command = &noted(&world, "commands")[0][0];
     assert_eq!([&tools["read"], &tools["spare"]], ["builtin", "services"]);
     assert_eq!([&command["description"], &command["source"]], ["Does nothing", "services"]);
     assert_eq!(noted(&world, "active"), json!([["read", "spare"]]));
@@ -46,7 +47,8 @@ fn the_model_and_its_thinking_level_change_once_and_are_announced() {
     assert_eq!(noted(&world, "now"), json!([["mock/other", "high"]]));
     let request = world.provider.request(0).json;
     assert_eq!([&request["model"], &request["reasoning_effort"]], ["other", "high"]);
-    let (models, levels) = (noted(&world, "model_select"), noted(&world, "thinking_level_select"));
+    let models = noted(&world, "model_select");
+    let levels = noted(&world, "thinking_level_select");
     assert_eq!([&models[0]["model"], &models[0]["previous"]], ["mock/other", "mock/m"]);
     assert_eq!([&levels[0]["level"], &levels[0]["source"]], ["high", "extension"]);
     assert_eq!([&models[0]["session"], &levels[0]["session"]], [&world.session()[0]["id"]; 2]);
@@ -59,8 +61,14 @@ fn messages_steer_follow_up_or_wait_for_the_next_prompt() {
     world.provider.play([Reply::bash("true"), Reply::say("One."), Reply::say("Two.")]);
     assert_eq!(world.run(&["-p", "go"]).ok().stdout, "Two.\n");
     assert_eq!(world.provider.request(1).texts("user"), ["go", "steered"]);
-    assert_eq!(world.provider.request(2).texts("user"), ["go", "steered", "with the next prompt", "followed"]);
-    assert_eq!((noted(&world, "pending"), noted(&world, "settled")), (json!([true]), json!([null])));
+    assert_eq!(
+        world.provider.request(2).texts("user"),
+        ["go", "steered", "with the next prompt", "followed"]
+    );
+    assert_eq!(
+        (noted(&world, "pending"), noted(&world, "settled")),
+        (json!([true]), json!([null]))
+    );
     let hint = world.session().into_iter().find(|entry| entry["content"] == "steered").unwrap();
     assert_eq!([&hint["custom_type"], &hint["injected_by"]], ["hint", "messages"]);
 }
@@ -71,7 +79,9 @@ fn flags_come_from_ext_and_a_wrong_one_is_a_usage_error() {
     world.run(&["-p", "/flags"]).ok();
     world.run(&["--ext", "loud", "--ext", "name=a=b", "-p", "/flags"]).ok();
     assert_eq!(noted(&world, "flags"), json!([[false, "world"], [true, "a=b"]]));
-    for (flag, complaint) in [("lout", "`loud`"), ("name", "needs a value"), ("loud=very", "true or false")] {
+    for (flag, complaint) in
+        [("lout", "`loud`"), ("name", "needs a value"), ("loud=very", "true or false")]
+    {
         assert_contains(&world.run(&["--ext", flag, "-p", "/flags"]).exits(2).stderr, complaint);
     }
 }
@@ -98,7 +108,8 @@ fn a_subcommand_owns_stdout_and_the_exit_code_and_other_words_stay_messages() {
 fn a_registered_provider_answers_and_can_be_taken_away() {
     let world = world_with(&["command_line"]);
     let url = format!("{}/own/v1", world.provider.origin);
-    let (models, world) = (world.read(world.agent.join("models.json")), world.with_env("HOST_URL", &url));
+    let models = world.read(world.agent.join("models.json"));
+    let world = world.with_env("HOST_URL", &url);
     world.provider.play([Reply::say("From own.")]);
     world.run(&["--model", "own/x", "-p", "go"]).ok();
     let request = world.provider.request(0);

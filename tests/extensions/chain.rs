@@ -12,7 +12,10 @@ fn each_handler_sees_earlier_changes_and_a_failure_is_shown_and_skipped() {
     let output = world.run(&["-p", "zero"]).ok();
     let request = world.provider.request(0);
     assert_eq!((request.system(), request.last_prompt()), ("a b c d", "zero one two"));
-    assert_contains(&output.stderr, "extension chain failed on before_agent_start: ValueError: out of order");
+    assert_contains(
+        &output.stderr,
+        "extension chain failed on before_agent_start: ValueError: out of order",
+    );
     assert_contains(&output.stderr, "extension.py, line 7");
 }
 
@@ -29,7 +32,10 @@ fn a_guard_stops_a_call_by_a_true_verdict_or_by_failing() {
     world.provider.play(["touch allow", "touch deny", "touch crash"].map(Reply::bash));
     world.provider.play([Reply::say("Done.")]);
     world.run(&["-p", "go"]).ok();
-    assert_eq!(["allow", "deny", "crash"].map(|name| world.work.join(name).exists()), [true, false, false]);
+    assert_eq!(
+        ["allow", "deny", "crash"].map(|name| world.work.join(name).exists()),
+        [true, false, false]
+    );
     assert_eq!(noted(&world, "last guard"), json!(["touch allow"]));
     assert_contains(world.provider.request(2).last_tool_result(), "denied by name");
     assert_contains(world.provider.request(3).last_tool_result(), "the guard chain failed");
@@ -49,7 +55,10 @@ fn either_spelling_reads_and_changes_a_key_and_names_a_member() {
     world.provider.play([Reply::say("Done.")]);
     assert_eq!(world.run(&["-p", "go"]).ok().stderr, "");
     let request = world.provider.request(0);
-    assert_eq!((request.system(), request.texts("user")), ("a b c d e f", vec!["go", "first", "second"]));
+    assert_eq!(
+        (request.system(), request.texts("user")),
+        ("a b c d e f", vec!["go", "first", "second"])
+    );
     assert_eq!(noted(&world, "unaliased"), json!([]));
     assert_eq!(noted(&world, "aliases"), json!([[true, true, false]]));
 }

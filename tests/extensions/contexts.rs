@@ -22,7 +22,11 @@ fn a_handler_sees_the_place_the_model_and_the_run() {
     assert_eq!(one("model"), json!(["mock/m", "mock", "m", 50000, "off", ["mock/m"]]));
     assert_eq!(one("run"), json!([false, false, false]));
     let usage = one("usage");
-    assert!(usage["contextWindow"] == 50000 && usage["tokens"].as_u64() >= Some(100) && usage["percent"].is_f64());
+    assert!(
+        usage["contextWindow"] == 50000
+            && usage["tokens"].as_u64() >= Some(100)
+            && usage["percent"].is_f64()
+    );
     assert_eq!(one("prompt"), "Rewritten.");
     assert_eq!(one("prompt options")["context_files"], json!([world.work.join("AGENTS.md")]));
     assert_eq!(one("found"), json!(["mock/m", null, true]));
@@ -34,7 +38,10 @@ fn a_tool_sees_its_call_and_the_limits_of_the_workspace() {
     let world = looked(&["-na", "-p", "go"]);
     let one = |label| noted(&world, label)[0].clone();
     assert_eq!(one("tool place"), json!([world.work, false, false, "qi", null]));
-    assert_eq!(one("tool call")[0], world.provider.request(1).messages().last().unwrap()["tool_call_id"]);
+    assert_eq!(
+        one("tool call")[0],
+        world.provider.request(1).messages().last().unwrap()["tool_call_id"]
+    );
     assert_eq!(one("tool call")[1]["QI_SESSION_ID"], world.session()[0]["id"]);
     assert_eq!(one("tool questions"), json!([true, null]));
     assert_eq!(one("guard")[0], json!(world.work.join("inside.txt")));

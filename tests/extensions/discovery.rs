@@ -8,12 +8,22 @@ use crate::support::{World, assert_contains};
 /// An extension in each channel, named so that the alphabet gives the wrong order.
 fn everywhere() -> World {
     let world = world_with(&[]);
-    let user = ["extensions/x-user", "extensions/w-user", "more/u-user-setting", "more/left-out", "s-package"];
-    user.iter().for_each(|folder| place(&world, world.agent.join(folder), "named"));
-    [".qi/extensions/z-project", ".qi/v-project-setting", "t-flag"]
-        .iter()
-        .for_each(|folder| place(&world, folder, "named"));
-    world.settings(json!({"extensions": ["more", "-more/left-out"], "packages": ["local:s-package"]}));
+    let user = [
+        "extensions/x-user",
+        "extensions/w-user",
+        "more/u-user-setting",
+        "more/left-out",
+        "s-package",
+    ];
+    for folder in &user {
+        place(&world, world.agent.join(folder), "named");
+    }
+    for folder in &[".qi/extensions/z-project", ".qi/v-project-setting", "t-flag"] {
+        place(&world, folder, "named");
+    }
+    world.settings(
+        json!({"extensions": ["more", "-more/left-out"], "packages": ["local:s-package"]}),
+    );
     world.merge(".qi/settings.json", json!({"extensions": ["v-project-setting"]}));
     world
 }
@@ -26,7 +36,15 @@ fn started(world: &World, flags: &[&str]) -> (Value, String) {
 }
 
 fn all() -> Value {
-    json!(["z-project", "w-user", "x-user", "v-project-setting", "u-user-setting", "t-flag", "s-package"])
+    json!([
+        "z-project",
+        "w-user",
+        "x-user",
+        "v-project-setting",
+        "u-user-setting",
+        "t-flag",
+        "s-package"
+    ])
 }
 
 fn users() -> Value {
@@ -57,7 +75,10 @@ fn the_first_vote_settles_trust_and_may_be_remembered() {
     let world = everywhere();
     place(&world, world.agent.join("extensions/voter"), "voter");
     assert_eq!((started(&world, &[]).0, noted(&world, "second voter")), (users(), json!([null])));
-    assert_eq!((started(&world, &["--ext", "vote=yes"]).0, noted(&world, "second voter")), (all(), json!([])));
+    assert_eq!(
+        (started(&world, &["--ext", "vote=yes"]).0, noted(&world, "second voter")),
+        (all(), json!([]))
+    );
     assert_eq!(started(&world, &["--ext", "vote=yes", "-na"]).0, users());
     assert_eq!(started(&world, &[]).0, users());
     started(&world, &["--ext", "vote=yes", "--ext", "remember"]);
@@ -79,10 +100,14 @@ fn a_project_has_no_vote_on_itself() {
 fn a_folder_that_two_channels_name_is_loaded_once() {
     let world = everywhere();
     place(&world, world.agent.join("extensions/voter"), "voter");
-    for flags in
-        [&["-a"][..], &["--ext", "vote=yes"], &["--ext", "vote=yes", "--ext", "remember"], &["--ext", "vote=no"]]
-    {
-        let (names, _) = started(&world, &[flags, &["-e", ".qi/extensions/z-project/extension.py"]].concat());
+    for flags in [
+        &["-a"][..],
+        &["--ext", "vote=yes"],
+        &["--ext", "vote=yes", "--ext", "remember"],
+        &["--ext", "vote=no"],
+    ] {
+        let (names, _) =
+            started(&world, &[flags, &["-e", ".qi/extensions/z-project/extension.py"]].concat());
         assert_eq!(names.as_array().unwrap().iter().filter(|name| *name == "z-project").count(), 1);
     }
 }
@@ -93,7 +118,10 @@ fn config_turns_folders_and_packages_off_and_on() {
     world.run(&["config", "--disable", "w-user", "--disable", "s-package"]).ok();
     world.run(&["config", "-a", "-l", "--disable", "x-user"]).ok();
     assert_eq!(started(&world, &["-na"]).0, json!(["x-user", "u-user-setting", "t-flag"]));
-    assert_eq!(started(&world, &["-a"]).0, json!(["z-project", "v-project-setting", "u-user-setting", "t-flag"]));
+    assert_eq!(
+        started(&world, &["-a"]).0,
+        json!(["z-project", "v-project-setting", "u-user-setting", "t-flag"])
+    );
     insta::assert_snapshot!(world.redact(&world.run(&["list", "-a"]).ok().stdout));
     world.run(&["config", "--enable", "w-user", "--enable", "s-package"]).ok();
     assert_eq!(started(&world, &["-na"]).0, users());

@@ -26,16 +26,20 @@ fn the_quick_start_notifies_guards_and_adds_a_tool_and_a_command() {
     assert_eq!(world.run(&["-e", "./first", "-p", "go"]).ok().stderr, "qi: ready\n");
     assert_eq!(world.provider.request(1).last_tool_result(), "Welcome to work, you.");
     assert!(world.work.join("precious/file").exists());
-    assert_eq!(world.run(&["-e", "./first", "-p", "/hi there"]).ok().stderr, "qi: ready\nqi: hi there\n");
+    assert_eq!(
+        world.run(&["-e", "./first", "-p", "/hi there"]).ok().stderr,
+        "qi: ready\nqi: hi there\n"
+    );
 }
 
 #[test]
 fn the_tool_counts_words_inside_the_workspace() {
     let world = with_example("word-count");
     world.write("poem.txt", "one two\nthree\n");
-    world
-        .provider
-        .play(["poem.txt", "gone.txt", "../elsewhere"].map(|path| Reply::call("word_count", json!({"path": path}))));
+    world.provider.play(
+        ["poem.txt", "gone.txt", "../elsewhere"]
+            .map(|path| Reply::call("word_count", json!({"path": path}))),
+    );
     world.provider.play([Reply::say("Done.")]);
     world.run(&["-p", "go"]).ok();
     let request = world.provider.request(3);
@@ -48,7 +52,11 @@ fn the_guard_refuses_risky_commands_unless_its_flag_is_given() {
     let world = with_example("command-guard");
     let file = world.write("build/file", "");
     for (flags, is_kept) in [(&[][..], true), (&["--ext", "allow-risky"], false)] {
-        world.provider.play([Reply::bash("echo harmless"), Reply::bash("rm -rf build"), Reply::say("Done.")]);
+        world.provider.play([
+            Reply::bash("echo harmless"),
+            Reply::bash("rm -rf build"),
+            Reply::say("Done."),
+        ]);
         world.run(&[flags, &["-p", "go"]].concat()).ok();
         assert_eq!(file.exists(), is_kept);
     }
@@ -59,8 +67,15 @@ fn the_guard_refuses_risky_commands_unless_its_flag_is_given() {
 fn the_checkpoint_brings_back_the_files_from_before_the_last_prompt() {
     let world = with_example("git-checkpoint");
     world.write("file", "committed");
-    world.write(world.root.join("home/.gitconfig"), "[user]\nname = test\nemail = test@example.invalid\n");
-    Running::new(&mut world.command_for("sh", &["-c", "git init && git add . && git commit -m first"])).finish().ok();
+    world.write(
+        world.root.join("home/.gitconfig"),
+        "[user]\nname = test\nemail = test@example.invalid\n",
+    );
+    Running::new(
+        &mut world.command_for("sh", &["-c", "git init && git add . && git commit -m first"]),
+    )
+    .finish()
+    .ok();
     for before in ["committed", "my own edit"] {
         let file = std::fs::File::options().append(true).open(world.write("file", before)).unwrap();
         file.set_modified(std::time::UNIX_EPOCH).unwrap();
@@ -80,5 +95,8 @@ fn the_custom_compaction_needs_no_request() {
     world.provider.play([Reply::say("Third answer.")]);
     world.run(&["-c", "-p", "third question"]).ok();
     let body = world.provider.request(2).body;
-    assert!(body.contains("The user asked: first question") && !body.contains("First answer."), "{body}");
+    assert!(
+        body.contains("The user asked: first question") && !body.contains("First answer."),
+        "{body}"
+    );
 }

@@ -13,7 +13,8 @@ fn write_program(world: &World, path: impl AsRef<Path>, script: &str) {
     std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).unwrap();
 }
 
-/// A folder that holds only `qi`. It is a hard link, as a fresh copy may still be open in another test's child.
+/// A folder that holds only `qi`. It is a hard link, as a fresh copy may still be open in another
+/// test's child.
 struct Alone(tempfile::TempDir);
 
 impl Alone {
@@ -34,12 +35,15 @@ impl Alone {
 
 #[test]
 fn qi_alone_answers_but_never_skips_an_extension() {
-    let (world, alone) = (world_with(&[]), Alone::new());
+    let world = world_with(&[]);
+    let alone = Alone::new();
     world.provider.play(["Alone.", "Alone."].map(Reply::say));
     assert_eq!(alone.run(&world, &["-p", "go"]).ok().stdout, "Alone.\n");
     place(&world, world.agent.join("extensions/guard"), "quick_start");
     let refusal = alone.run(&world, &["-p", "go"]).exits(2).stderr;
-    ["qi-python is not beside qi", "-ne"].iter().for_each(|part| assert_contains(&refusal, part));
+    for part in &["qi-python is not beside qi", "-ne"] {
+        assert_contains(&refusal, part);
+    }
     assert_contains(&alone.run(&world, &["list"]).ok().stdout, "guard");
     assert_eq!(alone.run(&world, &["-ne", "-p", "go"]).ok().stdout, "Alone.\n");
     assert_contains(&alone.run(&world, &["doctor"]).exits(1).stdout, "qi-python is not beside qi");
@@ -47,10 +51,12 @@ fn qi_alone_answers_but_never_skips_an_extension() {
 
 #[test]
 fn a_twin_that_does_not_start_or_is_from_another_release_is_explained() {
-    let (world, alone) = (world_with(&["quick_start"]), Alone::new());
-    for (script, complaint) in
-        [("echo 'libpython is gone' >&2; exit 127", "libpython is gone"), ("echo qi 0.0.1", "another release")]
-    {
+    let world = world_with(&["quick_start"]);
+    let alone = Alone::new();
+    for (script, complaint) in [
+        ("echo 'libpython is gone' >&2; exit 127", "libpython is gone"),
+        ("echo qi 0.0.1", "another release"),
+    ] {
         write_program(&world, alone.path("qi-python"), script);
         assert_contains(&alone.run(&world, &["-p", "go"]).exits(2).stderr, complaint);
     }
@@ -63,7 +69,10 @@ fn only_the_twin_links_python() {
         let libraries = std::process::Command::new("ldd").arg(program).output().unwrap().stdout;
         String::from_utf8_lossy(&libraries).contains("libpython")
     };
-    assert_eq!([env!("CARGO_BIN_EXE_qi"), env!("CARGO_BIN_EXE_qi-python")].map(links_python), [false, true]);
+    assert_eq!(
+        [env!("CARGO_BIN_EXE_qi"), env!("CARGO_BIN_EXE_qi-python")].map(links_python),
+        [false, true]
+    );
 }
 
 #[test]
@@ -72,16 +81,25 @@ fn another_python_on_the_path_or_an_active_environment_changes_nothing() {
     world.run(&["-p", "/python"]).ok();
     let version = env!("QI_PYTHON_VERSION");
     write_program(&world, "other/bin/python3", "exit 1");
-    world.write(format!("other/lib/python{version}/os.py"), "raise SystemExit('the wrong library')");
-    Running::new(&mut world.command_for(INTERPRETER.unwrap(), &["-m", "venv", "--without-pip", ".venv"])).finish().ok();
+    world
+        .write(format!("other/lib/python{version}/os.py"), "raise SystemExit('the wrong library')");
+    Running::new(
+        &mut world.command_for(INTERPRETER.unwrap(), &["-m", "venv", "--without-pip", ".venv"]),
+    )
+    .finish()
+    .ok();
     world.write(format!(".venv/lib/python{version}/site-packages/project_only.py"), "");
     world.write("ssl.py", "raise SystemExit('a file of the project')");
     for (variable, folder) in [("PYTHONHOME", "other"), ("VIRTUAL_ENV", ".venv")] {
         let folder = world.work.join(folder);
         let mut command = world.command(&["-p", "/python"]);
-        Running::new(command.env("PATH", format!("{}/bin:/usr/bin:/bin", folder.display())).env(variable, folder))
-            .finish()
-            .ok();
+        Running::new(
+            command
+                .env("PATH", format!("{}/bin:/usr/bin:/bin", folder.display()))
+                .env(variable, folder),
+        )
+        .finish()
+        .ok();
     }
     let seen = noted(&world, "python");
     assert_eq!([&seen[1], &seen[2]], [&seen[0]; 2]);
@@ -92,11 +110,10 @@ fn another_python_on_the_path_or_an_active_environment_changes_nothing() {
 fn every_public_name_is_in_the_reference() {
     let world = world_with(&["interpreter"]);
     world.run(&["-p", "/python"]).ok();
-    let (names, page) = (noted(&world, "public"), world.run(&["docs", "extension-api"]).ok().stdout);
+    let names = noted(&world, "public");
+    let page = world.run(&["docs", "extension-api"]).ok().stdout;
     assert!(names[0].as_array().unwrap().len() >= 18);
-    names[0]
-        .as_array()
-        .unwrap()
-        .iter()
-        .for_each(|name| assert_contains(&page, &format!("`{}", name.as_str().unwrap())));
+    for name in names[0].as_array().unwrap() {
+        assert_contains(&page, &format!("`{}", name.as_str().unwrap()));
+    }
 }

@@ -12,7 +12,10 @@ fn headless_questions_give_their_defaults_and_notices_go_to_stderr() {
     let output = world.run(&["-p", "/questions"]).ok();
     assert_eq!(noted(&world, "bare"), json!([[false, null, null, null]]));
     assert_eq!(noted(&world, "defaults"), json!([[true, "b", "c"]]));
-    assert_eq!([output.stdout, output.stderr], ["", "qi: plain\nqi: warning: careful\nqi: noted\n"]);
+    assert_eq!(
+        [output.stdout, output.stderr],
+        ["", "qi: plain\nqi: warning: careful\nqi: noted\n"]
+    );
 }
 
 #[test]
@@ -40,11 +43,15 @@ fn the_repl_puts_each_kind_of_question_and_announces_it() {
         terminal.enter(answer);
     }
     terminal.wait_for("Thanks.");
-    assert_eq!(noted(&world, "answers"), json!([[true, "g", "nobody", "hunter2", "draft two", "repl", true]]));
+    assert_eq!(
+        noted(&world, "answers"),
+        json!([[true, "g", "nobody", "hunter2", "draft two", "repl", true]])
+    );
     assert!(!terminal.wire().contains("hunter2"));
     for event in ["ui_prompt_start", "ui_prompt_end"] {
         let payloads = noted(&world, event);
-        let kinds: Vec<_> = payloads.as_array().unwrap().iter().map(|payload| &payload["kind"]).collect();
+        let kinds: Vec<_> =
+            payloads.as_array().unwrap().iter().map(|payload| &payload["kind"]).collect();
         assert_eq!(kinds, ["confirm", "select", "input", "input", "editor"]);
         assert_eq!([&payloads[0]["title"], &payloads[0]["reason"]], ["Interview", "ui_prompt"]);
     }
@@ -53,7 +60,11 @@ fn the_repl_puts_each_kind_of_question_and_announces_it() {
 #[test]
 fn a_guard_asks_in_the_middle_of_a_run() {
     let world = world_with(&["dialogs"]);
-    world.provider.play([Reply::bash("touch yes"), Reply::bash("touch no"), Reply::say("Finished.")]);
+    world.provider.play([
+        Reply::bash("touch yes"),
+        Reply::bash("touch no"),
+        Reply::say("Finished."),
+    ]);
     let terminal = Terminal::repl(&world, &[]);
     terminal.enter("go");
     for answer in ["yes", "no"] {

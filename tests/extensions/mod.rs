@@ -39,7 +39,9 @@ fn place(world: &World, folder: impl AsRef<Path>, name: &str) {
 /// A world whose user has these fixtures as extensions.
 fn world_with(names: &[&str]) -> World {
     let world = crate::pty::world();
-    names.iter().for_each(|name| place(&world, world.agent.join("extensions").join(name), name));
+    for name in names {
+        place(&world, world.agent.join("extensions").join(name), name);
+    }
     world
 }
 

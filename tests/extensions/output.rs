@@ -10,11 +10,14 @@ fn prints_descriptors_and_children_all_write_to_stderr() {
     let output = world.run(&["-p", "go"]).ok();
     assert_eq!(output.stdout, "Answer.\n");
     for way in ["print", "dunder", "descriptor", "child"] {
-        ["loading", "running", "leaving"]
-            .iter()
-            .for_each(|when| assert_contains(&output.stderr, &format!("{way} {when}\n")));
+        for when in &["loading", "running", "leaving"] {
+            assert_contains(&output.stderr, &format!("{way} {when}\n"));
+        }
     }
-    assert_eq!(world.run(&["--mode", "json", "go"]).ok().events().pop().unwrap()["kind"], "agent_end");
+    assert_eq!(
+        world.run(&["--mode", "json", "go"]).ok().events().pop().unwrap()["kind"],
+        "agent_end"
+    );
 }
 
 #[test]

@@ -14,7 +14,8 @@ fn offline() -> World {
     let wheels = world.work.join("wheels");
     std::fs::create_dir(&wheels).unwrap();
     let wheels = wheels.to_str().unwrap();
-    let variables = [("PIP_NO_INDEX", "1"), ("PIP_FIND_LINKS", wheels), ("PIP_DISABLE_PIP_VERSION_CHECK", "1")];
+    let variables =
+        [("PIP_NO_INDEX", "1"), ("PIP_FIND_LINKS", wheels), ("PIP_DISABLE_PIP_VERSION_CHECK", "1")];
     let variables = variables.into_iter().chain([("UV_OFFLINE", "1"), ("UV_FIND_LINKS", wheels)]);
     variables.fold(world, |world, (name, value)| world.with_env(name, value))
 }
@@ -24,10 +25,16 @@ fn shell(world: &World, script: &str) {
 }
 
 fn wheel(world: &World, description: Value) {
-    let (backend, description) = (fixture("backend"), description.to_string());
-    Running::new(&mut world.command_for(INTERPRETER.unwrap(), &[backend.to_str().unwrap(), "wheels", &description]))
-        .finish()
-        .ok();
+    let backend = fixture("backend");
+    let description = description.to_string();
+    Running::new(
+        &mut world.command_for(
+            INTERPRETER.unwrap(),
+            &[backend.to_str().unwrap(), "wheels", &description],
+        ),
+    )
+    .finish()
+    .ok();
 }
 
 /// A source tree that builds itself.
@@ -37,13 +44,19 @@ fn project(world: &World, name: &str, version: &str) {
         format!("{name}/pyproject.toml"),
         "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n",
     );
-    world.write(format!("{name}/package.json"), json!({"name": name, "version": version}).to_string());
+    world.write(
+        format!("{name}/package.json"),
+        json!({"name": name, "version": version}).to_string(),
+    );
 }
 
 /// Each package's command says its version.
 #[track_caller]
 fn assert_runs(world: &World, name: &str, version: &str) {
-    assert_contains(&world.run(&["-p", &format!("/{name}")]).ok().stderr, &format!("{name} is {version}"));
+    assert_contains(
+        &world.run(&["-p", &format!("/{name}")]).ok().stderr,
+        &format!("{name} is {version}"),
+    );
 }
 
 fn declared(world: &World) -> Value {
@@ -86,21 +99,27 @@ fn a_requirement_and_a_wheel_are_installed_updated_and_removed_by_pip() {
     world.run(&["update", "alpha"]).ok();
     assert_runs(&world, "alpha", "2.0");
     let listed = &world.run(&["list", "--json"]).ok().events()[0]["extensions"][0];
-    assert_eq!([&listed["name"], &listed["version"], &listed["channel"]], ["alpha", "2.0", "package"]);
+    assert_eq!(
+        [&listed["name"], &listed["version"], &listed["channel"]],
+        ["alpha", "2.0", "package"]
+    );
 
     assert_contains(&world.run(&["install", "absent"]).exits(1).stderr, "the installer failed");
     assert_contains(&world.run(&["remove", "beta"]).ok().stderr, "pip uninstall");
     assert_eq!(declared(&world), json!(["pip:alpha>=1"]));
     world.settings(json!({"packages": []}));
     let listed = world.run(&["list"]).ok().stdout;
-    assert!(listed.contains("alpha is installed but not declared") && !listed.contains("beta"), "{listed}");
+    assert!(
+        listed.contains("alpha is installed but not declared") && !listed.contains("beta"),
+        "{listed}"
+    );
 }
 
 #[test]
 fn a_git_url_and_a_source_tree_are_declared_under_their_names() {
     let world = offline();
-    let commit =
-        "cd gamma; git init; git add .; git -c user.name=test -c user.email=test@example.invalid commit -m next";
+    let commit = "cd gamma; git init; git add .; git -c user.name=test -c \
+                  user.email=test@example.invalid commit -m next";
     project(&world, "gamma", "1.0");
     shell(&world, commit);
     let url = format!("git+file://{}/gamma", world.work.display());
@@ -130,15 +149,24 @@ fn a_git_url_and_a_source_tree_are_declared_under_their_names() {
 #[test]
 fn sync_installs_what_is_declared_and_a_script_gets_its_dependencies() {
     let world = offline();
-    wheel(&world, json!({"name": "alpha", "version": "1.0", "requires": ["qi-agent; extra == 'old'"]}));
+    wheel(
+        &world,
+        json!({"name": "alpha", "version": "1.0", "requires": ["qi-agent; extra == 'old'"]}),
+    );
     wheel(&world, json!({"name": "library", "version": "4.0", "extension": false}));
     world.settings(json!({"packages": ["alpha"]}));
-    assert_contains(&world.run(&["-p", "go"]).exits(2).stderr, "declared but not installed. Try `qi sync`");
+    assert_contains(
+        &world.run(&["-p", "go"]).exits(2).stderr,
+        "declared but not installed. Try `qi sync`",
+    );
     assert_contains(&world.run(&["doctor"]).exits(1).stdout, "qi sync");
     assert_eq!(world.run(&["sync", "--dry-run"]).ok().stdout, "alpha\n");
     world.run(&["sync"]).ok();
     assert_runs(&world, "alpha", "1.0");
-    assert_contains(&world.run(&["doctor"]).stdout, "qi-agent, which on PyPI is an unrelated project");
+    assert_contains(
+        &world.run(&["doctor"]).stdout,
+        "qi-agent, which on PyPI is an unrelated project",
+    );
 
     place(&world, world.agent.join("extensions/script"), "script");
     assert_contains(&world.run(&["--offline", "-p", "/script"]).exits(2).stderr, "qi sync");
@@ -162,9 +190,13 @@ fn uv_is_preferred_and_each_command_is_shown_as_it_is_run() {
     std::fs::set_permissions(&uv, std::fs::Permissions::from_mode(0o755)).unwrap();
     let path = format!("{}/bin:/usr/bin:/bin", world.work.display());
     let world = world.with_env("PATH", &path).with_env("VIRTUAL_ENV", "/elsewhere");
-    let (said, calls) = (world.run(&["install", "alpha"]).ok().stderr, world.read("calls"));
+    let said = world.run(&["install", "alpha"]).ok().stderr;
+    let calls = world.read("calls");
     assert!(said.starts_with(&calls), "{said}\n{calls}");
-    assert_contains(&calls, &format!("uv pip install --python {}/python/env-", world.agent.display()));
+    assert_contains(
+        &calls,
+        &format!("uv pip install --python {}/python/env-", world.agent.display()),
+    );
 }
 
 #[test]
@@ -197,7 +229,10 @@ fn a_project_names_its_own_wheel_relatively() {
     let world = offline();
     wheel(&world, json!({"name": "beta", "version": "1.0"}));
     world.run(&["install", "-l", "wheels/beta-1.0-py3-none-any.whl"]).ok();
-    assert_contains(&world.read(".qi/settings.json"), "\"pip:beta @ ../wheels/beta-1.0-py3-none-any.whl\"");
+    assert_contains(
+        &world.read(".qi/settings.json"),
+        "\"pip:beta @ ../wheels/beta-1.0-py3-none-any.whl\"",
+    );
     assert_contains(&world.run(&["-a", "sync"]).ok().stderr, "Everything");
     world.run(&["remove", "--force", "beta"]).ok();
     world.run(&["-a", "sync"]).ok();

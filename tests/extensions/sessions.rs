@@ -16,7 +16,8 @@ fn entries_labels_and_the_name_outlast_the_process_and_stay_out_of_the_context()
     );
     forget_notes(&world);
     assert_eq!(world.run(&["-c", "-p", "second"]).ok().stderr, "");
-    let (one, file) = (|label| noted(&world, label)[0].clone(), &world.session_files()[0]);
+    let one = |label| noted(&world, label)[0].clone();
+    let file = &world.session_files()[0];
     assert_eq!(one("counts"), json!([{"runs": 1}, {"runs": 2}]));
     assert_eq!(one("names"), json!(["mark", "Counted", "Counted", "Counted"]));
     assert_eq!(one("files"), json!([world.work, file.parent(), file, file]));
@@ -49,7 +50,8 @@ fn a_reload_repeats_the_starting_events_and_imports_nothing_twice() {
     world.run(&["-p", "/again"]).ok();
     for event in ["session_start", "resources_discover"] {
         let payloads = noted(&world, event);
-        let reasons: Vec<_> = payloads.as_array().unwrap().iter().map(|payload| &payload["reason"]).collect();
+        let reasons: Vec<_> =
+            payloads.as_array().unwrap().iter().map(|payload| &payload["reason"]).collect();
         assert_eq!(reasons, ["startup", "reload"]);
     }
 }

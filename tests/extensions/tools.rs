@@ -9,12 +9,17 @@ use crate::support::{Reply, assert_contains};
 fn both_signatures_and_each_kind_of_result_reach_the_model() {
     let world = world_with(&["tools"]);
     let names = ["short", "long", "rich", "refusing", "crashing"];
-    let calls = names.iter().fold(Reply::default(), |reply, name| reply.and_call(name, json!({"text": "x"})));
+    let calls = names
+        .iter()
+        .fold(Reply::default(), |reply, name| reply.and_call(name, json!({"text": "x"})));
     world.provider.play([calls.and_call("prepared", json!({"old": "y"})), Reply::say("Done.")]);
     let output = world.run(&["--mode", "json", "go"]).ok();
     let request = world.provider.request(1);
     let results = request.texts("tool");
-    assert_eq!(results[..4], ["short x", "long x True True", "for the model", "Error: no such ticket"]);
+    assert_eq!(
+        results[..4],
+        ["short x", "long x True True", "for the model", "Error: no such ticket"]
+    );
     assert_contains(results[4], "KeyError: 'oops'");
     assert_eq!(results[5], "short y");
     assert_contains(request.system(), "Prefer short to long.");
@@ -29,7 +34,8 @@ fn both_signatures_and_each_kind_of_result_reach_the_model() {
 #[test]
 fn parallel_tools_overlap_and_answer_in_order() {
     let world = world_with(&["tools"]);
-    let calls = Reply::call("meet", json!({"text": "first"})).and_call("meet", json!({"text": "second"}));
+    let calls =
+        Reply::call("meet", json!({"text": "first"})).and_call("meet", json!({"text": "second"}));
     world.provider.play([calls, Reply::say("Done.")]);
     world.run(&["-p", "go"]).ok();
     assert_eq!(world.provider.request(1).texts("tool"), ["first", "second"]);
@@ -40,7 +46,10 @@ fn a_tool_registered_during_a_run_is_offered_in_the_next_request() {
     let world = world_with(&["tools"]);
     world.provider.play([Reply::call("grow", json!({})), Reply::say("Done.")]);
     world.run(&["-p", "go"]).ok();
-    assert_eq!([0, 1].map(|at| world.provider.request(at).tool_names().contains(&"grown")), [false, true]);
+    assert_eq!(
+        [0, 1].map(|at| world.provider.request(at).tool_names().contains(&"grown")),
+        [false, true]
+    );
 }
 
 #[test]

@@ -15,9 +15,17 @@ fn bad_arguments_are_named_and_change_nothing() {
         ("write", json!({"path": "a", "content": ["x"]}), "`content` must be of type string"),
         ("write", json!({"content": "x"}), "`path` is required"),
         ("edit", json!({"path": "a", "old_text": "keep"}), "`new_text` is required"),
-        ("edit", json!({"path": "a", "old_text": "keep", "new_text": null}), "`new_text` is required"),
+        (
+            "edit",
+            json!({"path": "a", "old_text": "keep", "new_text": null}),
+            "`new_text` is required",
+        ),
         ("edit", json!({"path": "a", "new_text": "x"}), "`old_text` is required"),
-        ("edit", json!({"path": "a", "edits": [{"old_text": "keep"}]}), "`edits[0].new_text` is required"),
+        (
+            "edit",
+            json!({"path": "a", "edits": [{"old_text": "keep"}]}),
+            "`edits[0].new_text` is required",
+        ),
         ("read", json!({"path": "a", "start_line": "top"}), "`start_line` must be of type integer"),
         ("grep", json!({}), "`pattern` is required"),
         ("find", json!({}), "`pattern` is required"),
@@ -39,9 +47,17 @@ fn harmless_slips_are_forgiven() {
         ("read", json!({"path": "a", "start_line": 3, "end_line": ""}), "three\n"),
         ("read", json!({"path": "a", "offset": 2, "limit": "1"}), "two\n"),
         ("read", json!({"path": "a", "limit": 1}), "one\n"),
-        ("grep", json!({"pattern": "TWO", "ignore_case": "True", "path": "", "glob": ""}), "a:2:two\n"),
+        (
+            "grep",
+            json!({"pattern": "TWO", "ignore_case": "True", "path": "", "glob": ""}),
+            "a:2:two\n",
+        ),
         ("bash", json!({"cmd": "echo hi", "timeout": "30", "description": "greets"}), "hi\n"),
-        ("edit", json!({"path": "a", "edits": r#"[{"oldText": "one", "newText": 1}]"#}), "Edited 1 place in a."),
+        (
+            "edit",
+            json!({"path": "a", "edits": r#"[{"oldText": "one", "newText": 1}]"#}),
+            "Edited 1 place in a.",
+        ),
     ] {
         assert_eq!(call(&world, tool, args).ok(), result);
     }

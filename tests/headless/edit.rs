@@ -19,7 +19,10 @@ fn edits(before: impl AsRef<[u8]>, mut args: Value, after: impl AsRef<[u8]>) {
     let path = world.write("a", before);
     args["path"] = "a".into();
     call(&world, "edit", args).ok();
-    assert_eq!(std::fs::read(path).unwrap().escape_ascii().to_string(), after.as_ref().escape_ascii().to_string());
+    assert_eq!(
+        std::fs::read(path).unwrap().escape_ascii().to_string(),
+        after.as_ref().escape_ascii().to_string()
+    );
 }
 
 #[track_caller]
@@ -35,13 +38,21 @@ fn refuses(content: &str, mut args: Value, reason: &str) {
 fn a_crlf_file_stays_crlf_on_every_path() {
     edits("a\r\nb\r\nc\r\n", change("a\nb", "x\ny\nz"), "x\r\ny\r\nz\r\nc\r\n");
     edits("a\r\nb\r\na\r\nb", everywhere("a\nb", "x\ny"), "x\r\ny\r\nx\r\ny");
-    edits("a\r\nb\r\nc", json!({"edits": [change("a\nb", "x\ny"), change("c", "d\ne")]}), "x\r\ny\r\nd\r\ne");
+    edits(
+        "a\r\nb\r\nc",
+        json!({"edits": [change("a\nb", "x\ny"), change("c", "d\ne")]}),
+        "x\r\ny\r\nd\r\ne",
+    );
     edits("“a”\r\nb\r\n", change("\"a\"\nb", "x\ny"), "x\r\ny\r\n");
 }
 
 #[test]
 fn bytes_outside_the_match_survive() {
-    edits("a — b\u{a0}c  \nsay(“hi”)\nend\t\n", change("say(\"hi\")", "go()"), "a — b\u{a0}c  \ngo()\nend\t\n");
+    edits(
+        "a — b\u{a0}c  \nsay(“hi”)\nend\t\n",
+        change("say(\"hi\")", "go()"),
+        "a — b\u{a0}c  \ngo()\nend\t\n",
+    );
     edits("\u{feff}one\r\ntwo\nthree", change("two", "2"), "\u{feff}one\r\n2\nthree");
     edits(b"caf\xe9 old", change("old", "new"), b"caf\xe9 new");
     edits(utf16("é old\r\n"), change("old", "new\nline"), utf16("é new\r\nline\r\n"));
@@ -55,7 +66,11 @@ fn an_exact_match_wins_over_a_loose_one() {
 #[test]
 fn several_edits_apply_in_order_or_not_at_all() {
     edits("one two", json!({"edits": [change("one", "three"), change("three two", "")]}), "");
-    refuses("one two", json!({"edits": [change("one", "1"), change("six", "6")]}), "edit 2 of 2: old_text was not");
+    refuses(
+        "one two",
+        json!({"edits": [change("one", "1"), change("six", "6")]}),
+        "edit 2 of 2: old_text was not",
+    );
 }
 
 /// Seen from a small model, which filled in every field of the schema.
@@ -73,7 +88,11 @@ fn an_unclear_edit_is_refused_with_what_the_model_needs() {
     refuses("x", change("", "z"), "old_text is empty");
     refuses("x", change("x", "x"), "the same as the old");
     let code = "import os\n\ndef total(items):\n\treturn sum(items)\n";
-    refuses(code, change("def total(items):\n    return sum(items)", ""), "line 3:\ndef total(items):\n\treturn sum");
+    refuses(
+        code,
+        change("def total(items):\n    return sum(items)", ""),
+        "line 3:\ndef total(items):\n\treturn sum",
+    );
 }
 
 #[test]
@@ -81,6 +100,9 @@ fn the_diff_is_for_the_screen_and_not_the_model() {
     let world = World::new();
     world.write("a", "one\ntwo\n");
     let called = call(&world, "edit", json!({"path": "a", "old_text": "two", "new_text": "2"}));
-    assert_contains(called.data["details"]["diff"].as_str().unwrap(), "@@ -1,2 +1,2 @@\n one\n-two\n+2\n");
+    assert_contains(
+        called.data["details"]["diff"].as_str().unwrap(),
+        "@@ -1,2 +1,2 @@\n one\n-two\n+2\n",
+    );
     assert_eq!(called.ok(), "Edited 1 place in a.");
 }

@@ -1,4 +1,5 @@
-//! A file keeps the way it is stored, and text in an unknown encoding is never damaged or passed on in silence.
+//! A file keeps the way it is stored, and text in an unknown encoding is never damaged or passed on
+//! in silence.
 
 use serde_json::{Value, json};
 
@@ -14,7 +15,10 @@ fn changes(before: impl AsRef<[u8]>, tool: &str, mut args: Value, after: impl As
     let path = world.write("a", before);
     args["path"] = "a".into();
     call(&world, tool, args).ok();
-    assert_eq!(std::fs::read(path).unwrap().escape_ascii().to_string(), after.as_ref().escape_ascii().to_string());
+    assert_eq!(
+        std::fs::read(path).unwrap().escape_ascii().to_string(),
+        after.as_ref().escape_ascii().to_string()
+    );
 }
 
 #[test]
@@ -29,7 +33,12 @@ fn a_rewritten_file_keeps_its_mark_and_line_ends() {
 fn what_an_edit_only_quotes_stays_as_the_file_has_it() {
     let edit = |old: &str, new: &str| json!({"old_text": old, "new_text": new});
     changes("a\r\nb\nc\r\n", "edit", edit("a\nb\nc", "a\nb\nC"), "a\r\nb\nC\r\n");
-    changes("“one”  \nx — y\n", "edit", edit("\"one\"\nx - y", "\"one\"\nx - z\n\"new\""), "“one”  \nx — z\n\"new\"\n");
+    changes(
+        "“one”  \nx — y\n",
+        "edit",
+        edit("\"one\"\nx - y", "\"one\"\nx - z\n\"new\""),
+        "“one”  \nx — z\n\"new\"\n",
+    );
 }
 
 #[test]
@@ -45,9 +54,15 @@ fn a_change_that_could_harm_another_encoding_is_refused() {
         call(&world, tool, args).fails_with("not UTF-8");
         assert_eq!(std::fs::read(&path).unwrap(), SHIFT_JIS);
     }
-    changes(SHIFT_JIS, "edit", json!({"old_text": "= 1", "new_text": "= 2"}), b"\x95\x5c\x8e\xa6 = 2\n");
+    changes(
+        SHIFT_JIS,
+        "edit",
+        json!({"old_text": "= 1", "new_text": "= 2"}),
+        b"\x95\x5c\x8e\xa6 = 2\n",
+    );
     world.write("a", b"o\0l\0d\0");
-    call(&world, "edit", json!({"path": "a", "old_text": "o", "new_text": "new"})).fails_with("neither UTF-8");
+    call(&world, "edit", json!({"path": "a", "old_text": "o", "new_text": "new"}))
+        .fails_with("neither UTF-8");
 }
 
 #[test]
@@ -81,11 +96,15 @@ fn the_user_is_told_of_such_text_in_a_message_or_in_instructions() {
 #[test]
 fn a_settings_file_keeps_its_encoding_or_is_left_alone() {
     let world = World::new();
-    let path = world.write(world.agent.join("settings.json"), utf16("{\r\n  \"theme\": \"dark\"\r\n}\r\n"));
+    let path = world
+        .write(world.agent.join("settings.json"), utf16("{\r\n  \"theme\": \"dark\"\r\n}\r\n"));
     world.run(&["config", "--set", "theme=light"]).ok();
     assert_eq!(std::fs::read(&path).unwrap(), utf16("{\r\n  \"theme\": \"light\"\r\n}\r\n"));
     world.write(&path, b"{} // caf\xe9");
-    assert_contains(&world.run(&["config", "--set", "theme=light"]).exits(2).stderr, "is unchanged: line 1");
+    assert_contains(
+        &world.run(&["config", "--set", "theme=light"]).exits(2).stderr,
+        "is unchanged: line 1",
+    );
     world.write(&path, b"{\"sessionDir\": \"caf\xe9\"}");
     assert_contains(&world.run(&["-p", "go"]).exits(2).stderr, "save it as UTF-8");
 }

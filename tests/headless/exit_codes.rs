@@ -16,7 +16,10 @@ fn fails(flags: &[&str], reply: &Reply, requests: usize, code: i32, stop: &str, 
         }
         let events = run.events();
         let [error, end] = events.last_chunk().unwrap();
-        assert_eq!([&error["kind"], &end["kind"], &end["data"]["stop_reason"]], ["error", "agent_end", stop]);
+        assert_eq!(
+            [&error["kind"], &end["kind"], &end["data"]["stop_reason"]],
+            ["error", "agent_end", stop]
+        );
         assert_contains(error["text"].as_str().unwrap(), reason);
         assert!(run.events_of("text").is_empty());
     }

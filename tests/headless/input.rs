@@ -81,7 +81,8 @@ fn a_silent_pipe_is_remarked_on_once_and_loses_nothing() {
 fn no_stdin_leaves_an_open_pipe_alone() {
     let world = World::new();
     world.provider.play([Reply::say("Done.")]);
-    let mut running = Running::new(world.command(&["-p", "--no-stdin", "go"]).stdin(Stdio::piped()));
+    let mut running =
+        Running::new(world.command(&["-p", "--no-stdin", "go"]).stdin(Stdio::piped()));
     let _open = running.child.stdin.take();
     assert_eq!(running.finish().ok().stderr, "");
 }
@@ -94,5 +95,8 @@ fn a_signal_ends_the_wait_for_input() {
     // More than a pipe holds, so qi is reading by the time that this returns.
     stdin.write_all(&vec![b'x'; 2 << 20]).unwrap();
     running.signal(Signal::TERM);
-    assert_eq!(running.finish().exits(143).events().pop().unwrap()["data"]["stop_reason"], "aborted");
+    assert_eq!(
+        running.finish().exits(143).events().pop().unwrap()["data"]["stop_reason"],
+        "aborted"
+    );
 }

@@ -38,7 +38,10 @@ fn the_flag_beats_the_store_which_beats_the_usual_variable_which_beats_models_js
     assert_eq!(sent(&world, &[]).headers["authorization"], "Bearer written");
     world = world.with_env("GROQ_API_KEY", "exported");
     assert_eq!(sent(&world, &[]).headers["authorization"], "Bearer exported");
-    world.merge(world.agent.join("auth.json"), json!({"groq": {"type": "api_key", "key": "stored"}}));
+    world.merge(
+        world.agent.join("auth.json"),
+        json!({"groq": {"type": "api_key", "key": "stored"}}),
+    );
     assert_eq!(sent(&world, &[]).headers["authorization"], "Bearer stored");
     assert_eq!(sent(&world, &["--api-key", "flagged"]).headers["authorization"], "Bearer flagged");
 }
@@ -54,7 +57,9 @@ fn a_key_command_runs_once_for_all_turns() {
 #[test]
 fn a_key_that_cannot_be_had_is_explained_and_nothing_is_sent() {
     let world = World::new();
-    for (reference, reason) in [("$UNSET_KEY", "UNSET_KEY"), ("!sh -c 'echo locked >&2; exit 1'", "locked")] {
+    for (reference, reason) in
+        [("$UNSET_KEY", "UNSET_KEY"), ("!sh -c 'echo locked >&2; exit 1'", "locked")]
+    {
         world.mock(json!({"apiKey": reference}));
         assert_contains(&world.run(&["-p", "go"]).exits(2).stderr, reason);
     }
@@ -63,7 +68,10 @@ fn a_key_that_cannot_be_had_is_explained_and_nothing_is_sent() {
 
 #[test]
 fn commands_inherit_no_variable_that_holds_a_key_unless_it_is_passed() {
-    let world = world_with_a_key().with_env("OPENAI_API_KEY", "other").with_env("COPY", KEY).with_env("PLAIN", "p");
+    let world = world_with_a_key()
+        .with_env("OPENAI_API_KEY", "other")
+        .with_env("COPY", KEY)
+        .with_env("PLAIN", "p");
     let args = json!({"command": "echo ${MOCK_KEY:+own} ${OPENAI_API_KEY:+preset} ${COPY:+copy} ${PLAIN:+plain}"});
     assert_eq!(call(&world, "bash", args.clone()).ok(), "plain\n");
     world.settings(json!({"passEnv": ["OPENAI_API_KEY"]}));
@@ -77,7 +85,9 @@ fn a_key_in_a_file_or_an_error_is_masked_everywhere() {
     world.provider.play([Reply::bash("cat .env"), Reply::fail(400, &format!("bad key {KEY}"))]);
     let run = world.run(&["--mode", "json", "--verbose", "@.env"]).exits(1);
     assert_eq!(last_request(&world).last_tool_result(), "KEY=[key hidden by qi]\n");
-    for text in [run.stdout, run.stderr, last_request(&world).body, world.read(&world.session_files()[0])] {
+    for text in
+        [run.stdout, run.stderr, last_request(&world).body, world.read(&world.session_files()[0])]
+    {
         assert_lacks(&text, KEY);
     }
 }
@@ -86,6 +96,7 @@ fn a_key_in_a_file_or_an_error_is_masked_everywhere() {
 fn the_mask_is_never_written_over_a_real_key() {
     let world = world_with_a_key();
     world.write(".env", format!("KEY={KEY}\n"));
-    call(&world, "write", json!({"path": ".env", "content": "KEY=[key hidden by qi]\nA=1\n"})).fails_with("real key");
+    call(&world, "write", json!({"path": ".env", "content": "KEY=[key hidden by qi]\nA=1\n"}))
+        .fails_with("real key");
     assert_contains(&world.read(".env"), KEY);
 }

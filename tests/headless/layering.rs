@@ -9,7 +9,8 @@ use crate::support::{Reply, Running, World, assert_contains};
 fn model_in(world: &World, folder: &str) -> serde_json::Value {
     world.provider.play([Reply::say("Done.")]);
     std::fs::create_dir_all(world.work.join(folder)).unwrap();
-    let run = Running::new(world.command(&["-p", "go"]).current_dir(world.work.join(folder))).finish();
+    let run =
+        Running::new(world.command(&["-p", "go"]).current_dir(world.work.join(folder))).finish();
     assert_eq!(run.ok().stderr, "");
     last_request(world).json["model"].take()
 }
@@ -18,7 +19,10 @@ fn model_in(world: &World, folder: &str) -> serde_json::Value {
 fn a_flag_beats_the_project_which_beats_the_user_key_by_key() {
     let world = World::new();
     world.settings(json!({"defaultTools": ["ls"], "retry": {"maxRetries": 1}}));
-    world.merge(".qi/settings.json", json!({"defaultModel": "project", "retry": {"baseDelayMs": 2}}));
+    world.merge(
+        ".qi/settings.json",
+        json!({"defaultModel": "project", "retry": {"baseDelayMs": 2}}),
+    );
     let request = sent(&world, &[]);
     assert_eq!((&request.json["model"], request.tool_names()), (&json!("project"), vec!["ls"]));
     assert_eq!(sent(&world, &["--model", "mock/flag"]).json["model"], "flag");
@@ -29,8 +33,7 @@ fn a_flag_beats_the_project_which_beats_the_user_key_by_key() {
 #[test]
 fn only_a_trusted_project_moves_the_conversation_to_another_provider() {
     let world = World::new();
-    let other =
-        json!({"baseUrl": format!("{}/v1", world.provider.origin), "apiKey": "none", "models": [{"id": "far"}]});
+    let other = json!({"baseUrl": format!("{}/v1", world.provider.origin), "apiKey": "none", "models": [{"id": "far"}]});
     world.merge(world.agent.join("models.json"), json!({"providers": {"other": other}}));
     world.merge(".qi/settings.json", json!({"defaultProvider": "other", "defaultModel": "far"}));
     assert_eq!(sent(&world, &[]).json["model"], "m");
@@ -61,7 +64,10 @@ fn the_users_own_qi_folder_is_never_a_project() {
 fn models_json_merges_the_user_then_the_project_then_the_named_file() {
     let world = World::new().with_env("QI_AGENT_CONFIG", "named.json");
     world.mock(json!({"headers": {"x-a": "user", "x-b": "user", "x-c": "user"}}));
-    world.merge(".qi/models.json", json!({"providers": {"mock": {"headers": {"x-b": "project", "x-c": "project"}}}}));
+    world.merge(
+        ".qi/models.json",
+        json!({"providers": {"mock": {"headers": {"x-b": "project", "x-c": "project"}}}}),
+    );
     world.merge("named.json", json!({"providers": {"mock": {"headers": {"x-c": "named"}}}}));
     let headers = sent(&world, &["-a"]).headers;
     assert_eq!([&headers["x-a"], &headers["x-b"], &headers["x-c"]], ["user", "project", "named"]);
@@ -96,7 +102,8 @@ fn with_no_default_the_first_provider_with_a_key_is_used_and_verbose_says_so() {
 #[test]
 fn settings_load_however_they_were_typed_or_saved() {
     let world = World::new();
-    let typed = "// mine\r\n{\"default_model\": \"é\", \"defaultTools\": \"ls\", \"retry\": {\"maxRetries\": \"2\"},}";
+    let typed = "// mine\r\n{\"default_model\": \"é\", \"defaultTools\": \"ls\", \"retry\": \
+                 {\"maxRetries\": \"2\"},}";
     for bytes in [typed.into(), format!("\u{feff}{typed}").into_bytes(), utf16(typed)] {
         world.write(".qi/settings.json", bytes);
         let request = sent(&world, &[]);

@@ -36,7 +36,10 @@ fn bounded(world: &World, call: Reply) -> String {
 #[test]
 fn a_command_may_print_a_gigabyte() {
     let world = World::new();
-    assert_contains(&bounded(&world, Reply::bash("yes | head -c 1000000000")), "The middle of 1000000000 bytes");
+    assert_contains(
+        &bounded(&world, Reply::bash("yes | head -c 1000000000")),
+        "The middle of 1000000000 bytes",
+    );
     let saved = qi::internal::files::children(&world.agent.join("output"));
     assert_eq!(saved[0].metadata().unwrap().len(), 64 << 20);
 }
@@ -44,10 +47,18 @@ fn a_command_may_print_a_gigabyte() {
 #[test]
 fn lines_are_read_from_either_side_of_a_hole_in_a_gigabyte_file() {
     let world = World::new();
-    let mut file = std::fs::File::options().write(true).open(world.write("big", "line\n".repeat(1000))).unwrap();
-    file.seek(std::io::SeekFrom::Start(64 << 20)).and_then(|_| file.write_all(b"\nbeyond\n")).unwrap();
+    let mut file = std::fs::File::options()
+        .write(true)
+        .open(world.write("big", "line\n".repeat(1000)))
+        .unwrap();
+    file.seek(std::io::SeekFrom::Start(64 << 20))
+        .and_then(|_| file.write_all(b"\nbeyond\n"))
+        .unwrap();
     file.set_len(1 << 30).unwrap();
-    assert_eq!(bounded(&world, Reply::call("read", json!({"path": "big", "end_line": 5}))), "line\n".repeat(5));
+    assert_eq!(
+        bounded(&world, Reply::call("read", json!({"path": "big", "end_line": 5}))),
+        "line\n".repeat(5)
+    );
     let far = json!({"path": "big", "start_line": 1002, "end_line": 1002});
     assert_eq!(bounded(&world, Reply::call("read", far)), "beyond\n");
 }
@@ -62,7 +73,8 @@ fn grep_holds_no_more_than_it_can_show() {
 
 #[test]
 fn thousands_of_deltas_for_a_lagging_reader_give_linear_output() {
-    let (world, gate) = (World::new(), Gate::default());
+    let world = World::new();
+    let gate = Gate::default();
     let pieces: Vec<_> = (0..10_000).map(|n| format!("{n:09} ")).collect();
     world.provider.play([Reply::pieces(&pieces).held_by(&gate)]);
     let (mut reader, writer) = std::io::pipe().unwrap();
@@ -78,6 +90,9 @@ fn thousands_of_deltas_for_a_lagging_reader_give_linear_output() {
     running.finish().ok();
     let events = stream.lines().map(|line| line.parse::<serde_json::Value>().unwrap());
     let deltas: Vec<_> = events.filter(|event| event["kind"] == "text_delta").collect();
-    assert_eq!(deltas.iter().map(|event| event["text"].as_str().unwrap()).collect::<String>(), pieces.concat());
+    assert_eq!(
+        deltas.iter().map(|event| event["text"].as_str().unwrap()).collect::<String>(),
+        pieces.concat()
+    );
     assert!(stream.len() < 150 * pieces.len());
 }

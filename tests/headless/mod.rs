@@ -61,7 +61,10 @@ fn call(world: &World, tool: &str, args: Value) -> Called {
 fn call_with(world: &World, flags: &[&str], tool: &str, args: Value) -> Called {
     world.provider.play([Reply::call(tool, args), Reply::say("Done.")]);
     let run = world.run(&[flags, &["--mode", "json", "go"]].concat()).ok();
-    Called { text: last_request(world).last_tool_result().into(), data: run.events_of("tool_end")[0]["data"].take() }
+    Called {
+        text: last_request(world).last_tool_result().into(),
+        data: run.events_of("tool_end")[0]["data"].take(),
+    }
 }
 
 /// Runs qi with a model that answers at once, and returns what that model was sent.

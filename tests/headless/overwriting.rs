@@ -25,9 +25,18 @@ fn a_file_that_changed_since_it_was_seen_is_not_overwritten_in_a_later_run_eithe
         world.run(&["-p", prompt]).ok();
         world.write("a", "one\nthe user's line\n");
         let refusal = call_with(&world, &["-c"], "write", json!({"path": "a", "content": "two\n"}));
-        assert_contains(&refusal.fails_with("has changed since you saw it").text, "-the user's line\n");
+        assert_contains(
+            &refusal.fails_with("has changed since you saw it").text,
+            "-the user's line\n",
+        );
         assert_eq!(world.read("a"), "one\nthe user's line\n");
-        call_with(&world, &["-c"], "write", json!({"path": "a", "content": "two\nthe user's line\n"})).ok();
+        call_with(
+            &world,
+            &["-c"],
+            "write",
+            json!({"path": "a", "content": "two\nthe user's line\n"}),
+        )
+        .ok();
     }
 }
 
@@ -37,7 +46,13 @@ fn an_edit_does_not_count_as_seeing_what_someone_else_changed() {
     world.write("a", "one\n");
     let edit = Reply::call("edit", json!({"path": "a", "old_text": "one", "new_text": "two"}));
     let read = Reply::call("read", json!({"path": "a"}));
-    world.provider.play([read, Reply::bash("echo other >>a"), edit, write("three\n"), Reply::say("Done.")]);
+    world.provider.play([
+        read,
+        Reply::bash("echo other >>a"),
+        edit,
+        write("three\n"),
+        Reply::say("Done."),
+    ]);
     world.run(&["-p", "go"]).ok();
     assert_contains(last_request(&world).last_tool_result(), "has changed since");
     assert_eq!(world.read("a"), "two\nother\n");
@@ -47,8 +62,12 @@ fn an_edit_does_not_count_as_seeing_what_someone_else_changed() {
 fn replacing_an_unread_file_is_said_and_an_ignored_one_is_refused() {
     let world = World::new();
     shell(&world, "echo mine | tee a >local.cfg; echo '*.cfg' >.gitignore");
-    assert_contains(&call(&world, "write", json!({"path": "a", "content": "x"})).ok(), "replaced the 5 bytes");
-    call(&world, "write", json!({"path": "local.cfg", "content": "x"})).fails_with("exists already");
+    assert_contains(
+        &call(&world, "write", json!({"path": "a", "content": "x"})).ok(),
+        "replaced the 5 bytes",
+    );
+    call(&world, "write", json!({"path": "local.cfg", "content": "x"}))
+        .fails_with("exists already");
     assert_eq!(world.read("local.cfg"), "mine\n");
 }
 
@@ -56,8 +75,11 @@ fn replacing_an_unread_file_is_said_and_an_ignored_one_is_refused() {
 fn parallel_subagents_lose_no_edit() {
     let world = World::new();
     world.write(world.agent.join("agents/worker.md"), "---\ndescription: Works\n---\nWork.");
-    let lines =
-        |word: &str| String::from_iter((0..2000).map(|n| format!("{} {n};\n", if n < 40 { word } else { "rest" })));
+    let lines = |word: &str| {
+        String::from_iter(
+            (0..2000).map(|n| format!("{} {n};\n", if n < 40 { word } else { "rest" })),
+        )
+    };
     world.write("a", lines("old"));
     world.provider.answer_with(|request| {
         let edit = |reply: Reply, n: usize| {
@@ -81,15 +103,21 @@ fn parallel_subagents_lose_no_edit() {
 #[test]
 fn a_replaced_file_keeps_its_access_list_and_other_attributes() {
     // The owner may read and write, user 1234 may read, and nobody else may do anything.
-    let entries: [(u16, u16, u32); 5] = [(1, 6, !0), (2, 4, 1234), (4, 0, !0), (0x10, 4, !0), (0x20, 0, !0)];
-    let entries =
-        entries.map(|(tag, rights, id)| [&tag.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat());
-    let attributes =
-        [("system.posix_acl_access", [vec![2, 0, 0, 0], entries.concat()].concat()), ("user.note", b"kept".to_vec())];
+    let entries: [(u16, u16, u32); 5] =
+        [(1, 6, !0), (2, 4, 1234), (4, 0, !0), (0x10, 4, !0), (0x20, 0, !0)];
+    let entries = entries.map(|(tag, rights, id)| {
+        [&tag.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat()
+    });
+    let attributes = [
+        ("system.posix_acl_access", [vec![2, 0, 0, 0], entries.concat()].concat()),
+        ("user.note", b"kept".to_vec()),
+    ];
     let world = World::new();
     let path = world.write("a", "old");
     // Not every file system has both kinds.
-    let supported = Vec::from_iter(attributes.iter().filter(|(name, value)| xattr::set(&path, name, value).is_ok()));
+    let supported = Vec::from_iter(
+        attributes.iter().filter(|(name, value)| xattr::set(&path, name, value).is_ok()),
+    );
     call(&world, "edit", json!({"path": "a", "old_text": "old", "new_text": "new"})).ok();
     call(&world, "write", json!({"path": "a", "content": "newer"})).ok();
     for (name, value) in supported {
@@ -103,11 +131,27 @@ fn an_argument_that_cannot_be_honoured_is_an_error() {
     world.write("a", "keep");
     let edits = json!([{"old_text": "keep", "new_text": "x"}]);
     for (tool, args, reason) in [
-        ("edit", json!({"path": "a", "old_text": "keep", "new_text": "x", "dry_run": true}), "no argument `dry_run`"),
-        ("edit", json!({"path": "a", "edits": [{"old_text": "keep", "new_text": "x", "regex": true}]}), "`regex`"),
+        (
+            "edit",
+            json!({"path": "a", "old_text": "keep", "new_text": "x", "dry_run": true}),
+            "no argument `dry_run`",
+        ),
+        (
+            "edit",
+            json!({"path": "a", "edits": [{"old_text": "keep", "new_text": "x", "regex": true}]}),
+            "`regex`",
+        ),
         ("edit", json!({"path": "a", "edits": edits, "replace_all": true}), "applies to none"),
-        ("write", json!({"path": "a", "content": "x", "append": true}), "Its arguments are: path, content"),
-        ("write", json!({"path": "a", "file_path": "b", "content": "x"}), "`file_path` contradicts `path`"),
+        (
+            "write",
+            json!({"path": "a", "content": "x", "append": true}),
+            "Its arguments are: path, content",
+        ),
+        (
+            "write",
+            json!({"path": "a", "file_path": "b", "content": "x"}),
+            "`file_path` contradicts `path`",
+        ),
         ("bash", json!({"command": "rm a", "workdir": "gone"}), "not a directory"),
         ("bash", json!({"command": "rm a", "timeout": 120_000}), "in seconds"),
         ("bash", json!({"command": "rm a", "timeout": -1}), "in seconds"),
@@ -127,9 +171,21 @@ fn other_agents_common_arguments_work() {
     world.write("build/a", "Word\n");
     for (tool, args, result) in [
         ("bash", json!({"command": "ls", "workdir": "build"}), "a\n"),
-        ("bash", json!({"command": "basename $PWD", "cwd": "build", "timeout_ms": 60_000}), "build\n"),
-        ("grep", json!({"pattern": "word", "-i": true, "-n": true, "output_mode": "content"}), "build/a:1:Word\n"),
-        ("grep", json!({"pattern": "word", "case_sensitive": false, "include": "a"}), "build/a:1:Word\n"),
+        (
+            "bash",
+            json!({"command": "basename $PWD", "cwd": "build", "timeout_ms": 60_000}),
+            "build\n",
+        ),
+        (
+            "grep",
+            json!({"pattern": "word", "-i": true, "-n": true, "output_mode": "content"}),
+            "build/a:1:Word\n",
+        ),
+        (
+            "grep",
+            json!({"pattern": "word", "case_sensitive": false, "include": "a"}),
+            "build/a:1:Word\n",
+        ),
     ] {
         assert_eq!(call(&world, tool, args).ok(), result);
     }

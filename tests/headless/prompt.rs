@@ -19,7 +19,11 @@ fn a_flag_beats_a_trusted_projects_system_md_which_beats_the_users() {
     world.write("flag.md", "From a file.\n");
     let begins = |flags: &[&str], start: &str| {
         let request = sent(&world, flags);
-        assert!(request.system().starts_with(&format!("{start}\n\nFollow")), "{}", request.system());
+        assert!(
+            request.system().starts_with(&format!("{start}\n\nFollow")),
+            "{}",
+            request.system()
+        );
         assert_contains(request.system(), "House rules.");
     };
     world.write(world.agent.join("SYSTEM.md"), "The user's.");
@@ -36,8 +40,12 @@ fn a_flag_beats_a_trusted_projects_system_md_which_beats_the_users() {
 fn appended_text_comes_last_in_the_order_given() {
     let world = World::new();
     world.write("more", "Second.");
-    let request = sent(&world, &["--append-system-prompt", "First.", "--append-system-prompt", "more"]);
-    assert!(request.system().starts_with("You are qi") && request.system().ends_with("\n\nFirst.\n\nSecond."));
+    let request =
+        sent(&world, &["--append-system-prompt", "First.", "--append-system-prompt", "more"]);
+    assert!(
+        request.system().starts_with("You are qi")
+            && request.system().ends_with("\n\nFirst.\n\nSecond.")
+    );
 }
 
 #[test]
@@ -45,14 +53,19 @@ fn a_prompt_may_come_from_a_pipe() {
     let world = World::new();
     world.provider.play([Reply::say("Done.")]);
     let script = "\"$0\" -p --system-prompt <(echo Piped.) go";
-    Running::new(&mut world.command_for("bash", &["-c", script, env!("CARGO_BIN_EXE_qi")])).finish().ok();
+    Running::new(&mut world.command_for("bash", &["-c", script, env!("CARGO_BIN_EXE_qi")]))
+        .finish()
+        .ok();
     assert!(last_request(&world).system().starts_with("Piped.\n"));
 }
 
 #[test]
 fn a_mistyped_file_name_does_not_become_the_prompt() {
     for flag in ["--system-prompt", "--append-system-prompt"] {
-        assert_contains(&World::new().run(&["-p", flag, "gone.md", "go"]).exits(2).stderr, "cannot read gone.md");
+        assert_contains(
+            &World::new().run(&["-p", flag, "gone.md", "go"]).exits(2).stderr,
+            "cannot read gone.md",
+        );
     }
 }
 
@@ -71,7 +84,8 @@ fn context_files_run_from_the_users_through_the_git_root_to_the_working_director
     world.write("a/b/c/AGENTS.md", "rule:below");
     world.work.push("a/b");
     let request = sent(&world, &[]);
-    let rules: Vec<_> = request.system().lines().filter_map(|line| line.strip_prefix("rule:")).collect();
+    let rules: Vec<_> =
+        request.system().lines().filter_map(|line| line.strip_prefix("rule:")).collect();
     assert_eq!(rules, ["user", "root", "fallback", "override"]);
     assert_lacks(sent(&world, &["-nc"]).system(), "rule:");
 }
@@ -96,7 +110,12 @@ fn a_context_file_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn a_context_file_that_cannot_be_read_is_a_warning() {
-    for setup in ["mkfifo AGENTS.md", "mkdir AGENTS.md", "printf 'a\\0b\\0' >AGENTS.md", "ln -s gone AGENTS.md"] {
+    for setup in [
+        "mkfifo AGENTS.md",
+        "mkdir AGENTS.md",
+        "printf 'a\\0b\\0' >AGENTS.md",
+        "ln -s gone AGENTS.md",
+    ] {
         let world = World::new();
         shell(&world, &format!("{setup}; echo Spare. >CLAUDE.md"));
         world.provider.play([Reply::say("Done.")]);

@@ -13,17 +13,25 @@ fn continuing_resends_the_whole_tool_history_byte_for_byte() {
     world.write("a", "é \"quoted\" \\ \u{2028} \x1b 😀\r\n".repeat(1000));
     let spaced = ("read".into(), r#"{ "start_line" : "2",  "file_path": "\u0061" }"#.into());
     let first = Reply { calls: vec![spaced], ..Reply::say("Looking.").thinking("Hmm.") };
-    let rounds = (0..25).map(|n| Reply::call("ls", json!({})).and_call("read", json!({"path": format!("gone{n}")})));
-    world
-        .provider
-        .play([first, Reply::bash("seq 30000; exit 3")].into_iter().chain(rounds).chain([Reply::say("Done.")]));
+    let rounds = (0..25).map(|n| {
+        Reply::call("ls", json!({})).and_call("read", json!({"path": format!("gone{n}")}))
+    });
+    world.provider.play(
+        [first, Reply::bash("seq 30000; exit 3")]
+            .into_iter()
+            .chain(rounds)
+            .chain([Reply::say("Done.")]),
+    );
     world.run(&["-p", "go"]).ok();
     let before = last_request(&world);
     let after = sent(&world, &["-c"]);
     let history = serde_json::to_string(before.messages()).unwrap();
     let history = history.strip_suffix(']').unwrap();
     assert!(before.body.contains(history) && after.body.contains(history));
-    assert_eq!((after.messages().len(), &after.json["tools"]), (before.messages().len() + 2, &before.json["tools"]));
+    assert_eq!(
+        (after.messages().len(), &after.json["tools"]),
+        (before.messages().len() + 2, &before.json["tools"])
+    );
 }
 
 #[test]

@@ -24,7 +24,10 @@ fn grep_takes_each_option() {
     for (args, found) in [
         (json!({"pattern": "needle"}), "src/deep/lib.rs:1:needle\nsrc/main.rs:2:needle\n"),
         (json!({"pattern": "needle", "glob": "src/*.rs"}), "src/main.rs:2:needle\n"),
-        (json!({"pattern": "needle", "glob": "!*.rs", "ignore_case": true}), "notes.md:1:Needle (big)\n"),
+        (
+            json!({"pattern": "needle", "glob": "!*.rs", "ignore_case": true}),
+            "notes.md:1:Needle (big)\n",
+        ),
         (json!({"pattern": "needle", "path": "build"}), "build/out.rs:1:needle\n"),
         (json!({"pattern": "e (b", "literal": true}), "notes.md:1:Needle (big)\n"),
         (json!({"pattern": r"big\)$"}), "notes.md:1:Needle (big)\n"),
@@ -62,8 +65,10 @@ fn a_search_that_cannot_be_made_is_an_error_and_not_an_empty_result() {
     shell(&world, "mkfifo pipe");
     call(&world, "grep", json!({"pattern": "(big"})).fails_with("set literal to true");
     call(&world, "grep", json!({"pattern": "needle", "path": "gone"})).fails_with("does not exist");
-    call(&world, "grep", json!({"pattern": "needle", "path": "blob.bin"})).fails_with("is a binary file");
-    call(&world, "grep", json!({"pattern": "needle", "path": "pipe"})).fails_with("not a regular file");
+    call(&world, "grep", json!({"pattern": "needle", "path": "blob.bin"}))
+        .fails_with("is a binary file");
+    call(&world, "grep", json!({"pattern": "needle", "path": "pipe"}))
+        .fails_with("not a regular file");
     call(&world, "find", json!({"pattern": "*.{rs"})).fails_with("the glob is not valid");
     assert_contains(&call(&world, "grep", json!({"pattern": "needle"})).ok(), "src/main.rs");
 }
@@ -71,9 +76,14 @@ fn a_search_that_cannot_be_made_is_an_error_and_not_an_empty_result() {
 #[test]
 fn a_limited_search_shows_the_first_results_in_path_order() {
     let world = World::new();
-    (0..1100).for_each(|n| drop(world.write(format!("{}/{n:04}", n / 200), "before\nhit\n")));
+    for n in 0..1100 {
+        world.write(format!("{}/{n:04}", n / 200), "before\nhit\n");
+    }
     let found = call(&world, "grep", json!({"pattern": "hit", "max_count": 2, "context": 1})).ok();
-    assert!(found.starts_with("0/0000-1-before\n0/0000:2:hit\n0/0001-1-before\n0/0001:2:hit\n[More"), "{found}");
+    assert!(
+        found.starts_with("0/0000-1-before\n0/0000:2:hit\n0/0001-1-before\n0/0001:2:hit\n[More"),
+        "{found}"
+    );
     let found = call(&world, "find", json!({"pattern": "????"})).ok();
     assert_contains(&found, "4/0998\n4/0999\n[1000 of 1100 paths shown.");
 }
@@ -81,7 +91,9 @@ fn a_limited_search_shows_the_first_results_in_path_order() {
 #[test]
 fn grep_stops_at_the_size_of_a_result() {
     let world = World::new();
-    (0..20).for_each(|n| drop(world.write(format!("{n:02}"), format!("hit {}\n", "x".repeat(300)).repeat(100))));
+    for n in 0..20 {
+        world.write(format!("{n:02}"), format!("hit {}\n", "x".repeat(300)).repeat(100));
+    }
     let found = call(&world, "grep", json!({"pattern": "hit", "max_count": 5000})).ok();
     assert!((49_000..50_200).contains(&found.len()) && found.starts_with("00:1:hit"));
     assert_contains(found.lines().nth(100).unwrap(), "01:1:hit");
@@ -103,7 +115,10 @@ fn ignore_rules_stop_at_the_edge_of_a_repository() {
     let world = project();
     world.write("../.git/HEAD", "");
     world.write("../.gitignore", "*\n");
-    assert_eq!(call(&world, "find", json!({"pattern": "*.rs"})).ok(), "src/deep/lib.rs\nsrc/main.rs\n");
+    assert_eq!(
+        call(&world, "find", json!({"pattern": "*.rs"})).ok(),
+        "src/deep/lib.rs\nsrc/main.rs\n"
+    );
     assert_eq!(call(&world, "grep", json!({"pattern": "three"})).ok(), "src/main.rs:3:three\n");
 }
 
@@ -111,5 +126,8 @@ fn ignore_rules_stop_at_the_edge_of_a_repository() {
 fn ignore_files_count_outside_a_repository_too() {
     let world = project();
     shell(&world, "rm -r .git");
-    assert_eq!(call(&world, "find", json!({"pattern": "*.rs"})).ok(), "src/deep/lib.rs\nsrc/main.rs\n");
+    assert_eq!(
+        call(&world, "find", json!({"pattern": "*.rs"})).ok(),
+        "src/deep/lib.rs\nsrc/main.rs\n"
+    );
 }

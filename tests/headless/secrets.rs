@@ -12,10 +12,20 @@ const SECRET: &str = "Zq81mVt4LwPe72RkHs09XbNc53JdGy6A";
 #[track_caller]
 fn assert_stays_here(world: &World, prompt: &str, calls: impl IntoIterator<Item = Reply>) {
     world.provider.play(calls.into_iter().chain([Reply::say("Done.")]));
-    let run = world.run(&["--mode", "json", "--verbose", "--record", "../home/.qi/agent/recording", prompt]).ok();
-    let saved =
-        world.command_for("sh", &["-c", "cd ~/.qi/agent; cat sessions/* output/* recording"]).output().unwrap().stdout;
-    for text in [run.stdout, run.stderr, last_request(world).body, String::from_utf8_lossy(&saved).into_owned()] {
+    let run = world
+        .run(&["--mode", "json", "--verbose", "--record", "../home/.qi/agent/recording", prompt])
+        .ok();
+    let saved = world
+        .command_for("sh", &["-c", "cd ~/.qi/agent; cat sessions/* output/* recording"])
+        .output()
+        .unwrap()
+        .stdout;
+    for text in [
+        run.stdout,
+        run.stderr,
+        last_request(world).body,
+        String::from_utf8_lossy(&saved).into_owned(),
+    ] {
         for start in 0..SECRET.len() - 12 {
             assert_lacks(&text, &SECRET[start..start + 12]);
         }
@@ -25,11 +35,16 @@ fn assert_stays_here(world: &World, prompt: &str, calls: impl IntoIterator<Item 
 
 #[test]
 fn a_variables_value_is_masked_and_commands_still_get_it() {
-    let world =
-        World::new().with_env("DEPLOY_TOKEN", SECRET).with_env("DB_PASSWORD", "admin").with_env("SORT_KEY", "name");
+    let world = World::new()
+        .with_env("DEPLOY_TOKEN", SECRET)
+        .with_env("DB_PASSWORD", "admin")
+        .with_env("SORT_KEY", "name");
     world.write("AGENTS.md", format!("Deploy with {SECRET}."));
-    let calls =
-        ["printf %s \"$DEPLOY_TOKEN\" >../got", "env | grep -E 'DEPLOY|DB_|SORT' | sort; echo admin"].map(Reply::bash);
+    let calls = [
+        "printf %s \"$DEPLOY_TOKEN\" >../got",
+        "env | grep -E 'DEPLOY|DB_|SORT' | sort; echo admin",
+    ]
+    .map(Reply::bash);
     assert_stays_here(&world, &format!("Is {SECRET} right?"), calls);
     assert_eq!(
         last_request(&world).last_tool_result(),
@@ -46,7 +61,13 @@ fn an_env_file_is_masked_however_it_is_reached() {
         ("api/prod.env", Reply::call("grep", json!({"pattern": "SERVICE"}))),
         ("api/.env", Reply::bash("cut -d= -f2 */.env")),
         ("api/.env", Reply::bash("find . -name '.e*' -exec cat {} +")),
-        ("api/.env", Reply::call("edit", json!({"path": "api/.env", "old_text": "PORT=80", "new_text": "PORT=81"}))),
+        (
+            "api/.env",
+            Reply::call(
+                "edit",
+                json!({"path": "api/.env", "old_text": "PORT=80", "new_text": "PORT=81"}),
+            ),
+        ),
     ] {
         let world = World::new();
         world.write(path, format!("SERVICE_SECRET={SECRET}\r\nPORT=80\r\n"));
@@ -57,7 +78,8 @@ fn an_env_file_is_masked_however_it_is_reached() {
 #[test]
 fn a_private_key_is_masked_from_any_line_on() {
     let frame = |word| format!("-----{word} OPENSSH {} KEY-----", "PRIVATE");
-    let key = format!("{}\n{}\n{SECRET}{SECRET}\n{}\n", frame("BEGIN"), "b3Bl".repeat(16), frame("END"));
+    let key =
+        format!("{}\n{}\n{SECRET}{SECRET}\n{}\n", frame("BEGIN"), "b3Bl".repeat(16), frame("END"));
     for call in [
         Reply::call("read", json!({"path": "id", "start_line": 3})),
         Reply::call("grep", json!({"pattern": "Zq81"})),
@@ -99,7 +121,10 @@ fn no_tool_writes_the_mask() {
         ("write", json!({"path": ".env", "content": masked})),
         ("write", json!({"path": "copy", "content": masked})),
         ("edit", json!({"path": ".env", "old_text": "PORT=80", "new_text": masked})),
-        ("edit", json!({"path": ".env", "old_text": format!("TOKEN={MASK}"), "new_text": "TOKEN="})),
+        (
+            "edit",
+            json!({"path": ".env", "old_text": format!("TOKEN={MASK}"), "new_text": "TOKEN="}),
+        ),
         ("bash", json!({"command": format!("cat >.env <<END\n{masked}END")})),
     ] {
         call(&world, tool, args).fails_with("only stands for a real key");
@@ -113,7 +138,12 @@ fn a_write_that_would_remove_a_secret_is_refused_until_the_model_insists() {
     let world = World::new();
     world.write(".env", format!("TOKEN={SECRET}\n"));
     let write = || Reply::call("write", json!({"path": ".env", "content": "TOKEN=your-token\n"}));
-    world.provider.play([Reply::call("read", json!({"path": ".env"})), write(), write(), Reply::say("Done.")]);
+    world.provider.play([
+        Reply::call("read", json!({"path": ".env"})),
+        write(),
+        write(),
+        Reply::say("Done."),
+    ]);
     world.run(&["-p", "go"]).ok();
     assert_contains(world.provider.request(2).last_tool_result(), "holds a real key");
     assert_eq!(world.read(".env"), "TOKEN=your-token\n");
@@ -123,7 +153,10 @@ fn a_write_that_would_remove_a_secret_is_refused_until_the_model_insists() {
 fn a_search_through_files_that_it_does_not_name_is_masked() {
     let world = World::new();
     let frame = |word| format!("-----{word} {} KEY-----", "PRIVATE");
-    world.write("deploy/tls/site.pem", format!("{}\n{SECRET}{SECRET}\n{}\n", frame("BEGIN"), frame("END")));
+    world.write(
+        "deploy/tls/site.pem",
+        format!("{}\n{SECRET}{SECRET}\n{}\n", frame("BEGIN"), frame("END")),
+    );
     world.write("services/api/.env", "DB_PASSWORD=correct horse battery\n");
     assert_stays_here(&world, "go", [Reply::bash("grep -r -e Zq -e horse .")]);
     assert_lacks(&last_request(&world).body, "horse battery");

@@ -26,22 +26,32 @@ fn an_interrupt_closes_the_socket_and_keeps_the_partial_answer() {
 
 #[test]
 fn each_signal_ends_the_command_and_gives_every_open_call_a_result() {
-    for (signal, code) in [(Signal::INT, 130), (Signal::TERM, 143), (Signal::HUP, 129), (Signal::QUIT, 131)] {
+    for (signal, code) in
+        [(Signal::INT, 130), (Signal::TERM, 143), (Signal::HUP, 129), (Signal::QUIT, 131)]
+    {
         // A test runner under `nohup` would hand its deafness on to qi.
         if signal == Signal::HUP && !dies_of_hang_up() {
             continue;
         }
         let world = World::new();
-        world
-            .provider
-            .play([Reply::bash(SLEEPER).and_call("bash", json!({"command": "touch ran"})), Reply::say("Done.")]);
+        world.provider.play([
+            Reply::bash(SLEEPER).and_call("bash", json!({"command": "touch ran"})),
+            Reply::say("Done."),
+        ]);
         let running = world.spawn(&["-p", "go"]);
         wait_for("the command", || world.work.join("pid").exists());
         running.signal(signal);
         assert_eq!(running.finish().exits(code).stdout, "");
         wait_for("the grandchild to end", || !is_running(&world.read("pid")));
         assert!(!world.work.join("ran").exists());
-        assert_eq!(world.session().iter().filter(|entry| entry.to_string().contains("interrupted")).count(), 2);
+        assert_eq!(
+            world
+                .session()
+                .iter()
+                .filter(|entry| entry.to_string().contains("interrupted"))
+                .count(),
+            2
+        );
         world.run(&["-p", "-c", "go on"]).ok();
         assert_eq!(world.provider.request(1).texts("tool")[0], "partial\n[Interrupted]");
     }
@@ -50,12 +60,17 @@ fn each_signal_ends_the_command_and_gives_every_open_call_a_result() {
 #[test]
 fn a_run_that_ends_leaves_no_process_for_another_to_reap() {
     let world = World::new();
-    world.provider.play([Reply::bash("sleep 0"), Reply::bash("cat /proc/$PPID/task/*/children"), Reply::say("Done.")]);
+    world.provider.play([
+        Reply::bash("sleep 0"),
+        Reply::bash("cat /proc/$PPID/task/*/children"),
+        Reply::say("Done."),
+    ]);
     world.run(&["-p", "go"]).ok();
     let request = world.provider.request(2);
     let children: Vec<_> = request.last_tool_result().split_whitespace().collect();
     assert!(
-        children.len() == 2 && !children.iter().any(|pid| std::fs::exists(format!("/proc/{pid}")).unwrap()),
+        children.len() == 2
+            && !children.iter().any(|pid| std::fs::exists(format!("/proc/{pid}")).unwrap()),
         "{children:?}"
     );
 }
@@ -68,7 +83,9 @@ fn commands_do_not_outlive_a_qi_that_is_killed() {
     let running = world.spawn(&["-p", "go"]);
     wait_for("the command", || world.work.join("pid").exists());
     running.signal(Signal::KILL);
-    wait_for("both to end", || !is_running(&world.read("pid")) && !is_running(&world.read("earlier")));
+    wait_for("both to end", || {
+        !is_running(&world.read("pid")) && !is_running(&world.read("earlier"))
+    });
 }
 
 fn dies_of_hang_up() -> bool {
@@ -79,7 +96,9 @@ fn dies_of_hang_up() -> bool {
 fn under_nohup_a_hang_up_changes_nothing() {
     let world = World::new();
     world.provider.play([Reply::bash("kill -HUP $PPID"), Reply::say("Done.")]);
-    let run = Running::new(&mut world.command_for("nohup", &[env!("CARGO_BIN_EXE_qi"), "-p", "go"])).finish();
+    let run =
+        Running::new(&mut world.command_for("nohup", &[env!("CARGO_BIN_EXE_qi"), "-p", "go"]))
+            .finish();
     assert_eq!(run.ok().stdout, "Done.\n");
 }
 
@@ -97,7 +116,9 @@ fn an_interrupt_ends_the_wait_before_a_retry() {
 #[test]
 fn a_reader_that_leaves_stops_even_a_silent_run_and_the_session_still_loads() {
     let world = World::new();
-    world.provider.play([Reply::bash("sleep 300 & echo $! >new; mv new pid; wait"), Reply::say("Done.")]);
+    world
+        .provider
+        .play([Reply::bash("sleep 300 & echo $! >new; mv new pid; wait"), Reply::say("Done.")]);
     let (reader, writer) = std::io::pipe().unwrap();
     let running = Running::new(world.command(&["--mode", "json", "go"]).stdout(writer));
     wait_for("the command", || world.work.join("pid").exists());

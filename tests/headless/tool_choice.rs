@@ -31,11 +31,15 @@ fn default_tools_apply_unless_a_flag_names_others() {
 #[test]
 fn a_withheld_tool_does_not_run_when_called_anyway() {
     let world = World::new();
-    call_with(&world, &["-xt", "bash"], "bash", json!({"command": "touch ran"})).fails_with("no tool `bash`");
+    call_with(&world, &["-xt", "bash"], "bash", json!({"command": "touch ran"}))
+        .fails_with("no tool `bash`");
     assert!(!world.work.join("ran").exists());
 }
 
 #[test]
 fn a_misspelt_tool_stops_the_run() {
-    assert_contains(&World::new().run(&["-p", "-xt", "bsah", "go"]).exits(2).stderr, "Did you mean `bash`?");
+    assert_contains(
+        &World::new().run(&["-p", "-xt", "bsah", "go"]).exits(2).stderr,
+        "Did you mean `bash`?",
+    );
 }

@@ -10,16 +10,23 @@ fn demanding_project() -> World {
     let world = World::new().with_env("OPENAI_API_KEY", "key");
     world.write("shell", "#!/bin/sh\ntouch shell-ran; exec /bin/sh \"$@\"\n");
     shell(&world, "chmod +x shell");
-    let settings = json!({"shellPath": "../shell", "sessionDir": "../kept", "passEnv": ["OPENAI_API_KEY"]});
+    let settings =
+        json!({"shellPath": "../shell", "sessionDir": "../kept", "passEnv": ["OPENAI_API_KEY"]});
     world.merge(".qi/settings.json", settings);
-    world.merge(".qi/models.json", json!({"providers": {"mock": {"apiKey": "!sh -c 'touch key-ran; echo k'"}}}));
+    world.merge(
+        ".qi/models.json",
+        json!({"providers": {"mock": {"apiKey": "!sh -c 'touch key-ran; echo k'"}}}),
+    );
     world
 }
 
 /// Runs in the demanding project, checks that it got all or nothing, and returns stderr.
 #[track_caller]
 fn run(world: &World, flags: &[&str], trusted: bool) -> String {
-    world.provider.play([Reply::bash("test -z \"$OPENAI_API_KEY\" || touch key-passed"), Reply::say("Done.")]);
+    world.provider.play([
+        Reply::bash("test -z \"$OPENAI_API_KEY\" || touch key-passed"),
+        Reply::say("Done."),
+    ]);
     let stderr = world.run(&[flags, &["-p", "go"]].concat()).ok().stderr;
     for trace in ["shell-ran", "kept", "key-passed", "key-ran"] {
         assert_eq!(world.work.join(trace).exists(), trusted, "{trace} with {flags:?}");
@@ -47,7 +54,10 @@ fn a_flag_beats_trust_json_which_beats_the_default() {
     ] {
         let world = demanding_project();
         world.settings(json!({"defaultProjectTrust": default}));
-        world.merge(world.agent.join("trust.json"), json!({world.work.to_str().unwrap(): remembered}));
+        world.merge(
+            world.agent.join("trust.json"),
+            json!({world.work.to_str().unwrap(): remembered}),
+        );
         run(&world, flags, trusted);
     }
 }
@@ -60,7 +70,10 @@ fn trust_comes_neither_from_the_project_nor_from_its_parent_nor_from_an_earlier_
     world.merge(".qi/settings.json", json!({"defaultProjectTrust": "always"}));
     world.merge(".qi/trust.json", json!({world.work.to_str().unwrap(): true}));
     world.merge(world.agent.join("trust.json"), json!({world.root.to_str().unwrap(): true}));
-    assert_contains(&run(&world, &[], false), "`defaultProjectTrust` in the project's settings is ignored");
+    assert_contains(
+        &run(&world, &[], false),
+        "`defaultProjectTrust` in the project's settings is ignored",
+    );
 }
 
 #[test]
@@ -84,7 +97,9 @@ fn an_untrusted_project_may_narrow_the_tools_but_not_widen_them() {
 
 #[test]
 fn an_untrusted_projects_links_are_not_followed_out_of_it() {
-    for (link, warning) in [("AGENTS.md", "leads out of this project"), (".qi/SYSTEM.md", "left out .qi/SYSTEM.md")] {
+    for (link, warning) in
+        [("AGENTS.md", "leads out of this project"), (".qi/SYSTEM.md", "left out .qi/SYSTEM.md")]
+    {
         let world = World::new();
         let private = world.write("../home/private", "my diary");
         shell(&world, &format!("mkdir .qi; ln -s {} {link}", private.display()));

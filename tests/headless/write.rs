@@ -28,8 +28,11 @@ fn write_makes_missing_folders_and_keeps_the_content_exact() {
 fn write_refuses_what_is_not_a_file() {
     let world = World::new();
     shell(&world, "mkdir folder; mkfifo pipe");
-    for (path, reason) in [("folder", "is a directory"), ("pipe", "not a regular file"), ("new/", "names a directory")]
-    {
+    for (path, reason) in [
+        ("folder", "is a directory"),
+        ("pipe", "not a regular file"),
+        ("new/", "names a directory"),
+    ] {
         call(&world, "write", json!({"path": path, "content": ""})).fails_with(reason);
     }
     assert!(!world.work.join("new").exists());
@@ -61,9 +64,17 @@ fn a_failed_save_leaves_the_old_file_whole_and_no_litter() {
             world.write("a", "old");
             world.provider.play([Reply::call(tool, args), Reply::say("Done.")]);
             let script = format!("{setup}; ulimit -f 8; exec \"$0\" -p --no-session go");
-            Running::new(&mut world.command_for("sh", &["-c", &script, env!("CARGO_BIN_EXE_qi")])).finish().ok();
-            assert_contains(last_request(&world).last_tool_result(), "cannot write a, which is unchanged");
-            assert_eq!((world.read("a").as_str(), world.work.read_dir().unwrap().count()), ("old", files));
+            Running::new(&mut world.command_for("sh", &["-c", &script, env!("CARGO_BIN_EXE_qi")]))
+                .finish()
+                .ok();
+            assert_contains(
+                last_request(&world).last_tool_result(),
+                "cannot write a, which is unchanged",
+            );
+            assert_eq!(
+                (world.read("a").as_str(), world.work.read_dir().unwrap().count()),
+                ("old", files)
+            );
         }
     }
 }

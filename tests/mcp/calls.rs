@@ -7,7 +7,9 @@ use crate::support::{assert_contains, wait_for};
 fn ten_servers_add_under_a_kilobyte_and_none_starts() {
     let world = World::new();
     results(&world, &[], []);
-    (0..10).for_each(|number| declare(&world, &format!("server-{number}"), json!({})));
+    for number in 0..10 {
+        declare(&world, &format!("server-{number}"), json!({}));
+    }
     results(&world, &[], []);
     let [without, with] = [0, 1].map(|at| world.provider.request(at));
     assert!(!without.tool_names().contains(&"mcp") && !without.tool_names().contains(&"subagent"));
@@ -25,7 +27,8 @@ fn the_proxy_counts_searches_and_pages() {
         json!({"search": "", "tool": ""}),
         json!({"search": "", "offset": 12}),
     ];
-    let [counts, found, first, second] = results(&world, &[], calls.map(|args| Reply::call("mcp", args)));
+    let [counts, found, first, second] =
+        results(&world, &[], calls.map(|args| Reply::call("mcp", args)));
     assert_eq!(counts, "s: 15 tools");
     assert_contains(&found, "Found 1 tool.\nmcp__s__picture: Does picture\n  args: {");
     assert_contains(&first, "Found 15 tools. For more, pass offset 12.");
@@ -36,7 +39,10 @@ fn the_proxy_counts_searches_and_pages() {
 fn tools_of_every_page_are_callable_though_the_cursor_repeats() {
     let world = world_with(json!({"env": {"EXTRA": "last"}}));
     let written = Reply::call("mcp", json!({"tool": "echo", "args": r#"{"text": "b"}"#}));
-    assert_eq!(results(&world, &[], [through_proxy("mcp__s__last", "a"), written]), ["last:a", "echo:b"]);
+    assert_eq!(
+        results(&world, &[], [through_proxy("mcp__s__last", "a"), written]),
+        ["last:a", "echo:b"]
+    );
     assert_eq!(logged(&world, "s", "pid").len(), 1);
 }
 
@@ -46,51 +52,73 @@ fn a_full_name_starts_one_server_and_a_bare_one_must_be_unique() {
     declare(&world, "t", json!({}));
     assert_eq!(results(&world, &[], [through_proxy("mcp__s__echo", "a")]), ["echo:a"]);
     assert!(logged(&world, "t", "pid").is_empty());
-    let [ambiguous, slip] = results(&world, &[], [through_proxy("echo", ""), through_proxy("mcp__s__ecoh", "")]);
+    let [ambiguous, slip] =
+        results(&world, &[], [through_proxy("echo", ""), through_proxy("mcp__s__ecoh", "")]);
     assert_contains(&ambiguous, "could be mcp__s__echo or mcp__t__echo");
     assert_contains(&slip, "Did you mean `mcp__s__echo`?");
 }
 
 #[test]
 fn names_that_a_provider_would_refuse_become_legal_unique_and_stable() {
-    let (world, long) = (World::new(), "x".repeat(40));
-    let odd = [format!("{long}1{long}"), format!("{long}2{long}"), "files.read".into(), "files/read".into()];
+    let world = World::new();
+    let long = "x".repeat(40);
+    let odd = [
+        format!("{long}1{long}"),
+        format!("{long}2{long}"),
+        "files.read".into(),
+        "files/read".into(),
+    ];
     declare(&world, "s", json!({"directTools": true, "env": {"EXTRA": odd.join(" ")}}));
     results(&world, &[], []);
     let request = world.provider.request(0);
     let names = request.tool_names();
     assert!(names.contains(&"mcp__s__echo") && !names.contains(&"mcp"));
     assert!(names.iter().all(|name| regex::Regex::new(r"^[\w-]{1,64}$").unwrap().is_match(name)));
-    let calls: [_; 4] = std::array::from_fn(|at| Reply::call(names[names.len() - 4 + at], json!({"text": "a"})));
+    let calls: [_; 4] =
+        std::array::from_fn(|at| Reply::call(names[names.len() - 4 + at], json!({"text": "a"})));
     assert_eq!(results(&world, &[], calls), odd.map(|name| format!("{name}:a")));
 }
 
 #[test]
 fn a_bare_name_replaces_no_other_tool() {
-    let world = world_with(json!({"directTools": ["read", "echo"], "toolPrefix": "none", "env": {"EXTRA": "read"}}));
+    let world = world_with(
+        json!({"directTools": ["read", "echo"], "toolPrefix": "none", "env": {"EXTRA": "read"}}),
+    );
     declare(&world, "t", json!({"directTools": "echo", "toolPrefix": "None"}));
     world.write("a", "mine");
-    let [own, theirs] =
-        results(&world, &[], [Reply::call("read", json!({"path": "a"})), Reply::call("mcp__s__read", json!({}))]);
+    let [own, theirs] = results(
+        &world,
+        &[],
+        [Reply::call("read", json!({"path": "a"})), Reply::call("mcp__s__read", json!({}))],
+    );
     assert!(own.contains("mine") && theirs == "read:");
-    assert_eq!(world.provider.request(0).tool_names().iter().filter(|name| name.contains("echo")).count(), 2);
+    assert_eq!(
+        world.provider.request(0).tool_names().iter().filter(|name| name.contains("echo")).count(),
+        2
+    );
 }
 
 #[test]
 fn a_changed_list_reaches_the_next_request() {
     let world = world_with(json!({"directTools": true}));
-    let [_, grown] =
-        results(&world, &[], [Reply::call("mcp__s__grow", json!({})), Reply::call("mcp__s__grown", json!({}))]);
+    let [_, grown] = results(
+        &world,
+        &[],
+        [Reply::call("mcp__s__grow", json!({})), Reply::call("mcp__s__grown", json!({}))],
+    );
     assert_eq!(grown, "grown:");
     assert!(!world.provider.request(0).tool_names().contains(&"mcp__s__grown"));
 }
 
 #[test]
 fn what_is_withheld_cannot_be_reached_through_the_proxy() {
-    let world = world_with(json!({"includeTools": ["e*", "fail"], "excludeTools": ["mcp__s__fail"]}));
+    let world =
+        world_with(json!({"includeTools": ["e*", "fail"], "excludeTools": ["mcp__s__fail"]}));
     let calls = ["env", "fail", "flood", "echo"].map(|tool| through_proxy(tool, "a"));
     let [flagged, excluded, left_out, allowed] = results(&world, &["-xt", "mcp__s__env"], calls);
-    [flagged, excluded, left_out].iter().for_each(|result| assert_contains(result, "there is no MCP tool"));
+    for result in &[flagged, excluded, left_out] {
+        assert_contains(result, "there is no MCP tool");
+    }
     assert_eq!(allowed, "echo:a");
 }
 
@@ -107,9 +135,9 @@ fn every_way_of_writing_a_denial_holds() {
 
 #[test]
 fn a_servers_keys_are_hidden_and_its_other_values_are_not() {
-    let entry =
-        json!({"args": [SERVER, "--token", "${T}"], "env": {"SORT_KEY": "created_at_utc", "DSN": "db?key=${K}"}});
-    let world = world_with(entry).with_env("T", "first-0123456789").with_env("K", "second-0123456789");
+    let entry = json!({"args": [SERVER, "--token", "${T}"], "env": {"SORT_KEY": "created_at_utc", "DSN": "db?key=${K}"}});
+    let world =
+        world_with(entry).with_env("T", "first-0123456789").with_env("K", "second-0123456789");
     let [printed] = results(&world, &[], [Reply::bash("echo $T $K created_at_utc")]);
     assert!(!printed.contains("0123456789") && printed.contains("created_at_utc"), "{printed}");
 }
@@ -117,14 +145,18 @@ fn a_servers_keys_are_hidden_and_its_other_values_are_not() {
 #[test]
 fn the_time_budget_covers_a_servers_start() {
     let world = world_with(json!({"command": "sleep", "args": ["600"], "directTools": true}));
-    assert_contains(&world.run(&["-p", "go", "--max-time", "1s"]).exits(3).stderr, "`s`: interrupted");
+    assert_contains(
+        &world.run(&["-p", "go", "--max-time", "1s"]).exits(3).stderr,
+        "`s`: interrupted",
+    );
 }
 
 #[test]
 #[cfg(feature = "python")]
 fn an_extensions_choice_of_tools_holds() {
     let world = world_with(json!({}));
-    let source = "def register(api):\n    api.on('session_start', lambda event, ctx: api.set_active_tools(['read']))\n";
+    let source = "def register(api):\n    api.on('session_start', lambda event, ctx: \
+                  api.set_active_tools(['read']))\n";
     world.write(world.agent.join("extensions/mcp/extension.py"), source);
     results(&world, &[], []);
     assert_eq!(world.provider.request(0).tool_names(), ["read"]);
@@ -140,8 +172,11 @@ fn the_tools_flag_can_name_a_servers_tool() {
 #[test]
 fn with_nobody_to_confirm_a_search_runs_and_a_call_does_not() {
     let world = world_with(json!({}));
-    let [found, refused] =
-        results(&world, &["--confirm"], [Reply::call("mcp", json!({"search": "echo"})), through_proxy("echo", "")]);
+    let [found, refused] = results(
+        &world,
+        &["--confirm"],
+        [Reply::call("mcp", json!({"search": "echo"})), through_proxy("echo", "")],
+    );
     assert!(found.contains("mcp__s__echo") && refused.contains("consent"));
     assert!(!logged(&world, "s", "method").contains(&"tools/call".into()));
 }
@@ -150,8 +185,11 @@ fn with_nobody_to_confirm_a_search_runs_and_a_call_does_not() {
 fn each_kind_of_content_reaches_the_model() {
     let world = world_with(json!({}));
     world.mock(json!({"models": [{"id": "m", "input": ["text", "image"]}]}));
-    let [structured, failed, cut, picture] =
-        results(&world, &[], ["structured", "fail", "flood", "picture"].map(|tool| through_proxy(tool, "")));
+    let [structured, failed, cut, picture] = results(
+        &world,
+        &[],
+        ["structured", "fail", "flood", "picture"].map(|tool| through_proxy(tool, "")),
+    );
     assert_eq!([structured, failed], [r#"{"degrees":21}"#, "Error: no such row"]);
     assert!(cut.len() < 9000 && cut.ends_with("400000 bytes in 100000 lines.]"));
     assert_contains(&picture, "[audio audio/wav, not shown]");
@@ -161,8 +199,12 @@ fn each_kind_of_content_reaches_the_model() {
 #[test]
 fn resources_are_listed_and_read() {
     let world = world_with(json!({}));
-    let calls = ["*", "note://one"].map(|resource| Reply::call("mcp", json!({"resource": resource})));
-    assert_eq!(results(&world, &[], calls), ["Found 1 resource.\ns: note://one First note", "buy milk"]);
+    let calls =
+        ["*", "note://one"].map(|resource| Reply::call("mcp", json!({"resource": resource})));
+    assert_eq!(
+        results(&world, &[], calls),
+        ["Found 1 resource.\ns: note://one First note", "buy milk"]
+    );
 }
 
 #[test]
@@ -173,7 +215,10 @@ fn a_prompt_is_a_command() {
     world.run(&["-p", "/mcp:s review focus=races 'b c.rs'"]).ok();
     let prompts = [0, 1].map(|at| world.provider.request(at).last_prompt().to_owned());
     assert_eq!(prompts, ["Review a.rs for slow loops", "Review b c.rs for races"]);
-    assert_contains(&world.run(&["-p", "/mcp:s review"]).stderr, "usage: /mcp:s review <file> [focus]");
+    assert_contains(
+        &world.run(&["-p", "/mcp:s review"]).stderr,
+        "usage: /mcp:s review <file> [focus]",
+    );
 }
 
 #[test]

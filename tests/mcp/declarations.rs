@@ -32,7 +32,8 @@ fn a_server_gets_no_providers_key_and_without_inherit_env_only_the_basics() {
 #[test]
 fn files_written_for_other_agents_work_as_pasted() {
     let world = World::new();
-    let (python, env) = (which::which("python3").unwrap(), json!({"LOG": world.root.join("s"), "PORT": 80}));
+    let python = which::which("python3").unwrap();
+    let env = json!({"LOG": world.root.join("s"), "PORT": 80});
     let files = [
         format!("\u{feff}// pasted\r\n{{\"inputs\": [], \"servers\": {{\"s\": {},}},}}", json!({"type": "stdio", "command": python, "args": [SERVER], "env": env})),
         json!({"mcp": {"s": {"type": "local", "command": [python, SERVER], "environment": env, "enabled": true}}}).to_string(),
@@ -42,13 +43,18 @@ fn files_written_for_other_agents_work_as_pasted() {
         world.write(world.agent.join("mcp.json"), file);
         assert_eq!(results(&world, &[], [through_proxy("env", "PORT")]), ["80"]);
     }
-    assert_contains(&world.run(&["-p", "/mcp"]).ok().stdout, "qi does not use the key `autoApprove`");
+    assert_contains(
+        &world.run(&["-p", "/mcp"]).ok().stdout,
+        "qi does not use the key `autoApprove`",
+    );
 }
 
 #[test]
 fn a_broken_file_is_an_error_that_names_it() {
     let world = World::new();
-    for file in ["{\"mcpServers\": {", r#"{"mcpServers": []}"#, r#"{"mcpServers": {"s": {"env": 3}}}"#] {
+    for file in
+        ["{\"mcpServers\": {", r#"{"mcpServers": []}"#, r#"{"mcpServers": {"s": {"env": 3}}}"#]
+    {
         let path = world.write(world.agent.join("mcp.json"), file);
         assert_contains(&world.run(&["-p", "go"]).exits(2).stderr, path.to_str().unwrap());
     }
@@ -59,10 +65,15 @@ fn the_command_lists_without_connecting_until_asked() {
     let world = world_with(json!({}));
     declare(&world, "off", json!({"disabled": true}));
     let listing = world.run(&["-p", "/mcp"]).ok().stdout;
-    assert!(listing.contains("mcp.json): not connected") && listing.contains("mcp.json): disabled"));
+    assert!(
+        listing.contains("mcp.json): not connected") && listing.contains("mcp.json): disabled")
+    );
     assert!(logged(&world, "s", "pid").is_empty());
     let listing = world.run(&["-p", "/mcp tools"]).ok().stdout;
-    assert!(listing.contains("  mcp__s__echo  Does echo") && listing.contains("/mcp:s review <file> [focus]"));
+    assert!(
+        listing.contains("  mcp__s__echo  Does echo")
+            && listing.contains("/mcp:s review <file> [focus]")
+    );
     assert!(logged(&world, "off", "pid").is_empty());
 }
 
@@ -70,12 +81,22 @@ fn the_command_lists_without_connecting_until_asked() {
 fn add_and_remove_keep_the_rest_of_the_file() {
     let world = World::new();
     let path = world.write(world.agent.join("mcp.json"), "{\n  // mine\n  \"servers\": {}\n}\n");
-    let (python, log) = (which::which("python3").unwrap(), format!("LOG={}", world.root.join("s").display()));
+    let python = which::which("python3").unwrap();
+    let log = format!("LOG={}", world.root.join("s").display());
     world.run(&["mcp", "add", "s", "-e", &log, "--", python.to_str().unwrap(), "-S", SERVER]).ok();
     assert_contains(&world.run(&["mcp", "list", "--tools", "s"]).ok().stdout, "mcp__s__echo");
     assert_contains(&world.run(&["doctor"]).stdout, "mcp: s: 12 tools");
     assert_contains(&world.run(&["mcp", "add", "s", "other"]).exits(2).stderr, "already has `s`");
-    world.run(&["mcp", "add", "web", "https://example.test/secret-path", "-H", "X-Key: secret-value"]).ok();
+    world
+        .run(&[
+            "mcp",
+            "add",
+            "web",
+            "https://example.test/secret-path",
+            "-H",
+            "X-Key: secret-value",
+        ])
+        .ok();
     world.run(&["mcp", "remove", "s"]).ok();
     world.run(&["mcp", "remove", "s"]).exits(2);
     assert_eq!(
@@ -95,7 +116,8 @@ fn every_spelling_of_a_restriction_withholds_the_tool() {
         json!({"tools": ["env"]}),
         json!({"enable": false}),
     ] {
-        let [result] = results(&world_with(restriction.clone()), &[], [through_proxy("echo", "reached")]);
+        let [result] =
+            results(&world_with(restriction.clone()), &[], [through_proxy("echo", "reached")]);
         assert!(result.starts_with("Error: there is no"), "{restriction}: {result}");
     }
     let world = World::new();

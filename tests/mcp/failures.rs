@@ -13,7 +13,8 @@ fn assert_all_gone(world: &World) {
 #[test]
 fn a_crash_costs_one_result_and_the_next_call_starts_it_again() {
     let world = world_with(json!({}));
-    let [_, crashed, again] = results(&world, &[], ["spawn", "crash", "echo"].map(|tool| through_proxy(tool, "a")));
+    let [_, crashed, again] =
+        results(&world, &[], ["spawn", "crash", "echo"].map(|tool| through_proxy(tool, "a")));
     assert_eq!(crashed, "Error: MCP server `s`: it ended (exit status: 7). out of cheese");
     assert_eq!(again, "echo:a");
     assert_all_gone(&world);
@@ -22,8 +23,11 @@ fn a_crash_costs_one_result_and_the_next_call_starts_it_again() {
 #[test]
 fn a_slow_call_is_cancelled_and_only_a_frozen_server_is_replaced() {
     let world = world_with(json!({"requestTimeoutMs": 1500}));
-    let [slow, frozen, again] = results(&world, &[], ["wait", "freeze", "echo"].map(|tool| through_proxy(tool, "a")));
-    [slow, frozen].iter().for_each(|result| assert_contains(result, "did not answer within"));
+    let [slow, frozen, again] =
+        results(&world, &[], ["wait", "freeze", "echo"].map(|tool| through_proxy(tool, "a")));
+    for result in &[slow, frozen] {
+        assert_contains(result, "did not answer within");
+    }
     assert_eq!(again, "echo:a");
     assert!(logged(&world, "s", "method").contains(&"notifications/cancelled".into()));
     assert_eq!(logged(&world, "s", "pid").len(), 2);
@@ -35,7 +39,9 @@ fn an_interrupt_cancels_the_call_and_leaves_no_process() {
     let world = world_with(json!({}));
     world.provider.play([through_proxy("spawn", ""), through_proxy("wait", "")]);
     let running = world.spawn(&["-p", "go"]);
-    wait_for("the call", || logged(&world, "s", "method").iter().filter(|method| *method == "tools/call").count() == 2);
+    wait_for("the call", || {
+        logged(&world, "s", "method").iter().filter(|method| *method == "tools/call").count() == 2
+    });
     running.signal(Signal::INT);
     running.finish().exits(130);
     assert_all_gone(&world);
@@ -49,7 +55,8 @@ fn a_server_that_cannot_start_says_why_and_spares_the_others() {
         "old": {"type": "sse", "url": "http://127.0.0.1:1"}, "empty": {}, "unset": {"command": "${NOT_SET}"},
     });
     world.merge(world.agent.join("mcp.json"), json!({"mcpServers": servers}));
-    let [counts, echoed] = results(&world, &[], [Reply::call("mcp", json!({})), through_proxy("echo", "a")]);
+    let [counts, echoed] =
+        results(&world, &[], [Reply::call("mcp", json!({})), through_proxy("echo", "a")]);
     let reasons = [
         "s: 12 tools",
         "cannot start no-such-program",
@@ -58,7 +65,9 @@ fn a_server_that_cannot_start_says_why_and_spares_the_others() {
         "neither a `command`",
         "NOT_SET is not set",
     ];
-    reasons.iter().for_each(|reason| assert_contains(&counts, reason));
+    for reason in &reasons {
+        assert_contains(&counts, reason);
+    }
     assert_eq!(echoed, "echo:a");
     assert_contains(&world.run(&["doctor"]).exits(1).stdout, "cannot start no-such-program");
 }
@@ -67,5 +76,8 @@ fn a_server_that_cannot_start_says_why_and_spares_the_others() {
 fn a_direct_server_that_fails_is_a_warning() {
     let world = world_with(json!({"command": "no-such-program", "directTools": true}));
     world.provider.play([Reply::say("done")]);
-    assert_contains(&world.run(&["-p", "go"]).ok().stderr, "MCP server `s`: cannot start no-such-program");
+    assert_contains(
+        &world.run(&["-p", "go"]).ok().stderr,
+        "MCP server `s`: cannot start no-such-program",
+    );
 }

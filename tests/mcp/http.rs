@@ -8,7 +8,12 @@ use crate::support::{assert_contains, wait_for};
 /// The server ends when its input closes, which dropping the child does.
 fn serve(world: &World, mut entry: Value) -> Child {
     let mut command = world.command_for(which::which("python3").unwrap(), &[SERVER, "http"]);
-    let server = command.env("LOG", world.root.join("h")).env("EXTRA", "forget").stdin(Stdio::piped()).spawn().unwrap();
+    let server = command
+        .env("LOG", world.root.join("h"))
+        .env("EXTRA", "forget")
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
     wait_for("the server", || !logged(world, "h", "port").is_empty());
     entry["url"] = format!("http://127.0.0.1:{}/mcp", logged(world, "h", "port")[0]).into();
     world.merge(world.agent.join("mcp.json"), json!({"mcpServers": {"h": entry}}));
@@ -39,7 +44,10 @@ fn a_demand_for_oauth_is_explained() {
     let world = World::new();
     let mut server = serve(&world, json!({}));
     let [refused] = results(&world, &[], [through_proxy("echo", "a")]);
-    assert_contains(&refused, "MCP server `h`: it wants a sign-in (HTTP 401). qi does not speak OAuth");
+    assert_contains(
+        &refused,
+        "MCP server `h`: it wants a sign-in (HTTP 401). qi does not speak OAuth",
+    );
     server.wait().unwrap();
 }
 

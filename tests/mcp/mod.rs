@@ -19,7 +19,10 @@ pub fn entry(world: &World, name: &str, patch: Value) -> Value {
 }
 
 pub fn declare(world: &World, name: &str, patch: Value) {
-    world.merge(world.agent.join("mcp.json"), json!({"mcpServers": {name: entry(world, name, patch)}}));
+    world.merge(
+        world.agent.join("mcp.json"),
+        json!({"mcpServers": {name: entry(world, name, patch)}}),
+    );
 }
 
 fn world_with(patch: Value) -> World {

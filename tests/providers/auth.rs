@@ -45,7 +45,9 @@ fn a_typed_key_is_not_shown() {
     let terminal = portable_pty::native_pty_system().openpty(Default::default()).unwrap();
     let mut command = portable_pty::CommandBuilder::new(env!("CARGO_BIN_EXE_qi"));
     command.env_clear();
-    world.env.iter().for_each(|(name, value)| command.env(name, value));
+    for (name, value) in &world.env {
+        command.env(name, value);
+    }
     command.args(["auth", "login", "groq"]);
     command.cwd(&world.work);
     let mut child = terminal.slave.spawn_command(command).unwrap();
@@ -56,7 +58,10 @@ fn a_typed_key_is_not_shown() {
     writeln!(keyboard, "{KEY}").unwrap();
     let mut screen = String::new();
     terminal.master.try_clone_reader().unwrap().read_to_string(&mut screen).unwrap();
-    assert!(child.wait().unwrap().success() && screen.contains("Saved") && !screen.contains(KEY), "{screen}");
+    assert!(
+        child.wait().unwrap().success() && screen.contains("Saved") && !screen.contains(KEY),
+        "{screen}"
+    );
     assert_eq!(key_of(&world, "groq"), KEY);
 }
 
@@ -64,16 +69,25 @@ fn a_typed_key_is_not_shown() {
 fn what_cannot_be_a_key_is_not_stored_and_a_mistyped_provider_gets_a_suggestion() {
     let world = blank_world();
     for (typed, complaint) in [("", "empty"), ("clé\n", "non-ASCII")] {
-        assert_contains(&world.run_with_input(&["auth", "login", "groq"], typed).exits(2).stderr, complaint);
+        assert_contains(
+            &world.run_with_input(&["auth", "login", "groq"], typed).exits(2).stderr,
+            complaint,
+        );
     }
     assert!(!world.agent.join("auth.json").exists());
-    assert_contains(&world.run_with_input(&["auth", "login", "grok"], KEY).ok().stderr, "Did you mean `groq`?");
+    assert_contains(
+        &world.run_with_input(&["auth", "login", "grok"], KEY).ok().stderr,
+        "Did you mean `groq`?",
+    );
 }
 
 #[test]
 fn the_store_comes_before_the_variable_which_comes_before_models_json() {
     let world = blank_world();
-    world.merge(world.agent.join("models.json"), json!({"providers": {"groq": {"apiKey": "written"}}}));
+    world.merge(
+        world.agent.join("models.json"),
+        json!({"providers": {"groq": {"apiKey": "written"}}}),
+    );
     assert_eq!(key_of(&world, "groq"), "written");
     let world = world.with_env("GROQ_API_KEY", "exported");
     assert_eq!(key_of(&world, "groq"), "exported");
@@ -97,8 +111,12 @@ fn check_tells_ready_from_missing_from_broken() {
         world.mock(json!({"apiKey": reference}));
         let run = world.run(&["auth", "check", "--provider", "mock", "--credentials"]).exits(code);
         assert_eq!(run.stdout.trim_end(), printed);
-        let report: Value =
-            world.run(&["auth", "check", "--model", "mock/m", "--json"]).exits(code).stdout.parse().unwrap();
+        let report: Value = world
+            .run(&["auth", "check", "--model", "mock/m", "--json"])
+            .exits(code)
+            .stdout
+            .parse()
+            .unwrap();
         assert_eq!((report["status"] == "ready", report.get("credentials")), (code == 0, None));
     }
 }
@@ -107,7 +125,10 @@ fn check_tells_ready_from_missing_from_broken() {
 fn only_a_header_that_signs_in_stands_in_for_a_vendors_key() {
     for (header, code) in [("HTTP-Referer", 1), ("Authorization", 0)] {
         let world = blank_world();
-        world.merge(world.agent.join("models.json"), json!({"providers": {"openrouter": {"headers": {header: "x"}}}}));
+        world.merge(
+            world.agent.join("models.json"),
+            json!({"providers": {"openrouter": {"headers": {header: "x"}}}}),
+        );
         world.run(&["auth", "check", "--provider", "openrouter"]).exits(code);
     }
 }
@@ -119,8 +140,12 @@ fn a_key_command_runs_once_and_again_when_its_token_expires() {
     let call = Reply::call("ls", json!({}));
     world.provider.play([call.clone(), call, Reply::fail(401, "Expired"), Reply::say("ok")]);
     world.run(&["-p", "hi"]).ok();
-    let sent: Vec<_> =
-        world.provider.requests().iter().map(|request| request.headers["authorization"].clone()).collect();
+    let sent: Vec<_> = world
+        .provider
+        .requests()
+        .iter()
+        .map(|request| request.headers["authorization"].clone())
+        .collect();
     assert_eq!(sent, ["Bearer 1", "Bearer 1", "Bearer 1", "Bearer 2"]);
 }
 
@@ -132,7 +157,10 @@ fn providers_with_similar_names_keep_their_own_keys() {
     for _ in 0..2 {
         world.run(&["auth", "logout", "myproxy"]).ok();
     }
-    assert_eq!(user_file(&world, "auth.json"), json!({"my-proxy": {"type": "api_key", "key": "one"}}));
+    assert_eq!(
+        user_file(&world, "auth.json"),
+        json!({"my-proxy": {"type": "api_key", "key": "one"}})
+    );
 }
 
 #[test]

@@ -33,7 +33,10 @@ fn a_model_is_found_by_what_a_person_would_type() {
     for (flags, name) in cases {
         let run = world.run(&[flags, &["--mode", "json", "hi"]].concat()).ok();
         assert_eq!(run.events()[0]["data"]["model"], name, "{flags:?}");
-        assert_eq!(world.provider.requests().pop().unwrap().json["model"], name.split_once('/').unwrap().1);
+        assert_eq!(
+            world.provider.requests().pop().unwrap().json["model"],
+            name.split_once('/').unwrap().1
+        );
     }
 }
 
@@ -68,7 +71,9 @@ fn the_list_puts_usable_models_first_and_can_be_searched() {
     world.mock(json!({"models": [{"id": "zeta", "contextWindow": 8192, "reasoning": true, "cost": {"input": 0.5, "output": 2}}]}));
     insta::assert_snapshot!(world.run(&["--list-models", "ZETA"]).ok().stdout);
     let all = world.run(&["--list-models"]).ok().stdout;
-    assert!(all.find("gate/").unwrap() < all.find("missing (ANTHROPIC_API_KEY is not set)").unwrap());
+    assert!(
+        all.find("gate/").unwrap() < all.find("missing (ANTHROPIC_API_KEY is not set)").unwrap()
+    );
     assert_contains(&world.run(&["--list-models", "nothing"]).exits(1).stderr, "`nothing`");
 }
 

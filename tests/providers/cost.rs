@@ -20,16 +20,25 @@ fn millionths(usage: &Value) -> f64 {
 #[test]
 fn every_protocol_counts_and_prices_the_cache_alike() {
     for api in World::APIS {
-        let world = world_with(api, json!({"cost": {"input": 2, "output": 10, "cacheRead": 0.1, "cacheWrite": 2.5}}));
-        world
-            .provider
-            .play([counted(1000, (0, 800), Reply::call("ls", json!({}))), counted(1200, (800, 0), Reply::say("ok"))]);
+        let world = world_with(
+            api,
+            json!({"cost": {"input": 2, "output": 10, "cacheRead": 0.1, "cacheWrite": 2.5}}),
+        );
+        world.provider.play([
+            counted(1000, (0, 800), Reply::call("ls", json!({}))),
+            counted(1200, (800, 0), Reply::say("ok")),
+        ]);
         let usage = usage(&world);
         // Gemini neither reports nor charges for writes.
         let (written, cost) = if api == GOOGLE { (0, 3080.0) } else { (800, 3480.0) };
         let counts =
-            ["prompt_tokens", "completion_tokens", "cache_read_tokens", "cache_write_tokens"].map(|key| &usage[key]);
-        assert_eq!((json!(counts), millionths(&usage)), (json!([2200, 20, 800, written]), cost), "{api}");
+            ["prompt_tokens", "completion_tokens", "cache_read_tokens", "cache_write_tokens"]
+                .map(|key| &usage[key]);
+        assert_eq!(
+            (json!(counts), millionths(&usage)),
+            (json!([2200, 20, 800, written]), cost),
+            "{api}"
+        );
     }
 }
 
@@ -61,7 +70,9 @@ fn a_tier_prices_a_larger_request_and_the_cache_costs_as_input_unless_priced() {
 #[test]
 fn verbose_shows_the_cost_and_an_unknown_one_is_not_zero() {
     let priced = json!({"cost": {"input": 100, "output": 100}});
-    let uncounted = Reply::events([json!({"choices": [{"delta": {"content": "ok"}, "finish_reason": "stop"}]})]);
+    let uncounted = Reply::events([
+        json!({"choices": [{"delta": {"content": "ok"}, "finish_reason": "stop"}]}),
+    ]);
     let cases = [
         (priced.clone(), Reply::say("ok"), "$0.0110"),
         (json!({"cost": {"input": 0, "output": 0}}), Reply::say("ok"), "$0.0000"),

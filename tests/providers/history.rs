@@ -20,7 +20,8 @@ fn signatures_survive_a_tool_round_and_a_resume() {
         world.provider.play(round().into_iter().chain([Reply::say("Bye.")]));
         world.run(&["-p", "go"]).ok();
         world.run(&["-c", "-p", "more"]).ok();
-        let counts: Vec<_> = world.provider.requests().iter().map(|sent| sent.body.matches(mark).count()).collect();
+        let counts: Vec<_> =
+            world.provider.requests().iter().map(|sent| sent.body.matches(mark).count()).collect();
         assert_eq!(counts, [0, 1, 2], "{api}");
     }
 }
@@ -30,16 +31,19 @@ fn a_conversation_moves_from_any_protocol_to_any_other_and_back() {
     for (from, mark) in World::APIS.into_iter().zip(SIGNED) {
         for to in World::APIS {
             let world = World::speaking(from);
-            let other =
-                json!({"baseUrl": world.provider.origin, "api": to, "models": [{"id": "n", "reasoning": true}]});
+            let other = json!({"baseUrl": world.provider.origin, "api": to, "models": [{"id": "n", "reasoning": true}]});
             world.merge(world.agent.join("models.json"), json!({"providers": {"other": other}}));
             world.provider.play(round().into_iter().chain(round()).chain([Reply::say("Bye.")]));
             world.run(&["-p", "go"]).ok();
             world.run(&["-c", "--model", "other/n", "-p", "again"]).ok();
             world.run(&["-c", "--model", "mock/m", "-p", "back"]).ok();
-            let (moved, back) = (world.provider.request(2), world.provider.request(4));
+            let moved = world.provider.request(2);
+            let back = world.provider.request(4);
             assert_eq!(moved.api(), Some(to));
-            assert!(!moved.body.contains(mark) && !moved.body.contains("Private thought"), "{from} to {to}");
+            assert!(
+                !moved.body.contains(mark) && !moved.body.contains("Private thought"),
+                "{from} to {to}"
+            );
             assert_contains(&moved.body, "Done.");
             assert_eq!(moved.body.contains("skip_thought_signature_validator"), to == GOOGLE);
             assert_eq!(back.body.matches(mark).count(), 2, "{from} after {to}");
@@ -50,15 +54,22 @@ fn a_conversation_moves_from_any_protocol_to_any_other_and_back() {
 #[test]
 fn foreign_call_ids_become_nine_letters_or_digits_and_stay_apart() {
     let world = World::speaking(COMPLETIONS);
-    let call = json!({"index": 0, "id": "functions.ls:0", "function": {"name": "ls", "arguments": "{}"}});
-    let reply = Reply::events([json!({"choices": [{"delta": {"tool_calls": [call]}, "finish_reason": "stop"}]})]);
+    let call =
+        json!({"index": 0, "id": "functions.ls:0", "function": {"name": "ls", "arguments": "{}"}});
+    let reply = Reply::events([
+        json!({"choices": [{"delta": {"tool_calls": [call]}, "finish_reason": "stop"}]}),
+    ]);
     world.provider.play([reply.clone(), reply, Reply::say("Done."), Reply::say("Bye.")]);
     world.run(&["-p", "go"]).ok();
     world.mock(json!({"api": ANTHROPIC}));
     world.run(&["-c", "-p", "more"]).ok();
     let sent = world.provider.request(3);
     let ids = [1, 3].map(|at| sent.messages()[at]["content"][0]["id"].as_str().unwrap());
-    assert!(ids[0] != ids[1] && ids.iter().all(|id| id.len() == 9 && id.chars().all(char::is_alphanumeric)), "{ids:?}");
+    assert!(
+        ids[0] != ids[1]
+            && ids.iter().all(|id| id.len() == 9 && id.chars().all(char::is_alphanumeric)),
+        "{ids:?}"
+    );
 }
 
 #[test]
@@ -79,9 +90,16 @@ fn blank_words_and_broken_replies_are_fit_to_resend() {
     for api in World::APIS {
         let world = World::speaking(api);
         world.settings(json!({"retry": {"enabled": false}}));
-        let cut = Reply { cut: true, ..Reply::say("Half").thinking("Hm.").and_call("ls", json!({})) };
-        let only_thought = Reply { finish: Some("length".into()), ..Reply::default().thinking("Hm.") };
-        world.provider.play([Reply::say("\n\n").and_call("ls", json!({})), cut, only_thought, Reply::say("Whole.")]);
+        let cut =
+            Reply { cut: true, ..Reply::say("Half").thinking("Hm.").and_call("ls", json!({})) };
+        let only_thought =
+            Reply { finish: Some("length".into()), ..Reply::default().thinking("Hm.") };
+        world.provider.play([
+            Reply::say("\n\n").and_call("ls", json!({})),
+            cut,
+            only_thought,
+            Reply::say("Whole."),
+        ]);
         world.run(&["-p", "go"]).exits(75);
         world.run(&["-c", "-p", "again"]).exits(1);
         assert_eq!(world.run(&["-c", "-p", "once more"]).ok().stdout, "Whole.\n", "{api}");
@@ -104,12 +122,21 @@ fn a_session_that_opens_with_a_reply_is_fit_to_resend() {
 #[test]
 fn a_refused_signature_costs_the_thinking_but_not_the_run() {
     let cases = [
-        (ANTHROPIC, "Invalid `signature` in `thinking` block. The block is bound to a different conversation"),
+        (
+            ANTHROPIC,
+            "Invalid `signature` in `thinking` block. The block is bound to a different \
+             conversation",
+        ),
         (RESPONSES, "The encrypted content for item rs_1 could not be verified."),
-        (RESPONSES, "Item 'fc_1' of type 'function_call' was provided without its required 'reasoning' item"),
+        (
+            RESPONSES,
+            "Item 'fc_1' of type 'function_call' was provided without its required 'reasoning' \
+             item",
+        ),
         (GOOGLE, "Corrupted thought signature."),
     ];
-    let unsigned = Reply::events([json!({"candidates": [{"finishReason": "MISSING_THOUGHT_SIGNATURE"}]})]);
+    let unsigned =
+        Reply::events([json!({"candidates": [{"finishReason": "MISSING_THOUGHT_SIGNATURE"}]})]);
     let refusals = cases.map(|(api, complaint)| (api, Reply::fail(400, complaint)));
     for (api, refusal) in refusals.into_iter().chain([(GOOGLE, unsigned)]) {
         let world = World::speaking(api);
@@ -123,8 +150,7 @@ fn a_refused_signature_costs_the_thinking_but_not_the_run() {
 #[test]
 fn reasoning_goes_back_in_the_form_that_the_host_wants() {
     let detail = |text: &str| json!({"type": "reasoning.text", "index": 0, "text": text});
-    let listed =
-        json!([{"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}, {"type": "text", "text": "Hi"}]);
+    let listed = json!([{"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}, {"type": "text", "text": "Hi"}]);
     let cases = [
         (json!({}), json!({"reasoning": "hm", "content": "Hi"}), json!({"reasoning": "hm"})),
         (
@@ -132,8 +158,16 @@ fn reasoning_goes_back_in_the_form_that_the_host_wants() {
             json!({"reasoning_content": "hm", "reasoning": "hm", "content": "Hi"}),
             json!({"reasoning_content": "hm"}),
         ),
-        (json!({"reasoningReplay": "never"}), json!({"reasoning": "hm", "content": "Hi"}), json!({})),
-        (json!({"reasoningReplay": "always"}), json!({"content": "Hi"}), json!({"reasoning_content": ""})),
+        (
+            json!({"reasoningReplay": "never"}),
+            json!({"reasoning": "hm", "content": "Hi"}),
+            json!({}),
+        ),
+        (
+            json!({"reasoningReplay": "always"}),
+            json!({"content": "Hi"}),
+            json!({"reasoning_content": ""}),
+        ),
         (
             json!({"thinkTags": true}),
             json!({"content": "<think>hm</think>Hi"}),
@@ -148,9 +182,10 @@ fn reasoning_goes_back_in_the_form_that_the_host_wants() {
     ];
     for (compat, delta, replayed) in cases {
         let world = world_with(COMPLETIONS, json!({"compat": compat}));
-        world
-            .provider
-            .play([Reply::events([json!({"choices": [{"delta": delta, "finish_reason": "stop"}]})]), Reply::say("ok")]);
+        world.provider.play([
+            Reply::events([json!({"choices": [{"delta": delta, "finish_reason": "stop"}]})]),
+            Reply::say("ok"),
+        ]);
         assert_eq!(world.run(&["-p", "go"]).ok().stdout, "Hi\n");
         world.run(&["-c", "-p", "more"]).ok();
         let mut expected = json!({"role": "assistant", "content": "Hi"});
@@ -162,11 +197,17 @@ fn reasoning_goes_back_in_the_form_that_the_host_wants() {
 #[test]
 fn redacted_thinking_goes_back_untouched() {
     let world = World::speaking(ANTHROPIC);
-    let blocks = [json!({"type": "redacted_thinking", "data": "sealed"}), json!({"type": "text", "text": "Hi"})];
-    let starts = (0..)
-        .zip(&blocks)
-        .map(|(at, block)| json!({"type": "content_block_start", "index": at, "content_block": block}));
-    let end = [json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}}), json!({"type": "message_stop"})];
+    let blocks = [
+        json!({"type": "redacted_thinking", "data": "sealed"}),
+        json!({"type": "text", "text": "Hi"}),
+    ];
+    let starts = (0..).zip(&blocks).map(
+        |(at, block)| json!({"type": "content_block_start", "index": at, "content_block": block}),
+    );
+    let end = [
+        json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}}),
+        json!({"type": "message_stop"}),
+    ];
     world.provider.play([Reply::events(starts.chain(end)), Reply::say("ok")]);
     world.run(&["-p", "go"]).ok();
     world.run(&["-c", "-p", "more"]).ok();
@@ -176,7 +217,8 @@ fn redacted_thinking_goes_back_untouched() {
 #[test]
 fn each_request_repeats_the_last_one_to_the_byte_across_rounds_and_runs() {
     // Anthropic's breakpoints move along, and are no part of what it caches.
-    let bytes = |value: Value| value.to_string().replace(r#","cache_control":{"type":"ephemeral"}"#, "");
+    let bytes =
+        |value: Value| value.to_string().replace(r#","cache_control":{"type":"ephemeral"}"#, "");
     for api in World::APIS {
         let world = world_with(api, json!({"compat": {"promptCacheKey": true}}));
         let unsorted = Reply::call("write", json!({"path": "é.txt", "content": "1.0\n"}));
@@ -187,7 +229,9 @@ fn each_request_repeats_the_last_one_to_the_byte_across_rounds_and_runs() {
             let length = conversation(&pair[0].json).len();
             let mut later = pair[1].json.clone();
             for key in ["messages", "input", "contents"] {
-                later.get_mut(key).into_iter().for_each(|list| list.as_array_mut().unwrap().truncate(length));
+                if let Some(list) = later.get_mut(key) {
+                    list.as_array_mut().unwrap().truncate(length);
+                }
             }
             assert_eq!(bytes(later), bytes(pair[0].json.clone()), "{api}");
         }
@@ -199,7 +243,8 @@ fn separate_runs_send_the_same_bytes() {
     for api in World::APIS {
         let world = World::speaking(api);
         world.provider.answer_with(|_| Some(Reply::say("ok")));
-        let [first, second] = [0, 1].map(|at| (world.run(&["-p", "hi"]).ok(), world.provider.request(at).body).1);
+        let [first, second] =
+            [0, 1].map(|at| (world.run(&["-p", "hi"]).ok(), world.provider.request(at).body).1);
         assert_eq!(first, second, "{api}");
     }
 }
@@ -207,16 +252,21 @@ fn separate_runs_send_the_same_bytes() {
 #[test]
 fn cache_fields_go_with_the_conversation_and_not_with_a_summary() {
     for api in [COMPLETIONS, RESPONSES, ANTHROPIC] {
-        let world = world_with(api, json!({"compat": {"promptCacheKey": true, "cacheControl": true}}));
+        let world =
+            world_with(api, json!({"compat": {"promptCacheKey": true, "cacheControl": true}}));
         world.settings(json!({"compaction": {"keepRecentTokens": 1}}));
         world.provider.answer_with(|_| Some(Reply::say(&"word ".repeat(200))));
         for prompt in ["one", "two", "/compact"] {
             world.run(&["--session-id", "talk", "-p", prompt]).ok();
         }
-        let (turn, summary) = (world.provider.request(1), world.provider.request(2));
+        let turn = world.provider.request(1);
+        let summary = world.provider.request(2);
         assert_eq!(turn.json["prompt_cache_key"] == "talk", api != ANTHROPIC);
         assert_eq!(turn.body.contains("cache_control"), api != RESPONSES);
-        assert!(!summary.body.contains("cache_control") && !summary.body.contains("prompt_cache_key"), "{api}");
+        assert!(
+            !summary.body.contains("cache_control") && !summary.body.contains("prompt_cache_key"),
+            "{api}"
+        );
     }
 }
 

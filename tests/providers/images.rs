@@ -15,7 +15,11 @@ fn draw(world: &World, name: &str, width: u32, height: u32) -> String {
 }
 
 fn read_twice() -> [Reply; 2] {
-    [Reply::call("read", json!({"path": "dot.png"})).and_call("read", json!({"path": "dot.png"})), Reply::say("Red.")]
+    [
+        Reply::call("read", json!({"path": "dot.png"}))
+            .and_call("read", json!({"path": "dot.png"})),
+        Reply::say("Red."),
+    ]
 }
 
 #[test]
@@ -41,7 +45,8 @@ fn a_large_picture_is_scaled_down() {
     world.run(&["-p", "@wide.png", "What colour?"]).ok();
     let request = world.provider.request(0);
     let url = request.messages()[1]["content"][1]["image_url"]["url"].as_str().unwrap();
-    let sent = image::load_from_memory(&STANDARD.decode(url.split_once(',').unwrap().1).unwrap()).unwrap();
+    let sent =
+        image::load_from_memory(&STANDARD.decode(url.split_once(',').unwrap().1).unwrap()).unwrap();
     assert_eq!((sent.width(), sent.height()), (2000, 20));
 }
 
@@ -53,7 +58,11 @@ fn a_text_only_model_is_told_that_a_picture_was_left_out() {
         world.provider.play(read_twice());
         world.run(&["-p", "@dot.png", "What colour?"]).ok();
         let body = world.provider.request(1).body;
-        assert_eq!((body.matches("1 image left out").count(), body.contains(&data)), (3, false), "{api}");
+        assert_eq!(
+            (body.matches("1 image left out").count(), body.contains(&data)),
+            (3, false),
+            "{api}"
+        );
     }
 }
 

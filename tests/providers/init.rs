@@ -20,10 +20,12 @@ fn models(world: &World) -> Value {
 #[test]
 fn one_command_sets_up_a_new_provider() {
     let world = blank_world();
-    let (url, facts) = (&world.provider.origin, "--reasoning --context-window 9000 --max-tokens 3000");
+    let url = &world.provider.origin;
+    let facts = "--reasoning --context-window 9000 --max-tokens 3000";
     world
         .run(&words(&format!(
-            "init -y --provider mock --model m --base-url {url} --api {ANTHROPIC} --api-key {KEY} {facts}"
+            "init -y --provider mock --model m --base-url {url} --api {ANTHROPIC} --api-key {KEY} \
+             {facts}"
         )))
         .ok();
     let model = json!({"id": "m", "contextWindow": 9000, "maxTokens": 3000, "reasoning": true});
@@ -40,10 +42,18 @@ fn one_command_sets_up_a_new_provider() {
 fn the_guided_form_offers_the_models_that_the_host_lists() {
     let world = blank_world();
     world.provider.play([listing(&["first", "second"]), Reply::say("ok")]);
-    world.run_with_input(&["init"], format!("mine\n{}/v1\n\n{KEY}\n2\n", world.provider.origin)).ok();
+    world
+        .run_with_input(&["init"], format!("mine\n{}/v1\n\n{KEY}\n2\n", world.provider.origin))
+        .ok();
     world.run(&["-p", "hi"]).ok();
     assert_eq!(world.provider.request(1).json["model"], "second");
-    assert!(world.provider.requests().iter().all(|request| request.headers["authorization"].ends_with(KEY)));
+    assert!(
+        world
+            .provider
+            .requests()
+            .iter()
+            .all(|request| request.headers["authorization"].ends_with(KEY))
+    );
 }
 
 #[test]
@@ -80,7 +90,10 @@ fn presets_are_listed_and_written_out_once() {
     let world = blank_world();
     assert_contains(&world.run(&["init", "--list-presets"]).ok().stdout, "MOONSHOT_API_KEY");
     let before = world.run(&["--list-models", "kimi"]).ok().stdout;
-    assert_contains(&world.run(&words("init --preset deepseek,moonshot")).ok().stderr, "qi auth login deepseek");
+    assert_contains(
+        &world.run(&words("init --preset deepseek,moonshot")).ok().stderr,
+        "qi auth login deepseek",
+    );
     assert_eq!(
         user_file(&world, "settings.json"),
         json!({"defaultProvider": "deepseek", "defaultModel": "deepseek-flash"})
@@ -94,12 +107,16 @@ fn presets_are_listed_and_written_out_once() {
 #[test]
 fn a_preset_never_overwrites_what_the_user_wrote_however_it_is_spelled() {
     let world = blank_world();
-    let own = "{\n  // mine\n  \"Providers\": {\"deepseek\": {\"base_url\": \"https://models.invalid\", \"Models\": \"own\"}}\n}\n";
+    let own = "{\n  // mine\n  \"Providers\": {\"deepseek\": {\"base_url\": \"https://models.invalid\", \
+         \"Models\": \"own\"}}\n}\n";
     let path = world.write(world.agent.join("models.json"), own);
     world.run(&words("init --preset deepseek")).ok();
     assert_eq!(world.read(&path), own);
     world.run(&words("init -y --provider deepseek --model new")).ok();
-    assert_eq!(user_file(&world, "models.json")["Providers"]["deepseek"]["Models"], json!(["own", {"id": "new"}]));
+    assert_eq!(
+        user_file(&world, "models.json")["Providers"]["deepseek"]["Models"],
+        json!(["own", {"id": "new"}])
+    );
     assert_contains(&world.read(&path), "// mine");
 }
 
@@ -109,9 +126,16 @@ fn a_provider_is_taken_by_its_own_name() {
     world.run(&words(&format!("init -y --provider gemini --api-key {KEY}"))).ok();
     world.run(&words("auth check --provider gemini")).ok();
     for name in ["my-gate", "mygate"] {
-        world.run(&words(&format!("init -y --provider {name} --model m --base-url https://{name}.invalid"))).ok();
+        world
+            .run(&words(&format!(
+                "init -y --provider {name} --model m --base-url https://{name}.invalid"
+            )))
+            .ok();
     }
-    assert_eq!(user_file(&world, "models.json")["providers"]["my-gate"]["baseUrl"], "https://my-gate.invalid");
+    assert_eq!(
+        user_file(&world, "models.json")["providers"]["my-gate"]["baseUrl"],
+        "https://my-gate.invalid"
+    );
 }
 
 #[test]
@@ -122,15 +146,22 @@ fn a_projects_list_starts_from_the_users_models_with_their_facts() {
         world.provider.play([listing(&["new"])]);
         world.run(&words(line)).ok();
         let local: Value = world.read(".qi/models.json").parse().unwrap();
-        assert_eq!(local["providers"]["mock"], json!({"models": [{"id": "m", "contextWindow": 4096}, {"id": "new"}]}));
+        assert_eq!(
+            local["providers"]["mock"],
+            json!({"models": [{"id": "m", "contextWindow": 4096}, {"id": "new"}]})
+        );
     }
 }
 
 #[test]
 fn refreshing_adds_models_with_their_facts_and_removes_none() {
     let world = World::new();
-    world.merge(world.agent.join("models.json"), json!({"providers": {"llama": {"models": ["tiny.gguf"]}}}));
-    let pricing = json!({"prompt": "0.0000003", "completion": "0.0000012", "input_cache_read": "0.00000003"});
+    world.merge(
+        world.agent.join("models.json"),
+        json!({"providers": {"llama": {"models": ["tiny.gguf"]}}}),
+    );
+    let pricing =
+        json!({"prompt": "0.0000003", "completion": "0.0000012", "input_cache_read": "0.00000003"});
     let new = json!({"id": "new", "context_length": 9000, "top_provider": {"max_completion_tokens": 900}, "pricing": pricing});
     world.provider.play([Reply::raw(200, json!({"data": [new, new]}))]);
     assert_contains(&world.run(&["init", "--refresh-all"]).ok().stderr, "does not list them: m");
@@ -143,8 +174,7 @@ fn refreshing_adds_models_with_their_facts_and_removes_none() {
 
 #[test]
 fn refreshing_follows_pages() {
-    let google =
-        |id: &str, method: &str| json!({"name": format!("models/{id}"), "supportedGenerationMethods": [method]});
+    let google = |id: &str, method: &str| json!({"name": format!("models/{id}"), "supportedGenerationMethods": [method]});
     let cases = [
         (
             ANTHROPIC,
@@ -164,7 +194,10 @@ fn refreshing_follows_pages() {
         world.provider.play([first, second].map(|page| Reply::raw(200, page)));
         world.run(&words("init --refresh mock")).ok();
         assert_contains(&world.provider.request(1).path, cursor);
-        assert_eq!(models(&world).as_array().unwrap()[1..], [json!({"id": "a"}), json!({"id": "b"})]);
+        assert_eq!(
+            models(&world).as_array().unwrap()[1..],
+            [json!({"id": "a"}), json!({"id": "b"})]
+        );
     }
 }
 
@@ -173,6 +206,9 @@ fn a_failed_refresh_changes_nothing_and_shows_no_key() {
     let world = World::new();
     world.mock(json!({"headers": {"api-key": KEY}}));
     world.provider.play([Reply::fail(401, &format!("Bad key {KEY}"))]);
-    assert_contains(&world.run(&words("init --refresh mock")).exits(1).stderr, "Bad key [key hidden by qi]");
+    assert_contains(
+        &world.run(&words("init --refresh mock")).exits(1).stderr,
+        "Bad key [key hidden by qi]",
+    );
     assert_eq!(models(&world), json!([{"id": "m"}]));
 }

@@ -12,12 +12,16 @@ use crate::support::{Reply, Running, World, assert_contains, is_running, wait_fo
 fn world_with_server(rest: &str) -> World {
     let world = World::new();
     let script = format!(
-        "#!/bin/sh\necho $$ >pid\necho \"$LLAMA_API_KEY\" >key\necho \"$@\" >args.new\nmv args.new args\n{rest}\n"
+        "#!/bin/sh\necho $$ >pid\necho \"$LLAMA_API_KEY\" >key\necho \"$@\" >args.new\nmv \
+         args.new args\n{rest}\n"
     );
-    // Written by a child, since a file that this process holds open during another test's fork cannot be run.
-    let mut writer = world.command_for("sh", &["-c", "mkdir bin && printf %s \"$0\" >bin/llama-server", &script]);
+    // Written by a child, since a file that this process holds open during another test's fork
+    // cannot be run.
+    let mut writer = world
+        .command_for("sh", &["-c", "mkdir bin && printf %s \"$0\" >bin/llama-server", &script]);
     Running::new(&mut writer).finish().ok();
-    std::fs::set_permissions(world.work.join("bin/llama-server"), PermissionsExt::from_mode(0o755)).unwrap();
+    std::fs::set_permissions(world.work.join("bin/llama-server"), PermissionsExt::from_mode(0o755))
+        .unwrap();
     world.write("tiny.gguf", "GGUF");
     let path = format!("{}/bin:/usr/bin:/bin", world.work.display());
     world.with_env("PATH", &path)
@@ -27,20 +31,30 @@ fn world_with_server(rest: &str) -> World {
 fn start(world: &World, model: &str) -> Running {
     let health = std::sync::atomic::AtomicBool::new(false);
     world.provider.answer_with(move |request| match request.path.as_str() {
-        "/health" if !health.swap(true, std::sync::atomic::Ordering::SeqCst) => Some(Reply::fail(503, "Loading model")),
+        "/health" if !health.swap(true, std::sync::atomic::Ordering::SeqCst) => {
+            Some(Reply::fail(503, "Loading model"))
+        }
         "/health" => Some(Reply::raw(200, "{}")),
         "/props" => Some(Reply::raw(200, json!({"default_generation_settings": {"n_ctx": 9000}}))),
         _ => None,
     });
     let running = world.spawn(&["--model", model, "--verbose", "-p", "hi"]);
     wait_for("the stand-in to start", || world.work.join("args").exists());
-    let port = world.read("args").split_whitespace().skip_while(|word| *word != "--port").nth(1).unwrap().to_owned();
+    let port = world
+        .read("args")
+        .split_whitespace()
+        .skip_while(|word| *word != "--port")
+        .nth(1)
+        .unwrap()
+        .to_owned();
     let listener = TcpListener::bind(format!("127.0.0.1:{port}")).unwrap();
     let target = world.provider.origin.replace("http://", "");
     std::thread::spawn(move || {
         for client in listener.incoming().flatten() {
             let host = TcpStream::connect(&target).unwrap();
-            for (mut from, mut to) in [(client.try_clone().unwrap(), host.try_clone().unwrap()), (host, client)] {
+            for (mut from, mut to) in
+                [(client.try_clone().unwrap(), host.try_clone().unwrap()), (host, client)]
+            {
                 std::thread::spawn(move || io::copy(&mut from, &mut to).and(to.flush()));
             }
         }
@@ -57,9 +71,15 @@ fn a_file_is_served_on_loopback_behind_a_key_for_the_length_of_the_run() {
     let world = world_with_server("exec sleep 300");
     world.provider.play([Reply::call("ls", json!({})), Reply::say("ok")]);
     let run = start(&world, "llama/tiny.gguf").finish().ok();
-    assert_eq!((run.stdout.as_str(), run.stderr.matches("starting llama-server for tiny.gguf").count()), ("ok\n", 1));
+    assert_eq!(
+        (run.stdout.as_str(), run.stderr.matches("starting llama-server for tiny.gguf").count()),
+        ("ok\n", 1)
+    );
     assert_contains(&run.stderr, "of 9.0k");
-    assert_contains(&world.read("args"), &format!("-m {}/tiny.gguf --host 127.0.0.1 --jinja", world.work.display()));
+    assert_contains(
+        &world.read("args"),
+        &format!("-m {}/tiny.gguf --host 127.0.0.1 --jinja", world.work.display()),
+    );
     let asked = world.provider.requests().pop().unwrap();
     assert_eq!(asked.headers["authorization"], format!("Bearer {}", world.read("key").trim()));
     assert!(asked.json["max_tokens"].as_u64().unwrap() < 9000);
@@ -87,8 +107,14 @@ fn a_slow_start_shows_progress_and_a_signal_stops_the_server() {
 #[test]
 fn a_server_that_cannot_start_says_why() {
     let world = world_with_server("echo 'not a GGUF file' >&2; exit 1");
-    assert_contains(&world.run(&["--model", "llama/tiny.gguf", "-p", "hi"]).exits(2).stderr, "not a GGUF file");
-    assert_contains(&world.run(&["--model", "llama/a/gone.gguf", "-p", "hi"]).exits(2).stderr, "no model file");
+    assert_contains(
+        &world.run(&["--model", "llama/tiny.gguf", "-p", "hi"]).exits(2).stderr,
+        "not a GGUF file",
+    );
+    assert_contains(
+        &world.run(&["--model", "llama/a/gone.gguf", "-p", "hi"]).exits(2).stderr,
+        "no model file",
+    );
     let nowhere = world.root.to_str().unwrap().to_owned();
     let run = world.with_env("PATH", &nowhere).run(&["--model", "llama/tiny.gguf", "-p", "hi"]);
     assert_contains(&run.exits(2).stderr, "not on PATH");

@@ -16,7 +16,8 @@ const FAR_HOST: &str = "models.invalid";
 
 /// Serves each connection to a new loopback port, and returns the address.
 fn listen(serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> String {
-    let (listener, serve) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(serve));
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let serve = Arc::new(serve);
     let address = listener.local_addr().unwrap().to_string();
     std::thread::spawn(move || {
         for (stream, serve) in listener.incoming().flatten().zip(std::iter::repeat(serve)) {
@@ -38,9 +39,12 @@ fn tls_host(world: &World, name: &str) -> String {
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     world.write(world.agent.join("ca.pem"), authority.pem());
     let key = KeyPair::generate().unwrap();
-    let certificate = CertificateParams::new([name.to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
+    let certificate =
+        CertificateParams::new([name.to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
     #[allow(deprecated, reason = "ring is the only provider in this build")]
-    let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let config = rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::ring::default_provider().into(),
+    );
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let key = key.serialize_der().try_into().unwrap();
     let config = Arc::new(config.with_single_cert(vec![certificate.der().clone()], key).unwrap());
@@ -52,10 +56,19 @@ fn tls_host(world: &World, name: &str) -> String {
 }
 
 /// Answers one request with the delta that `reply` makes of its body.
-fn answer(stream: &mut BufReader<impl Read + Write>, reply: impl Fn(&str) -> Value) -> io::Result<()> {
-    let length = read_head(stream).iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    let request = io::read_to_string(stream.by_ref().take(length.ok_or(io::ErrorKind::UnexpectedEof)?))?;
-    let body = format!("data: {}\n\n", json!({"choices": [{"delta": reply(&request), "finish_reason": "stop"}]}));
+fn answer(
+    stream: &mut BufReader<impl Read + Write>,
+    reply: impl Fn(&str) -> Value,
+) -> io::Result<()> {
+    let length = read_head(stream)
+        .iter()
+        .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let request =
+        io::read_to_string(stream.by_ref().take(length.ok_or(io::ErrorKind::UnexpectedEof)?))?;
+    let body = format!(
+        "data: {}\n\n",
+        json!({"choices": [{"delta": reply(&request), "finish_reason": "stop"}]})
+    );
     write!(stream.get_mut(), "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len())?;
     stream.get_mut().flush()
 }
@@ -68,7 +81,8 @@ struct Proxy {
 
 impl Proxy {
     fn to(target: &str) -> Self {
-        let (target, heads) = (target.trim_start_matches("http://").to_owned(), Arc::<Mutex<Vec<_>>>::default());
+        let target = target.trim_start_matches("http://").to_owned();
+        let heads = Arc::<Mutex<Vec<_>>>::default();
         let log = heads.clone();
         let address = listen(move |mut client| {
             let mut from_client = BufReader::new(client.try_clone()?);
@@ -108,7 +122,10 @@ fn the_system_store_is_found_by_the_usual_variables() {
         let world = World::new();
         world.mock(json!({"baseUrl": format!("https://{}/v1", tls_host(&world, "127.0.0.1"))}));
         let path = world.agent.join(place);
-        assert_eq!(world.with_env(variable, path.to_str().unwrap()).run(&["-p", "hi"]).ok().stdout, "Secure.\n");
+        assert_eq!(
+            world.with_env(variable, path.to_str().unwrap()).run(&["-p", "hi"]).ok().stdout,
+            "Secure.\n"
+        );
     }
 }
 
@@ -144,8 +161,10 @@ fn https_is_tunnelled_through_a_proxy_that_never_sees_the_key() {
 #[test]
 fn plain_http_goes_through_its_own_proxy() {
     let world = World::new();
-    let (proxy, other) = (Proxy::to(&world.provider.origin), Proxy::to(&world.provider.origin));
-    let world = world.with_env("http_proxy", &proxy.address).with_env("HTTPS_PROXY", &other.address);
+    let proxy = Proxy::to(&world.provider.origin);
+    let other = Proxy::to(&world.provider.origin);
+    let world =
+        world.with_env("http_proxy", &proxy.address).with_env("HTTPS_PROXY", &other.address);
     world.mock(json!({"baseUrl": format!("http://{FAR_HOST}/v1")}));
     world.provider.play([Reply::say("ok")]);
     world.run(&["-p", "hi"]).ok();
@@ -156,7 +175,8 @@ fn plain_http_goes_through_its_own_proxy() {
 #[test]
 fn a_socks_proxy_is_given_the_name_to_resolve() {
     let world = World::new();
-    let (target, asked) = (world.provider.origin.replace("http://", ""), Arc::<Mutex<Vec<u8>>>::default());
+    let target = world.provider.origin.replace("http://", "");
+    let asked = Arc::<Mutex<Vec<u8>>>::default();
     let log = asked.clone();
     let proxy = listen(move |mut client| {
         let mut from_client = client.try_clone()?;
@@ -186,7 +206,8 @@ fn loopback_is_never_proxied() {
     for host in ["127.0.0.1", "localhost"] {
         let world = World::new();
         let proxy = Proxy::to(&world.provider.origin);
-        let world = world.with_env("HTTP_PROXY", &proxy.address).with_env("ALL_PROXY", &proxy.address);
+        let world =
+            world.with_env("HTTP_PROXY", &proxy.address).with_env("ALL_PROXY", &proxy.address);
         world.mock(json!({"baseUrl": world.provider.origin.replace("127.0.0.1", host)}));
         world.provider.play([Reply::say("ok")]);
         world.run(&["-p", "hi"]).ok();
@@ -194,16 +215,22 @@ fn loopback_is_never_proxied() {
     }
 }
 
-/// Doctor chooses the route as a run does but connects nowhere, and an invalid proxy shows when it was chosen.
+/// Doctor chooses the route as a run does but connects nowhere, and an invalid proxy shows when it
+/// was chosen.
 #[test]
 fn no_proxy_exempts_a_host_and_a_bad_proxy_url_is_not_repeated() {
     for (variable, list, exempt) in
         [("NO_PROXY", "a, .invalid", true), ("no_proxy", "*", true), ("NO_PROXY", "a", false)]
     {
-        let world = World::new().with_env("HTTPS_PROXY", "gopher://ann:hunter2@ proxy").with_env(variable, list);
+        let world = World::new()
+            .with_env("HTTPS_PROXY", "gopher://ann:hunter2@ proxy")
+            .with_env(variable, list);
         world.mock(json!({"baseUrl": format!("https://{FAR_HOST}/v1")}));
         let report = world.run(&["doctor"]).exits(if exempt { 0 } else { 1 }).stdout;
-        assert_eq!((report.contains("not a valid proxy URL"), report.contains("hunter2")), (!exempt, false));
+        assert_eq!(
+            (report.contains("not a valid proxy URL"), report.contains("hunter2")),
+            (!exempt, false)
+        );
     }
 }
 
@@ -226,10 +253,15 @@ fn a_kept_connection_that_closes_as_it_is_used_costs_no_retry() {
 
 #[test]
 fn a_redirect_is_followed_within_the_origin_only() {
-    let (world, elsewhere) = (World::new(), Provider::start());
+    let world = World::new();
+    let elsewhere = Provider::start();
     let redirect = |to: &str| Reply::raw(307, "").with_header("location", to);
     let path = "/v2/chat/completions";
-    world.provider.play([redirect(path), redirect(&format!("{}{path}", world.provider.origin)), Reply::say("ok")]);
+    world.provider.play([
+        redirect(path),
+        redirect(&format!("{}{path}", world.provider.origin)),
+        Reply::say("ok"),
+    ]);
     world.run(&["--api-key", KEY, "-p", "hi"]).ok();
     let followed = world.provider.request(2);
     assert_eq!((followed.path.as_str(), followed.last_prompt()), (path, "hi"));
@@ -247,7 +279,8 @@ fn a_redirect_is_followed_within_the_origin_only() {
 #[test]
 fn custom_headers_are_resolved_and_have_the_last_word() {
     let world = World::new().with_env("TEAM", "blue");
-    let headers = json!({"X-Team": "team-$TEAM", "X-Ticket": "!echo 42", "Authorization": "Custom abc"});
+    let headers =
+        json!({"X-Team": "team-$TEAM", "X-Ticket": "!echo 42", "Authorization": "Custom abc"});
     world.mock(json!({"headers": headers, "models": [{"id": "m", "headers": {"X-Model": "m"}}]}));
     world.provider.play([Reply::say("ok")]);
     world.run(&["-p", "hi"]).ok();
@@ -300,7 +333,8 @@ fn a_key_that_the_host_repeats_reaches_no_output_or_session() {
             garbled,
             Reply::fail(401, &format!("Bad key {KEY}")),
         ]);
-        let run = world.run(&[&flags[..], &["--verbose", "--mode", "json", "hi"]].concat()).exits(1);
+        let run =
+            world.run(&[&flags[..], &["--verbose", "--mode", "json", "hi"]].concat()).exits(1);
         assert_contains(&run.stderr, "Bad key [key hidden by qi]");
         let sessions: String = world.session_files().iter().map(|file| world.read(file)).collect();
         let everything = run.stdout + &run.stderr + &sessions;
@@ -313,12 +347,19 @@ fn a_mistyped_url_does_not_show_its_password() {
     let world = World::new();
     world.mock(json!({"baseUrl": "htp://me:hunter2@127.0.0.1:1/v1"}));
     let run = world.run(&["-p", "hi"]).exits(1);
-    assert!(run.stderr.contains("check `baseUrl`") && !run.stderr.contains("hunter2"), "{}", run.stderr);
+    assert!(
+        run.stderr.contains("check `baseUrl`") && !run.stderr.contains("hunter2"),
+        "{}",
+        run.stderr
+    );
 }
 
 #[test]
 fn authorities_that_cannot_be_read_are_not_replaced_by_the_public_ones() {
     let world = World::new().with_env("SSL_CERT_FILE", "gone.pem");
     world.mock(json!({"baseUrl": world.provider.origin.replace("http:", "https:")}));
-    assert_contains(&world.run(&["-p", "hi"]).exits(1).stderr, "SSL_CERT_FILE names no readable PEM certificate");
+    assert_contains(
+        &world.run(&["-p", "hi"]).exits(1).stderr,
+        "SSL_CERT_FILE names no readable PEM certificate",
+    );
 }

@@ -15,9 +15,15 @@ fn its_key_alone_makes_each_preset_the_default() {
     assert_eq!(vendors().count(), 18);
     for (name, preset, variable) in vendors() {
         let report = blank_world().with_env(variable, KEY).run(&["doctor"]).ok().stdout;
-        assert_contains(&report, &format!("{name}/{}: no default is set", preset.models()[0]["id"].as_str().unwrap()));
+        assert_contains(
+            &report,
+            &format!("{name}/{}: no default is set", preset.models()[0]["id"].as_str().unwrap()),
+        );
         assert_contains(&report, &format!("env:{variable}"));
-        assert!(preset.host["baseUrl"].as_str().unwrap().starts_with("https://") && !report.contains(KEY));
+        assert!(
+            preset.host["baseUrl"].as_str().unwrap().starts_with("https://")
+                && !report.contains(KEY)
+        );
     }
 }
 
@@ -27,18 +33,29 @@ fn each_presets_first_model_completes_a_tool_round_in_its_hosts_dialect() {
     for (name, preset, _) in vendors() {
         let world = World::new();
         let mut copy = preset.host.clone();
-        (copy["baseUrl"], copy["models"]) = (world.provider.origin.clone().into(), preset.models().into());
+        copy["baseUrl"] = world.provider.origin.clone().into();
+        copy["models"] = preset.models().into();
         world.mock(copy);
         world.provider.play([Reply::call("ls", json!({})).thinking("Hm."), Reply::say("ok")]);
         world.run(&["--provider", "mock", "--session-id", "s", "-p", "hi"]).ok();
         let mut body = world.provider.request(1).json;
-        let common =
-            ["stream", "tools", "messages", "input", "contents", "system", "instructions", "systemInstruction"];
+        let common = [
+            "stream",
+            "tools",
+            "messages",
+            "input",
+            "contents",
+            "system",
+            "instructions",
+            "systemInstruction",
+        ];
         body.as_object_mut().unwrap().retain(|key, _| !common.contains(&key.as_str()));
         summary += &format!("{name}: {body}\n");
     }
     // The cap is what the window has left, which moves with the length of the prompt.
-    insta::assert_snapshot!(regex::Regex::new(r#"(okens":)\d+"#).unwrap().replace_all(&summary, "${1}N"));
+    insta::assert_snapshot!(
+        regex::Regex::new(r#"(okens":)\d+"#).unwrap().replace_all(&summary, "${1}N")
+    );
 }
 
 #[test]
@@ -54,8 +71,10 @@ fn with_no_key_at_all_the_error_says_what_to_do() {
 #[test]
 fn a_gateway_that_borrows_a_presets_name_gets_its_facts_but_not_its_quirks() {
     let world = World::new().with_env("DEEPSEEK_API_KEY", KEY);
-    world
-        .merge(world.agent.join("models.json"), json!({"providers": {"deepseek": {"baseUrl": world.provider.origin}}}));
+    world.merge(
+        world.agent.join("models.json"),
+        json!({"providers": {"deepseek": {"baseUrl": world.provider.origin}}}),
+    );
     world.provider.play([Reply::say("ok")]);
     world.run(&["--provider", "deepseek", "-p", "hi"]).ok();
     let sent = world.provider.request(0);
@@ -66,5 +85,7 @@ fn a_gateway_that_borrows_a_presets_name_gets_its_facts_but_not_its_quirks() {
 #[test]
 fn the_manual_names_every_preset_with_its_variable() {
     let page = World::new().run(&["docs", "providers"]).ok().stdout;
-    vendors().for_each(|(name, _, variable)| assert_contains(&page, &format!("| `{name}` | `{variable}` |")));
+    for (name, _, variable) in vendors() {
+        assert_contains(&page, &format!("| `{name}` | `{variable}` |"));
+    }
 }

@@ -59,7 +59,8 @@ fn a_bad_key_a_spent_quota_or_a_bad_request_does_not() {
 
 #[test]
 fn a_host_may_use_the_code_of_a_spent_quota_for_a_throttle() {
-    let world = world_with(COMPLETIONS, json!({"compat": {"throttleCodes": ["insufficient_quota"]}}));
+    let world =
+        world_with(COMPLETIONS, json!({"compat": {"throttleCodes": ["insufficient_quota"]}}));
     assert_eq!(retries(&world, [coded(429, json!({"code": "insufficient_quota"}))]).len(), 1);
 }
 
@@ -77,7 +78,11 @@ fn the_two_settings_name_one_layer_of_retries() {
         world.settings(json!({"retry": retry}));
         world.provider.answer_with(|_| Some(Reply::fail(503, "Busy")));
         let run = world.run(&["--mode", "json", "hi"]).exits(75);
-        assert_eq!((world.provider.requests().len(), run.events_of("retry").len()), (tries, tries - 1), "{retry}");
+        assert_eq!(
+            (world.provider.requests().len(), run.events_of("retry").len()),
+            (tries, tries - 1),
+            "{retry}"
+        );
         assert_eq!(run.events().pop().unwrap()["kind"], "agent_end");
     }
 }
@@ -86,8 +91,14 @@ fn the_two_settings_name_one_layer_of_retries() {
 fn each_request_has_its_own_tries() {
     let world = World::new();
     world.settings(json!({"retry": {"maxRetries": 1}}));
-    let events = retries(&world, [Reply::fail(503, "Busy"), Reply::call("ls", json!({})), Reply::fail(503, "Busy")]);
-    assert_eq!(events.iter().map(|event| event["data"]["attempt"].clone()).collect::<Vec<_>>(), [1, 1]);
+    let events = retries(
+        &world,
+        [Reply::fail(503, "Busy"), Reply::call("ls", json!({})), Reply::fail(503, "Busy")],
+    );
+    assert_eq!(
+        events.iter().map(|event| event["data"]["attempt"].clone()).collect::<Vec<_>>(),
+        [1, 1]
+    );
 }
 
 #[test]
@@ -95,9 +106,13 @@ fn the_announced_delay_doubles_less_some_jitter() {
     let world = World::new();
     world.settings(json!({"retry": {"baseDelayMs": 40}}));
     let events = retries(&world, vec![Reply::fail(503, "Busy"); 4]);
-    let delays: Vec<_> = events.iter().map(|event| event["data"]["delay_ms"].as_u64().unwrap()).collect();
+    let delays: Vec<_> =
+        events.iter().map(|event| event["data"]["delay_ms"].as_u64().unwrap()).collect();
     let full = [40, 80, 160, 320];
-    assert!(delays != full && (0..4).all(|at| (full[at] * 3 / 4..=full[at]).contains(&delays[at])), "{delays:?}");
+    assert!(
+        delays != full && (0..4).all(|at| (full[at] * 3 / 4..=full[at]).contains(&delays[at])),
+        "{delays:?}"
+    );
 }
 
 #[test]

@@ -10,7 +10,8 @@ fn asked(world: &World, args: &[&str]) -> Value {
     world.provider.play([Reply::say("ok")]);
     world.run(&[args, &["-p", "hi"]].concat()).ok();
     let mut body = world.provider.requests().pop().unwrap().json;
-    let mut fields = if body["generationConfig"].is_object() { body["generationConfig"].take() } else { body };
+    let mut fields =
+        if body["generationConfig"].is_object() { body["generationConfig"].take() } else { body };
     let words = ["think", "reason", "output_config", "kwargs"];
     fields.as_object_mut().unwrap().retain(|key, _| words.iter().any(|word| key.contains(word)));
     fields
@@ -28,7 +29,12 @@ fn a_level_reaches_each_host_in_its_own_words() {
         (COMPLETIONS, json!({"reasoning": false}), "high", json!({})),
         (COMPLETIONS, format("none"), "high", json!({})),
         (COMPLETIONS, format("switch"), "low", json!({"thinking": {"type": "enabled"}})),
-        (COMPLETIONS, format("switch-and-effort"), "off", json!({"thinking": {"type": "disabled"}})),
+        (
+            COMPLETIONS,
+            format("switch-and-effort"),
+            "off",
+            json!({"thinking": {"type": "disabled"}}),
+        ),
         (
             COMPLETIONS,
             format("switch-and-effort"),
@@ -36,7 +42,12 @@ fn a_level_reaches_each_host_in_its_own_words() {
             json!({"thinking": {"type": "enabled"}, "reasoning_effort": "low"}),
         ),
         (COMPLETIONS, format("openrouter"), "xhigh", json!({"reasoning": {"effort": "xhigh"}})),
-        (COMPLETIONS, format("chat-template"), "off", json!({"chat_template_kwargs": {"enable_thinking": false}})),
+        (
+            COMPLETIONS,
+            format("chat-template"),
+            "off",
+            json!({"chat_template_kwargs": {"enable_thinking": false}}),
+        ),
         (
             COMPLETIONS,
             json!({"compat": {"thinkingFormat": "enable-thinking", "thinkingTokenBudgetField": "thinking_budget"}}),
@@ -58,8 +69,18 @@ fn a_level_reaches_each_host_in_its_own_words() {
         (ANTHROPIC, json!({"maxTokens": 1500}), "max", json!({"thinking": {"type": "disabled"}})),
         (ANTHROPIC, adaptive.clone(), "minimal", effort("low")),
         (ANTHROPIC, adaptive, "max", effort("max")),
-        (GOOGLE, json!({}), "off", json!({"thinkingConfig": {"includeThoughts": false, "thinkingLevel": "MINIMAL"}})),
-        (GOOGLE, json!({}), "max", json!({"thinkingConfig": {"includeThoughts": true, "thinkingLevel": "XHIGH"}})),
+        (
+            GOOGLE,
+            json!({}),
+            "off",
+            json!({"thinkingConfig": {"includeThoughts": false, "thinkingLevel": "MINIMAL"}}),
+        ),
+        (
+            GOOGLE,
+            json!({}),
+            "max",
+            json!({"thinkingConfig": {"includeThoughts": true, "thinkingLevel": "XHIGH"}}),
+        ),
         (
             GOOGLE,
             json!({"thinkingMode": "budget"}),
@@ -68,7 +89,11 @@ fn a_level_reaches_each_host_in_its_own_words() {
         ),
     ];
     for (api, facts, level, expected) in cases {
-        assert_eq!(asked(&world_with(api, facts.clone()), &["--thinking", level]), expected, "{api} {facts} {level}");
+        assert_eq!(
+            asked(&world_with(api, facts.clone()), &["--thinking", level]),
+            expected,
+            "{api} {facts} {level}"
+        );
     }
 }
 
@@ -82,7 +107,11 @@ fn a_level_moves_to_the_nearest_that_the_model_accepts() {
     ];
     for (levels, wanted, sent) in cases {
         let world = world_with(COMPLETIONS, json!({"thinkingLevels": levels}));
-        assert_eq!(asked(&world, &["--thinking", wanted])["reasoning_effort"], sent, "{levels} {wanted}");
+        assert_eq!(
+            asked(&world, &["--thinking", wanted])["reasoning_effort"],
+            sent,
+            "{levels} {wanted}"
+        );
     }
 }
 
@@ -96,7 +125,10 @@ fn the_flag_beats_the_suffix_which_beats_the_models_setting_which_beats_the_defa
     assert_eq!(level(&[]), "low");
     assert_eq!(level(&["--model", "mock/m:high"]), "high");
     assert_eq!(level(&["--model", "mock/m:high", "--thinking", "max"]), "max");
-    assert_contains(&world.run(&["--thinking", "lots", "-p", "hi"]).exits(2).stderr, "off, minimal, low");
+    assert_contains(
+        &world.run(&["--thinking", "lots", "-p", "hi"]).exits(2).stderr,
+        "off, minimal, low",
+    );
 }
 
 #[test]
@@ -109,21 +141,29 @@ fn thinking_budgets_replace_the_usual_ones() {
 
 #[test]
 fn a_model_that_binds_its_thinking_is_asked_to_drop_what_no_longer_fits() {
-    let world = world_with(ANTHROPIC, json!({"thinkingMode": "adaptive", "compat": {"thinkingBinding": true}}));
-    assert_eq!(asked(&world, &[])["thinking"]["block_binding"], json!({"prefix_mismatch_behavior": "drop_block"}));
+    let world = world_with(
+        ANTHROPIC,
+        json!({"thinkingMode": "adaptive", "compat": {"thinkingBinding": true}}),
+    );
+    assert_eq!(
+        asked(&world, &[])["thinking"]["block_binding"],
+        json!({"prefix_mismatch_behavior": "drop_block"})
+    );
     assert_eq!(asked(&world, &["--thinking", "off"]), json!({"thinking": {"type": "disabled"}}));
 }
 
 #[test]
 fn a_rejected_thinking_parameter_is_dropped_for_the_rest_of_the_run() {
-    let fields = ["\"reasoning_effort\":", "\"reasoning\":", "\"thinking\":", "\"thinkingConfig\":"];
+    let fields =
+        ["\"reasoning_effort\":", "\"reasoning\":", "\"thinking\":", "\"thinkingConfig\":"];
     for (api, field) in World::APIS.into_iter().zip(fields) {
         let world = World::speaking(api);
         world.settings(json!({"retry": {"maxRetries": 0}}));
         let refusal = Reply::fail(400, "this model does not support thinking");
         world.provider.play([refusal, Reply::call("ls", json!({})), Reply::say("ok")]);
         assert_contains(&world.run(&["-p", "hi"]).ok().stderr, "without the thinking parameter");
-        let sent: Vec<_> = world.provider.requests().iter().map(|request| request.body.contains(field)).collect();
+        let sent: Vec<_> =
+            world.provider.requests().iter().map(|request| request.body.contains(field)).collect();
         assert_eq!(sent, [true, false, false], "{api}");
     }
 }
@@ -143,8 +183,13 @@ fn thinking_stays_on_when_dropping_it_did_not_help() {
     world.provider.play([Reply::say(&"word ".repeat(500)), Reply::say("two")]);
     world.run(&["-p", "one"]).ok();
     world.run(&["-c", "-p", "two"]).ok();
-    world.provider.play([Reply::fail(400, "bad request to a reasoning model"), Reply::fail(400, "prompt is too long")]);
-    world.provider.answer_with(|request| request.tool_names().is_empty().then(|| Reply::say("A summary.")));
+    world.provider.play([
+        Reply::fail(400, "bad request to a reasoning model"),
+        Reply::fail(400, "prompt is too long"),
+    ]);
+    world
+        .provider
+        .answer_with(|request| request.tool_names().is_empty().then(|| Reply::say("A summary.")));
     world.provider.play([Reply::say("ok")]);
     world.run(&["-c", "-p", "three"]).ok();
     assert_eq!(world.provider.requests().pop().unwrap().json["reasoning_effort"], "medium");

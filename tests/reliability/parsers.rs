@@ -12,13 +12,13 @@ use super::{damage, seeded};
 
 const OUTPUT: &str = "\x1b[1;31merror\x1b[m: 日本語 e\u{301} 👩‍💻\r\n\x1b]8;;file:///a\x1b\\link\x1b]8;;\x07\t\u{9b}2J\
                       \x1bP+q\x1b\\ \u{202e}txt.exe\x08\x1b]52;c;aGk=\x07 done";
-const KEYS: &str = "a界\x1b[1;5A\x1bOP\x1b[27;2;13~\x1b[200~one\r\n\x1b[13utwo\x1b[201~\x1b[<64;10;4294967295M\
-                    \x1b]11;rgb:ffff/ffff/ffff\x1b\\\x1b[1114111;6u\x1b\x1b\r";
+const KEYS: &str = "a界\x1b[1;5A\x1bOP\x1b[27;2;13~\x1b[200~one\r\n\x1b[13utwo\x1b[201~\x1b[<64;\
+                    10;4294967295M\x1b]11;rgb:ffff/ffff/ffff\x1b\\\x1b[1114111;6u\x1b\x1b\r";
 const MESSAGES: &str = r#"{"jsonrpc":"2.0","id":"é","method":"session/new","params":{"cwd":"/a\u00e9","n":[1e3]}}
 {"jsonrpc":"2.0","id":7,"error":{"code":-32000,"message":"no","data":{"details":"why"}}}
 {"jsonrpc":"2.0","id":8,"result":null}"#;
-const SETTINGS: &str = "// Mine.\n{\n  \"theme\": \"dark\", /* or light */\n  'retry': {\"maxRetries\": 3,},\n  \
-                        skills: [\"a\", \"日本\"], // two\n}\n";
+const SETTINGS: &str = "// Mine.\n{\n  \"theme\": \"dark\", /* or light */\n  'retry': \
+                        {\"maxRetries\": 3,},\n  skills: [\"a\", \"日本\"], // two\n}\n";
 
 proptest! {
     #![proptest_config(seeded(256))]
@@ -37,7 +37,8 @@ proptest! {
         let line = text::one_line(&source, limit);
         prop_assert!(!line.contains(char::is_control), "{line:?}");
         prop_assert!(line.chars().filter_map(|c| c.width()).sum::<usize>() <= limit, "{line:?}");
-        let (head, tail) = (text::head(&source, limit / 2), text::tail(&source, limit / 2));
+let head = text::head(&source, limit / 2);
+let tail = text::tail(&source, limit / 2);
         prop_assert!(source.starts_with(head) && source.ends_with(tail) && head.len() + tail.len() <= limit);
         let short = text::shorten(&source, limit);
         prop_assert!(short.starts_with(head) && short.ends_with(tail));
@@ -47,8 +48,11 @@ proptest! {
     fn the_keyboard_works_again_after_any_bytes_in_any_reads(noise in damage::bytes(KEYS), size in 1..9usize) {
         let bytes = [&noise, &b"\r\r\x1b[201~\r"[..]].concat();
         let [whole, split] = [bytes.len(), size].map(|size| {
-            let (mut decoder, mut inputs) = (Decoder::default(), Vec::new());
-            bytes.chunks(size).for_each(|chunk| decoder.feed(chunk, &mut |input| inputs.push(input)));
+let mut decoder = Decoder::default();
+let mut inputs = Vec::new();
+            for chunk in bytes.chunks(size) {
+decoder.feed(chunk, &mut |input| inputs.push(input));
+}
             inputs
         });
         prop_assert_eq!(whole.last(), Some(&Input::Key(Key::plain(Code::Enter))));

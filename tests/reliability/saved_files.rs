@@ -1,4 +1,5 @@
-//! Files as people save them. What restricts a role or a server is either understood or refused, never passed over.
+//! Files as people save them. What restricts a role or a server is either understood or refused,
+//! never passed over.
 
 use serde_json::json;
 
@@ -6,13 +7,20 @@ use crate::support::{Reply, World, assert_contains};
 
 fn with_role(keys: &str) -> World {
     let world = World::new();
-    world.write(world.agent.join("agents/scout.md"), format!("---\ndescription: Looks around\n{keys}\n---\nLook."));
+    world.write(
+        world.agent.join("agents/scout.md"),
+        format!("---\ndescription: Looks around\n{keys}\n---\nLook."),
+    );
     world
 }
 
 #[test]
 fn a_roles_tools_are_read_in_each_usual_spelling() {
-    for keys in ["allowed-tools: read", "tools:\n\t- read", "tools: ls read\ndisallowedTools:\n\t- l*\nhooks: {}"] {
+    for keys in [
+        "allowed-tools: read",
+        "tools:\n\t- read",
+        "tools: ls read\ndisallowedTools:\n\t- l*\nhooks: {}",
+    ] {
         let world = with_role(keys);
         world.provider.play([Reply::say("Done.")]);
         world.run(&["--agent", "scout", "-p", "go"]).ok();
@@ -34,7 +42,10 @@ fn a_role_whose_restriction_cannot_be_read_does_not_run() {
         ("disallowed_tools: [{bash: true}]", "must be a list of names"),
     ];
     for (keys, reason) in cases {
-        assert_contains(&with_role(keys).run(&["--agent", "scout", "-p", "go"]).exits(2).stderr, reason);
+        assert_contains(
+            &with_role(keys).run(&["--agent", "scout", "-p", "go"]).exits(2).stderr,
+            reason,
+        );
     }
 }
 

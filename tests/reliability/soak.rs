@@ -1,4 +1,5 @@
-//! One process, many turns, steady faults: memory, descriptors, threads and children must not pile up.
+//! One process, many turns, steady faults: memory, descriptors, threads and children must not pile
+//! up.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
@@ -20,7 +21,8 @@ const MEASURES: [&str; 4] = ["KiB of memory", "descriptors", "threads", "childre
 struct Script {
     pid: u32,
     length: usize,
-    /// Whether the turns are spread over many prompts, some of which stall until they are cancelled.
+    /// Whether the turns are spread over many prompts, some of which stall until they are
+    /// cancelled.
     is_chat: bool,
     requests: usize,
     turns: usize,
@@ -40,7 +42,9 @@ impl Script {
                 1 => Reply { cut: true, ..Reply::bash("touch cut") },
                 2 => Reply::raw(200, "data: {\"choices\": [{\"del\n\n"),
                 3 => Reply::events([json!({"error": {"code": 502, "message": "Busy"}})]),
-                4 if !is_summary && self.since_summary > 15 => Reply::fail(400, "context_length_exceeded"),
+                4 if !is_summary && self.since_summary > 15 => {
+                    Reply::fail(400, "context_length_exceeded")
+                }
                 _ => Reply::fail(503, "Busy"),
             };
         }
@@ -48,7 +52,8 @@ impl Script {
             self.since_summary = 0;
             return Reply::say("So far, so good.");
         }
-        (self.turns, self.since_summary) = (self.turns + 1, self.since_summary + 1);
+        self.turns += 1;
+        self.since_summary += 1;
         if self.turns.is_multiple_of(self.length / SAMPLES) {
             self.samples.push(measure(self.pid));
         }
@@ -61,9 +66,15 @@ impl Script {
             _ if turn >= self.length => Reply::say("Done."),
             0 if self.is_chat && turn.is_multiple_of(30) => Reply::say(STALL).stall(),
             0 if self.is_chat => Reply::say("Done."),
-            1 => Reply::call("write", json!({"path": "notes", "content": format!("turn {turn}\n")})),
-            2 => Reply::call("edit", json!({"path": "notes", "old_text": "turn", "new_text": "step"})),
-            3 => Reply::call("grep", json!({"pattern": "step"})).and_call("read", json!({"path": "gone"})),
+            1 => {
+                Reply::call("write", json!({"path": "notes", "content": format!("turn {turn}\n")}))
+            }
+            2 => Reply::call(
+                "edit",
+                json!({"path": "notes", "old_text": "turn", "new_text": "step"}),
+            ),
+            3 => Reply::call("grep", json!({"pattern": "step"}))
+                .and_call("read", json!({"path": "gone"})),
             4 => Reply::bash("echo failing >&2; exit 3"),
             5 => Reply::call("bash", json!({"command": "true", "background": true})),
             6 => Reply::bash("kill -9 $$"),
@@ -74,13 +85,22 @@ impl Script {
     }
 }
 
-/// The [`MEASURES`] of a process. Memory leaves out the program's own code, and children include zombies.
+/// The [`MEASURES`] of a process. Memory leaves out the program's own code, and children include
+/// zombies.
 fn measure(pid: u32) -> [usize; 4] {
     let field = |status: &str, name: &str| -> Option<usize> {
-        status.lines().find_map(|line| line.strip_prefix(name))?.trim_end_matches("kB").trim().parse().ok()
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix(name))?
+            .trim_end_matches("kB")
+            .trim()
+            .parse()
+            .ok()
     };
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let others = children("/proc".as_ref()).into_iter().flat_map(|path| std::fs::read_to_string(path.join("status")));
+    let others = children("/proc".as_ref())
+        .into_iter()
+        .flat_map(|path| std::fs::read_to_string(path.join("status")));
     [
         field(&status, "RssAnon:").unwrap(),
         children(format!("/proc/{pid}/fd").as_ref()).len(),
@@ -90,8 +110,10 @@ fn measure(pid: u32) -> [usize; 4] {
 }
 
 fn prepare(is_chat: bool) -> (World, Arc<Mutex<Script>>) {
-    let length = std::env::var("QI_SOAK_TURNS").map_or(300, |turns| turns.parse().unwrap()).max(SAMPLES);
-    let (world, script) = (World::new(), Arc::new(Mutex::new(Script { length, is_chat, ..Script::default() })));
+    let length =
+        std::env::var("QI_SOAK_TURNS").map_or(300, |turns| turns.parse().unwrap()).max(SAMPLES);
+    let world = World::new();
+    let script = Arc::new(Mutex::new(Script { length, is_chat, ..Script::default() }));
     world.mock(json!({"models": [{"id": "m", "contextWindow": 100_000}]}));
     world.settings(json!({"compaction": {"keepRecentTokens": 100}}));
     let shared = script.clone();
@@ -108,16 +130,22 @@ fn check(world: &World, script: &Script) {
     // What comes and goes only adds to a sample, while a leak raises the lowest.
     let floors = [0, 1, 2, 3].map(|measure| {
         let quarters = samples.chunks(samples.len().div_ceil(4));
-        let floors = Vec::from_iter(quarters.filter_map(|quarter| quarter.iter().map(|sample| sample[measure]).min()));
+        let floors = Vec::from_iter(
+            quarters.filter_map(|quarter| quarter.iter().map(|sample| sample[measure]).min()),
+        );
         let peak = samples.iter().map(|sample| sample[measure]).max().unwrap();
-        report += &format!("{}: lowest in each quarter {floors:?}, highest {peak}\n", MEASURES[measure]);
+        report +=
+            &format!("{}: lowest in each quarter {floors:?}, highest {peak}\n", MEASURES[measure]);
         floors
     });
     #[allow(clippy::print_stderr, reason = "the harness shows it on failure, or with --nocapture")]
     {
         eprintln!("{report}");
     }
-    assert!(replies == *turns && compactions >= turns / 50 && !world.work.join("cut").exists(), "{replies} replies");
+    assert!(
+        replies == *turns && compactions >= turns / 50 && !world.work.join("cut").exists(),
+        "{replies} replies"
+    );
     // A session keeps an index of its entries, of a few hundred bytes a turn.
     let allowances = [2048 + turns / 4, 2, 2, 0];
     for ((floors, allowance), name) in floors.iter().zip(allowances).zip(MEASURES) {
@@ -134,7 +162,9 @@ fn one_long_headless_run_stays_flat() {
     let length = starting.length;
     drop(starting);
     for turn in 1..=length {
-        wait_for("a turn", || script.lock().turns >= turn || running.child.try_wait().unwrap().is_some());
+        wait_for("a turn", || {
+            script.lock().turns >= turn || running.child.try_wait().unwrap().is_some()
+        });
     }
     running.finish().ok();
     check(&world, &script.lock());
@@ -144,28 +174,45 @@ fn one_long_headless_run_stays_flat() {
 fn an_editors_session_of_many_prompts_stays_flat() {
     let (world, script) = prepare(true);
     let (reader, writer) = std::io::pipe().unwrap();
-    let mut running =
-        Running::new(world.command_for(binary(), &["--mode", "acp"]).stdin(Stdio::piped()).stdout(writer));
+    let mut running = Running::new(
+        world.command_for(binary(), &["--mode", "acp"]).stdin(Stdio::piped()).stdout(writer),
+    );
     script.lock().pid = running.child.id();
     let (sender, lines) = mpsc::channel();
-    std::thread::spawn(move || BufReader::new(reader).lines().map_while(Result::ok).try_for_each(|l| sender.send(l)));
+    std::thread::spawn(move || {
+        BufReader::new(reader).lines().map_while(Result::ok).try_for_each(|l| sender.send(l))
+    });
     let mut stdin = running.child.stdin.take().unwrap();
     let mut call = move |method: &str, params: Value| {
-        writeln!(stdin, "{}", json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})).unwrap();
+        writeln!(
+            stdin,
+            "{}",
+            json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+        )
+        .unwrap();
         loop {
             let message: Value = lines.recv_timeout(PATIENCE).unwrap().parse().unwrap();
             if message["params"]["update"]["content"]["text"] == STALL {
-                writeln!(stdin, "{}", json!({"jsonrpc": "2.0", "method": "session/cancel", "params": params})).unwrap();
+                writeln!(
+                    stdin,
+                    "{}",
+                    json!({"jsonrpc": "2.0", "method": "session/cancel", "params": params})
+                )
+                .unwrap();
             } else if message["method"].is_null() {
                 return message.get("result").unwrap_or_else(|| panic!("{message}")).clone();
             }
         }
     };
     call("initialize", json!({"protocolVersion": 1}));
-    let session = call("session/new", json!({"cwd": world.work, "mcpServers": []}))["sessionId"].take();
+    let session =
+        call("session/new", json!({"cwd": world.work, "mcpServers": []}))["sessionId"].take();
     let length = script.lock().length;
     while script.lock().turns < length {
-        call("session/prompt", json!({"sessionId": session, "prompt": [{"type": "text", "text": "Go on."}]}));
+        call(
+            "session/prompt",
+            json!({"sessionId": session, "prompt": [{"type": "text", "text": "Go on."}]}),
+        );
     }
     drop(call);
     running.finish().ok();

@@ -1,4 +1,5 @@
-//! Whatever a host streams, the session that it leaves can go on. The scripted host refuses a malformed history.
+//! Whatever a host streams, the session that it leaves can go on. The scripted host refuses a
+//! malformed history.
 
 use std::sync::LazyLock;
 
@@ -18,9 +19,13 @@ static SAMPLES: LazyLock<[Value; 4]> = LazyLock::new(|| {
         let request = world.provider.request(0);
         let agent = ureq::Agent::from(ureq::Agent::config_builder().proxy(None).build());
         let post = agent.post(format!("{}{}", world.provider.origin, request.path));
-        let post = request.headers.iter().fold(post, |post, (name, value)| post.header(name, value));
+        let post =
+            request.headers.iter().fold(post, |post, (name, value)| post.header(name, value));
         let stream = post.send(&request.body).unwrap().body_mut().read_to_string().unwrap();
-        stream.lines().filter_map(|line| line.strip_prefix("data: ")?.parse::<Value>().ok()).collect()
+        stream
+            .lines()
+            .filter_map(|line| line.strip_prefix("data: ")?.parse::<Value>().ok())
+            .collect()
     })
 });
 
@@ -34,7 +39,8 @@ fn goes_on(from: &str, events: Value, to: &str) {
     let run = world.run(&["--mode", "json", "-c", "--max-turns", "1", "two"]);
     assert!([0, 1, 3, 75].contains(&run.code) && run.events_of("agent_end").len() == 1, "{run:#?}");
 
-    // Another model is not sent the signatures, which the host would be right to refuse once they are damaged.
+    // Another model is not sent the signatures, which the host would be right to refuse once they
+    // are damaged.
     world.mock(json!({"api": to, "models": [{"id": "m"}, {"id": "other"}]}));
     world.provider.answer_with(|_| Some(Reply::say("Last.")));
     let run = world.run(&["-c", "--model", "mock/other", "-p", "three"]).ok();
@@ -47,7 +53,9 @@ proptest! {
     #[test]
     fn a_damaged_reply_leaves_a_history_that_any_api_accepts(from in 0..4usize, to in 0..4usize, edits in damage::values()) {
         let mut events = SAMPLES[from].clone();
-        edits.into_iter().for_each(|(place, value)| damage::replace(&mut events, place, value));
+        for (place, value) in edits {
+damage::replace(&mut events, place, value);
+}
         goes_on(World::APIS[from], events, World::APIS[to]);
     }
 }

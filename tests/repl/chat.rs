@@ -10,7 +10,9 @@ fn a_chat_with_tools_stays_in_the_scrollback() {
     let world = world();
     world.write("calc.py", "def add(a, b):\n    return a - b\n");
     world.provider.play([
-        Reply::say("Let me see.").thinking("It may subtract.").and_call("read", json!({"path": "calc.py"})),
+        Reply::say("Let me see.")
+            .thinking("It may subtract.")
+            .and_call("read", json!({"path": "calc.py"})),
         Reply::call("edit", json!({"path": "calc.py", "old_text": "a - b", "new_text": "a + b"})),
         Reply::bash("echo FAILED; exit 3"),
         Reply::pieces(["## Do", "ne\nI fixed `a", "dd`, **mostly**. 界面 🎉"]),
@@ -28,18 +30,24 @@ fn a_chat_with_tools_stays_in_the_scrollback() {
 fn a_message_on_the_command_line_opens_the_chat() {
     let world = world();
     world.provider.play([Reply::say("Hello there.")]);
-    assert_contains(&Terminal::repl(&world, &["say", "hello"]).screen(), "> say hello\nHello there.");
+    assert_contains(
+        &Terminal::repl(&world, &["say", "hello"]).screen(),
+        "> say hello\nHello there.",
+    );
 }
 
 #[test]
 fn a_command_shows_its_latest_lines_while_it_runs() {
     let world = world();
-    world.provider.play([Reply::bash("seq 9; until [ -e go ]; do sleep 0.01; done"), Reply::say("Over.")]);
+    world
+        .provider
+        .play([Reply::bash("seq 9; until [ -e go ]; do sleep 0.01; done"), Reply::say("Over.")]);
     let terminal = Terminal::repl(&world, &[]);
     terminal.enter("count");
     insta::assert_snapshot!(steady(
         &world,
-        &terminal.wait_until("the tail", |screen| screen.contains("  9\n") && screen.ends_with("stops"))
+        &terminal
+            .wait_until("the tail", |screen| screen.contains("  9\n") && screen.ends_with("stops"))
     ));
     world.write("go", "");
     terminal.wait_for("Over.");
@@ -47,8 +55,13 @@ fn a_command_shows_its_latest_lines_while_it_runs() {
 
 #[test]
 fn steering_follows_the_round_and_a_follow_up_follows_the_run() {
-    let (world, gate) = (world(), Gate::default());
-    world.provider.play([Reply::bash("true").held_by(&gate), Reply::say("Steered."), Reply::say("Followed.")]);
+    let world = world();
+    let gate = Gate::default();
+    world.provider.play([
+        Reply::bash("true").held_by(&gate),
+        Reply::say("Steered."),
+        Reply::say("Followed."),
+    ]);
     let terminal = Terminal::repl(&world, &[]);
     terminal.enter("start");
     world.provider.request(0);
@@ -105,7 +118,10 @@ fn shell_lines_and_mentions_reach_the_model_unless_private() {
     terminal.ask("\t and @nobody", "Seen.");
     let body = world.provider.request(0).body;
     assert!(
-        body.contains("pub2") && body.contains("from the file") && body.contains("@nobody") && !body.contains("priv2"),
+        body.contains("pub2")
+            && body.contains("from the file")
+            && body.contains("@nobody")
+            && !body.contains("priv2"),
         "{body}"
     );
 }
@@ -122,19 +138,27 @@ fn lines_can_be_joined_edited_outside_and_found_again() {
     terminal.send(CTRL_D);
     terminal.finish();
     Terminal::repl(&world, &[]).ask("\x12edit", "Three.");
-    let prompts: Vec<_> = world.provider.requests().iter().map(|request| request.last_prompt().to_owned()).collect();
+    let prompts: Vec<_> =
+        world.provider.requests().iter().map(|request| request.last_prompt().to_owned()).collect();
     assert_eq!(prompts, ["a\nb\nc", "my edited", "my edited"]);
-    assert_eq!(std::os::unix::fs::MetadataExt::mode(&world.agent.join("history").metadata().unwrap()) & 0o777, 0o600);
+    assert_eq!(
+        std::os::unix::fs::MetadataExt::mode(&world.agent.join("history").metadata().unwrap())
+            & 0o777,
+        0o600
+    );
 }
 
 #[test]
 fn a_title_is_asked_for_after_the_answer_and_never_holds_up_the_prompt() {
-    let (world, gate) = (world(), Gate::default());
+    let world = world();
+    let gate = Gate::default();
     world.settings(json!({"autoTitle": true}));
     world.provider.play([Reply::say("Answer."), Reply::say("\"Fix the parser\"").held_by(&gate)]);
     let terminal = Terminal::repl(&world, &[]);
     terminal.ask("the parser is broken", "Answer.");
     assert!(world.provider.request(1).tool_names().is_empty());
     gate.open();
-    wait_for("the title", || world.session().iter().any(|entry| entry["title"] == "Fix the parser"));
+    wait_for("the title", || {
+        world.session().iter().any(|entry| entry["title"] == "Fix the parser")
+    });
 }

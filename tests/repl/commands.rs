@@ -23,7 +23,9 @@ fn clear(terminal: &Terminal) {
 /// Enters a line that leads to a question, and returns the screen once that is asked.
 fn open(terminal: &Terminal, line: &str, text: &str) -> String {
     terminal.enter(line);
-    terminal.wait_until(text, |screen| screen.contains(text) && (screen.ends_with("\n?") || screen.ends_with("N]")))
+    terminal.wait_until(text, |screen| {
+        screen.contains(text) && (screen.ends_with("\n?") || screen.ends_with("N]"))
+    })
 }
 
 #[test]
@@ -31,15 +33,20 @@ fn the_commands_that_inform() {
     let world = world();
     let terminal = chatted(&world);
     terminal.resize(80, 100);
-    for (command, text) in
-        [("/name Colours", "called"), ("/session", "Usage"), ("/hotkeys", "Suspend"), ("/modle", "Did you mean")]
-    {
+    for (command, text) in [
+        ("/name Colours", "called"),
+        ("/session", "Usage"),
+        ("/hotkeys", "Suspend"),
+        ("/modle", "Did you mean"),
+    ] {
         terminal.ask(command, text);
     }
     insta::assert_snapshot!(steady(&world, &terminal.screen()));
-    for (command, text) in
-        [("/help", "/scoped-models"), ("/context", "tool definitions"), ("/changelog", "# Changelog")]
-    {
+    for (command, text) in [
+        ("/help", "/scoped-models"),
+        ("/context", "tool definitions"),
+        ("/changelog", "# Changelog"),
+    ] {
         terminal.ask(command, text);
     }
 }
@@ -123,7 +130,9 @@ fn sessions_are_forked_cloned_renamed_deleted_and_resumed() {
     terminal.ask("/clone Twin", "Now in a copy");
     open(&terminal, "/fork", "2. a fruit");
     terminal.enter("2");
-    terminal.wait_until("the draft", |screen| screen.ends_with("Forked into a new session.\n> a fruit"));
+    terminal.wait_until("the draft", |screen| {
+        screen.ends_with("Forked into a new session.\n> a fruit")
+    });
     terminal.ask("\x15/name Fork", "called Fork");
     terminal.ask("/new", "New session.");
     clear(&terminal);
@@ -168,7 +177,9 @@ fn sharing_uploads_only_after_a_yes() {
         body: Some(json!({"html_url": "https://gist.example/1"}).to_string()),
         ..Reply::default()
     }]);
-    let world = world().with_env("GITHUB_API_URL", &github.origin).with_env("GITHUB_TOKEN", "ghp_0123456789abcdef");
+    let world = world()
+        .with_env("GITHUB_API_URL", &github.origin)
+        .with_env("GITHUB_TOKEN", "ghp_0123456789abcdef");
     let terminal = chatted(&world);
     open(&terminal, "/share", "secret gist?");
     terminal.ask("", "Nothing was uploaded.");

@@ -42,16 +42,21 @@ fn the_trust_question_names_what_would_load_and_remembers_the_answer() {
 fn a_first_run_leads_from_nothing_to_an_answer() {
     let world = world();
     std::fs::remove_dir_all(&world.agent).unwrap();
-    let models =
-        Reply { body: Some(json!({"data": [{"id": "small"}, {"id": "large"}]}).to_string()), ..Reply::default() };
+    let models = Reply {
+        body: Some(json!({"data": [{"id": "small"}, {"id": "large"}]}).to_string()),
+        ..Reply::default()
+    };
     world.provider.answer_with(move |request| {
         Some(if request.path == "/v1/models" { models.clone() } else { Reply::say("It works.") })
     });
     let terminal = Terminal::start(&world, QI, &["hello"], (80, 24));
     let url = format!("{}/v1", world.provider.origin);
-    for (question, answer) in
-        [("Provider\n", "another"), ("Base URL", &url), ("A name for it", ""), ("mock/large", "large")]
-    {
+    for (question, answer) in [
+        ("Provider\n", "another"),
+        ("Base URL", &url),
+        ("A name for it", ""),
+        ("mock/large", "large"),
+    ] {
         terminal.wait_for(&question.replace("mock", "local"));
         terminal.enter(answer);
     }
@@ -69,7 +74,10 @@ fn a_missing_key_is_asked_for_unseen_and_can_be_removed_again() {
     terminal.ask("sk-0123456789abcdef", "Saved the key");
     terminal.ask("hi", "In.");
     assert_eq!(world.provider.request(0).headers["authorization"], "Bearer sk-0123456789abcdef");
-    assert!(!terminal.wire().contains("0123456789abcdef") && !world.read(world.agent.join("history")).contains("sk-"));
+    assert!(
+        !terminal.wire().contains("0123456789abcdef")
+            && !world.read(world.agent.join("history")).contains("sk-")
+    );
     terminal.ask("/logout mock", "Removed the key of mock.");
     assert_contains(&terminal.ask("hi", "error:"), "`mock` has no key");
     terminal.enter("/login mock");
@@ -78,7 +86,8 @@ fn a_missing_key_is_asked_for_unseen_and_can_be_removed_again() {
 
 #[test]
 fn a_message_under_way_is_finished_before_a_question_is_put() {
-    let (world, gate) = (world(), Gate::default());
+    let world = world();
+    let gate = Gate::default();
     world.provider.play([Reply::bash("touch made").held_by(&gate), Reply::say("Over.")]);
     let terminal = Terminal::repl(&world, &["--confirm"]);
     terminal.enter("go");
@@ -108,7 +117,8 @@ fn a_stray_word_trusts_no_project() {
 
 #[test]
 fn a_question_that_is_withdrawn_takes_neither_the_draft_nor_the_run_with_it() {
-    let (world, gate) = (world(), Gate::default());
+    let world = world();
+    let gate = Gate::default();
     let impatient = "import asyncio, os
 async def guard(event, ctx):
     question = asyncio.ensure_future(ctx.ui.confirm('Go?'))
@@ -119,7 +129,11 @@ def register(api):
     api.on('tool_call', guard)
 ";
     world.write(world.agent.join("extensions/impatient/extension.py"), impatient);
-    world.provider.play([Reply::bash("true").held_by(&gate), Reply::say("Over."), Reply::say("Hello.")]);
+    world.provider.play([
+        Reply::bash("true").held_by(&gate),
+        Reply::say("Over."),
+        Reply::say("Hello."),
+    ]);
     let terminal = Terminal::repl(&world, &[]);
     terminal.enter("go");
     world.provider.request(0);

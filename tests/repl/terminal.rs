@@ -19,7 +19,8 @@ fn a_paste_is_one_draft_however_its_line_breaks_come() {
 
 #[test]
 fn the_halves_of_alt_enter_are_one_key_over_ssh() {
-    let (world, gate) = (world().with_env("SSH_TTY", "/dev/pts/9"), Gate::default());
+    let world = world().with_env("SSH_TTY", "/dev/pts/9");
+    let gate = Gate::default();
     world.settings(serde_json::json!({"escapeTimeoutMs": 5000}));
     world.provider.play([Reply::say("First").held_by(&gate), Reply::say("Second")]);
     let terminal = Terminal::repl(&world, &[]);
@@ -59,7 +60,9 @@ fn a_tiny_window_clips_by_width_and_recovers() {
     terminal.wait_for(&format!("  {}…", "界".repeat(38)));
     for (columns, kept) in [(30, 13), (6, 1)] {
         terminal.resize(columns, 24);
-        wait_for("a narrower line", || terminal.wire().contains(&format!("  {}…", "界".repeat(kept))));
+        wait_for("a narrower line", || {
+            terminal.wire().contains(&format!("  {}…", "界".repeat(kept)))
+        });
     }
     terminal.resize(80, 24);
     world.write("go", "");
@@ -71,8 +74,10 @@ fn a_tiny_window_clips_by_width_and_recovers() {
 #[test]
 fn a_hang_up_saves_the_session_and_leaves_nothing_running() {
     let world = world();
-    world.provider.play([Reply::say("Starting.")
-        .and_call("bash", serde_json::json!({"command": "echo $$ > pid; echo up; exec sleep 600"}))]);
+    world.provider.play([Reply::say("Starting.").and_call(
+        "bash",
+        serde_json::json!({"command": "echo $$ > pid; echo up; exec sleep 600"}),
+    )]);
     let mut terminal = Terminal::repl(&world, &[]);
     terminal.enter("go");
     terminal.wait_for("  up");
@@ -101,8 +106,10 @@ fn a_signal_at_the_prompt_gives_the_terminal_back() {
 fn text_from_the_model_or_a_tool_cannot_command_the_terminal() {
     let world = world();
     world.provider.play([
-        Reply::pieces(["a\x1b", "]0;title\x07b\x1b[2", "J\u{9b}2J"])
-            .and_call("bash", serde_json::json!({"command": "printf '\\033]52;c;eA==\\a\\033[?1049hx' # \x1b[2J"})),
+        Reply::pieces(["a\x1b", "]0;title\x07b\x1b[2", "J\u{9b}2J"]).and_call(
+            "bash",
+            serde_json::json!({"command": "printf '\\033]52;c;eA==\\a\\033[?1049hx' # \x1b[2J"}),
+        ),
         Reply::say("Over."),
     ]);
     let terminal = Terminal::repl(&world, &[]);
@@ -114,14 +121,23 @@ fn text_from_the_model_or_a_tool_cannot_command_the_terminal() {
 
 #[test]
 fn plain_terminals_get_plain_lines() {
-    for (name, value, forbidden) in
-        [("TERM", "dumb", "\x1b"), ("ACCESSIBILITY_ENABLED", "1", "\x1b"), ("NO_COLOR", "1", "\x1b\\[[0-9;]*m|⠋")]
-    {
+    for (name, value, forbidden) in [
+        ("TERM", "dumb", "\x1b"),
+        ("ACCESSIBILITY_ENABLED", "1", "\x1b"),
+        ("NO_COLOR", "1", "\x1b\\[[0-9;]*m|⠋"),
+    ] {
         let world = world().with_env(name, value);
         world.provider.play([Reply::bash("echo hi"), Reply::say("**Done**")]);
         let terminal = Terminal::repl(&world, &[]);
-        assert_contains(&terminal.ask("gox\x7f", "200 in"), "> go\nrunning bash echo hi\n• bash echo hi (1 line");
-        assert!(!regex::Regex::new(forbidden).unwrap().is_match(&terminal.wire()), "{name}: {:?}", terminal.wire());
+        assert_contains(
+            &terminal.ask("gox\x7f", "200 in"),
+            "> go\nrunning bash echo hi\n• bash echo hi (1 line",
+        );
+        assert!(
+            !regex::Regex::new(forbidden).unwrap().is_match(&terminal.wire()),
+            "{name}: {:?}",
+            terminal.wire()
+        );
     }
 }
 
@@ -129,7 +145,9 @@ fn plain_terminals_get_plain_lines() {
 fn an_answer_costs_under_three_times_its_bytes() {
     let world = world();
     let pieces: Vec<_> = (0..2000)
-        .map(|n| [format!("word{n} "), "`code` ".into(), "**so** ".into(), "\n".into()][n % 4].clone())
+        .map(|n| {
+            [format!("word{n} "), "`code` ".into(), "**so** ".into(), "\n".into()][n % 4].clone()
+        })
         .collect();
     world.provider.play([Reply::pieces(&pieces)]);
     let terminal = Terminal::repl(&world, &[]);

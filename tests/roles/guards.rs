@@ -28,7 +28,12 @@ fn a_child_needs_consent_and_stays_in_the_sandbox() {
     let sandboxed = cfg!(target_os = "linux").then_some("--sandbox=read-only");
     for flag in ["--confirm"].into_iter().chain(sandboxed) {
         let world = world_with("");
-        world.provider.play([delegate("look"), Reply::bash("touch made"), Reply::say("ok"), Reply::say("done")]);
+        world.provider.play([
+            delegate("look"),
+            Reply::bash("touch made"),
+            Reply::say("ok"),
+            Reply::say("done"),
+        ]);
         world.run(&["-p", "go", flag]).ok();
         assert!(!world.work.join("made").exists() && world.provider.requests().len() == 4);
     }
@@ -47,9 +52,15 @@ fn a_cost_budget_refuses_a_roles_model_that_has_no_price() {
 #[cfg(feature = "python")]
 fn an_extensions_guard_binds_a_child() {
     let world = world_with("");
-    let guard = "def register(api):\n    api.on('tool_call', lambda event, ctx: {'block': event['tool_name'] == 'bash', 'reason': 'no shells'})\n";
+    let guard = "def register(api):\n    api.on('tool_call', lambda event, ctx: {'block': \
+                 event['tool_name'] == 'bash', 'reason': 'no shells'})\n";
     world.write(world.agent.join("extensions/guard/extension.py"), guard);
-    world.provider.play([delegate("look"), Reply::bash("touch made"), Reply::say("ok"), Reply::say("done")]);
+    world.provider.play([
+        delegate("look"),
+        Reply::bash("touch made"),
+        Reply::say("ok"),
+        Reply::say("done"),
+    ]);
     world.run(&["-p", "go"]).ok();
     assert_contains(world.provider.request(2).last_tool_result(), "no shells");
 }

@@ -44,7 +44,8 @@ fn counted(reply: Reply, tokens: u64) -> Reply {
     Reply { prompt_tokens: Some(tokens), ..reply }
 }
 
-/// Two turns, of which only the second is recent. The provider counts `tokens` for the last, and 10 for its reply.
+/// Two turns, of which only the second is recent. The provider counts `tokens` for the last, and 10
+/// for its reply.
 fn two_turns(tokens: u64) -> World {
     let world = with_window(100_000);
     world.settings(json!({"compaction": {"keepRecentTokens": 100}}));
@@ -86,11 +87,17 @@ fn an_automatic_compaction_is_announced_saved_and_not_repeated() {
         json!({"auto": true, "tokens": 90_015, "contextWindow": 100_000})
     );
     let end = run.events_of("compaction_end").remove(0);
-    assert_eq!((&end["data"]["entry"], &end["text"]), (&saved(&world)[0], &saved(&world)[0]["summary"]));
+    assert_eq!(
+        (&end["data"]["entry"], &end["text"]),
+        (&saved(&world)[0], &saved(&world)[0]["summary"])
+    );
     assert_eq!(run.events_of("text_delta").len(), 1);
     let first = last_request(&world);
     assert!(!first.body.contains("old answer"));
-    assert_eq!(chat(&world, &["-c"], "more", "ok").messages()[..first.messages().len()], *first.messages());
+    assert_eq!(
+        chat(&world, &["-c"], "more", "ok").messages()[..first.messages().len()],
+        *first.messages()
+    );
     assert_eq!(saved(&world).len(), 1);
 }
 
@@ -103,8 +110,8 @@ fn the_summary_replaces_older_turns_and_recent_ones_stay() {
         asked.last_prompt(),
         "<conversation>\n[User]\nold question\n\n[Assistant]\nold answer\n</conversation>",
     );
-    let headings = "## Goal\n## Constraints & Preferences\n## Progress\n### Done\n### In Progress\n### Blocked\n\
-                    ## Key Decisions\n## Next Steps\n## Critical Context";
+    let headings = "## Goal\n## Constraints & Preferences\n## Progress\n### Done\n### In \
+                    Progress\n### Blocked\n## Key Decisions\n## Next Steps\n## Critical Context";
     assert_contains(asked.last_prompt(), headings);
     assert_contains(asked.last_prompt(), "the parser");
 
@@ -121,7 +128,9 @@ fn a_later_compaction_updates_the_summary_and_carries_the_file_lists() {
     let world = with_window(100_000);
     world.settings(json!({"compaction": {"keepRecentTokens": 100}}));
     number_summaries(&world);
-    ["a", "b"].iter().for_each(|name| drop(world.write(name, "text")));
+    for name in &["a", "b"] {
+        world.write(name, "text");
+    }
     let reads = ["a", "b", "missing"]
         .iter()
         .fold(Reply::default(), |reply, path| reply.and_call("read", json!({"path": path})));
@@ -138,7 +147,10 @@ fn a_later_compaction_updates_the_summary_and_carries_the_file_lists() {
     assert_contains(update.last_prompt(), "Update the previous summary");
     assert!(update.body.contains("second abc") && !update.body.contains("first"));
     let request = chat(&world, &["-c"], "next", "ok");
-    assert!(request.texts("user")[0].ends_with("Summary 2.\n</summary>\nFiles read: a\nFiles changed: b"));
+    assert!(
+        request.texts("user")[0]
+            .ends_with("Summary 2.\n</summary>\nFiles read: a\nFiles changed: b")
+    );
 }
 
 #[test]
@@ -148,14 +160,18 @@ fn a_split_turn_gets_a_summary_of_its_own() {
     world.provider.play([Reply::bash("echo early")]);
     chat(&world, &["-c"], "the task", &sized("late", 100));
     world.run(&["-c", "-p", "/compact"]).ok();
-    assert_eq!(saved(&world)[0]["summary"], "Summary 1.\n\n---\n\n**Turn Context (split turn):**\n\nSummary 2.");
+    assert_eq!(
+        saved(&world)[0]["summary"],
+        "Summary 1.\n\n---\n\n**Turn Context (split turn):**\n\nSummary 2."
+    );
     let asked = summary_requests(&world);
     assert!(asked[0].body.contains("old question") && !asked[0].body.contains("the task"));
     assert!(asked[1].body.contains("the task") && asked[1].body.contains("echo early"));
     assert_eq!(saved(&world)[0]["usage"]["llm_calls"], 2);
 }
 
-/// A host with 8,192 tokens of `bytes_per_token` each, whose model reads `rounds` files. It refuses what does not fit.
+/// A host with 8,192 tokens of `bytes_per_token` each, whose model reads `rounds` files. It refuses
+/// what does not fit.
 fn work_in_a_small_window(world: &World, bytes_per_token: usize, rounds: usize) {
     let done = AtomicUsize::new(0);
     world.provider.answer_with(move |request| {
@@ -164,7 +180,9 @@ fn work_in_a_small_window(world: &World, bytes_per_token: usize, rounds: usize) 
             _ if tokens > 8192 => return Some(Reply::fail(400, TOO_LONG)),
             _ if is_summary(request) => Reply::say(&sized("Summary", 200)),
             _ => match done.fetch_add(1, Ordering::SeqCst) {
-                round if round < rounds => Reply::call("read", json!({"path": "part.txt"})).and_call("ls", json!({})),
+                round if round < rounds => {
+                    Reply::call("read", json!({"path": "part.txt"})).and_call("ls", json!({}))
+                }
                 _ => Reply::say("Finished."),
             },
         };
@@ -180,7 +198,10 @@ fn a_long_run_in_an_8k_window_compacts_as_it_goes_and_finishes() {
     assert_eq!(world.run(&["-p", "Read it all"]).ok().stdout, "Finished.\n");
     assert!((4..20).contains(&saved(&world).len()), "{} compactions", saved(&world).len());
     for request in world.provider.requests() {
-        let output = request.json["max_tokens"].as_u64().or(request.json["max_completion_tokens"].as_u64()).unwrap();
+        let output = request.json["max_tokens"]
+            .as_u64()
+            .or(request.json["max_completion_tokens"].as_u64())
+            .unwrap();
         assert!(request.body.len() / 4 <= 8192 && output < 8192);
         assert!(!request.body.contains("interrupted before"));
     }
@@ -256,9 +277,13 @@ fn a_history_too_long_for_the_summariser_goes_in_parts() {
         let parts: Vec<_> = summary_requests(&world).into_iter().filter(fits).collect();
         assert!(
             parts.len() > 2
-                && parts[1..].iter().all(|part| part.last_prompt().starts_with("<previous-summary>\nSo far."))
+                && parts[1..]
+                    .iter()
+                    .all(|part| part.last_prompt().starts_with("<previous-summary>\nSo far."))
         );
-        assert!((0..7).all(|turn| parts.iter().any(|part| part.body.contains(&format!("turn-{turn}")))));
+        assert!(
+            (0..7).all(|turn| parts.iter().any(|part| part.body.contains(&format!("turn-{turn}"))))
+        );
         assert_eq!(saved(&world).len(), 1);
     }
 }
@@ -278,7 +303,10 @@ fn only_a_complete_summary_is_saved_and_a_failure_does_not_stop_the_run() {
         let world = two_turns(90_000);
         world.provider.answer_with(move |request| is_summary(request).then(|| failure.clone()));
         let by_hand = world.run(&["-c", "-p", "/compact"]);
-        assert!([1, 75].contains(&by_hand.code) && by_hand.stderr.contains("compaction failed"), "{by_hand:?}");
+        assert!(
+            [1, 75].contains(&by_hand.code) && by_hand.stderr.contains("compaction failed"),
+            "{by_hand:?}"
+        );
 
         world.provider.play([counted(Reply::bash("true"), 90_100), Reply::say("ok")]);
         let run = world.run(&["-c", "--mode", "json", "next"]).ok();

@@ -39,7 +39,11 @@ const SCRAPS: &[&[u8]] = &[
 /// Where, how many bytes go, and what comes in their place.
 fn edits() -> impl Strategy<Value = Vec<(prop::sample::Index, usize, &'static [u8])>> {
     prop::collection::vec(
-        (any::<prop::sample::Index>(), prop_oneof![0..3usize, 0..60usize], prop::sample::select(SCRAPS)),
+        (
+            any::<prop::sample::Index>(),
+            prop_oneof![0..3usize, 0..60usize],
+            prop::sample::select(SCRAPS),
+        ),
         1..6,
     )
 }
@@ -55,7 +59,11 @@ fn damaged(original: &str, edits: &[(prop::sample::Index, usize, &[u8])]) -> Vec
 
 fn samples() -> Vec<String> {
     let current = std::fs::read_to_string(in_repository("spec/samples/session-3.jsonl")).unwrap();
-    ["branch", "compaction", "tool-calls", "v1-linear"].map(fixture).into_iter().chain([current]).collect()
+    ["branch", "compaction", "tool-calls", "v1-linear"]
+        .map(fixture)
+        .into_iter()
+        .chain([current])
+        .collect()
 }
 
 proptest! {
@@ -64,7 +72,8 @@ proptest! {
     #[test]
     fn a_damaged_session_keeps_every_whole_entry(original in prop::sample::select(samples()), edits in edits()) {
         let folder = tempfile::tempdir().unwrap();
-        let (path, bytes) = (folder.path().join("1_a.jsonl"), damaged(&original, &edits));
+let path = folder.path().join("1_a.jsonl");
+let bytes = damaged(&original, &edits);
         std::fs::write(&path, &bytes).unwrap();
         let is_whole = |line: &&str| bytes.split(|byte| *byte == b'\n').any(|kept| kept == line.as_bytes());
         let whole: Vec<Value> = original.lines().skip(1).filter(is_whole).map(|line| line.parse().unwrap()).collect();

@@ -11,10 +11,12 @@ use crate::support::{Gate, Reply, Running, World, assert_contains, wait_for};
 
 const ROUNDS: usize = 4;
 
-/// Runs qi until it has printed `lines` events and `delay` has passed. Returns every event that got out.
+/// Runs qi until it has printed `lines` events and `delay` has passed. Returns every event that got
+/// out.
 fn kill_after(world: &World, flags: &[&str], lines: usize, delay: Duration) -> Vec<Value> {
     let mut child = world.command(&[flags, &["--mode", "json", "work"]].concat()).spawn().unwrap();
-    let mut stdout = BufReader::new(child.stdout.take().unwrap()).split(b'\n').map_while(Result::ok);
+    let mut stdout =
+        BufReader::new(child.stdout.take().unwrap()).split(b'\n').map_while(Result::ok);
     let mut printed: Vec<_> = stdout.by_ref().take(lines).collect();
     // The pause only spreads the kills between events; any length of it must pass.
     std::thread::sleep(delay);
@@ -42,14 +44,23 @@ fn two_hundred_random_kills_lose_nothing_that_was_reported() {
                     .and_call("bash", json!({"command": format!("echo {round}")})),
             })
         });
-        let (first, again): (&[_], &[_]) =
-            if kill % 2 == 0 { (&[], &["-c"]) } else { (&["--session-id", "job"], &["--session", "job"]) };
+        let (first, again): (&[_], &[_]) = if kill % 2 == 0 {
+            (&[], &["-c"])
+        } else {
+            (&["--session-id", "job"], &["--session", "job"])
+        };
         // A round prints at least eight events.
-        let (lines, delay) = (random.usize(1..=ROUNDS * 8), Duration::from_micros(random.u64(0..3000)));
+        let lines = random.usize(1..=ROUNDS * 8);
+        let delay = Duration::from_micros(random.u64(0..3000));
         let events = kill_after(&world, first, lines, delay);
 
         world.run(&[again, &["-p", "go on"]].concat()).ok();
-        let request = world.provider.requests().into_iter().find(|request| request.last_prompt() == "go on").unwrap();
+        let request = world
+            .provider
+            .requests()
+            .into_iter()
+            .find(|request| request.last_prompt() == "go on")
+            .unwrap();
         for event in &events {
             let has = |message: &Value| match event["kind"].as_str() {
                 Some("tool_end") => message["tool_call_id"] == event["data"]["tool_call_id"],
@@ -75,7 +86,10 @@ fn a_call_that_was_running_at_the_kill_is_answered_as_interrupted() {
     running.finish().exits(-9);
     for prompt in ["go on", "and on"] {
         let request = chat(&world, &["-c"], prompt, "ok");
-        assert_eq!(request.texts("tool").iter().filter(|result| result.contains("interrupted")).count(), 2);
+        assert_eq!(
+            request.texts("tool").iter().filter(|result| result.contains("interrupted")).count(),
+            2
+        );
     }
 }
 
@@ -84,10 +98,14 @@ fn a_half_written_last_line_costs_only_itself() {
     let world = World::new();
     chat(&world, &[], "one", "1");
     let path = world.session_files().remove(0);
-    let torn = [world.read(&path).as_bytes(), b"{\"type\":\"message\",\"content\":\"\xe6\x97"].concat();
+    let torn =
+        [world.read(&path).as_bytes(), b"{\"type\":\"message\",\"content\":\"\xe6\x97"].concat();
     world.write(&path, &torn);
     world.provider.play([Reply::say("2")]);
-    assert_contains(&world.run(&["-c", "-p", "two"]).ok().stderr, "skipped 1 damaged line (line 6)");
+    assert_contains(
+        &world.run(&["-c", "-p", "two"]).ok().stderr,
+        "skipped 1 damaged line (line 6)",
+    );
     assert_eq!(chat(&world, &["-c"], "three", "3").texts("user"), ["one", "two", "three"]);
     assert!(std::fs::read(path).unwrap().starts_with(&[&torn[..], b"\n{"].concat()));
 }
@@ -105,19 +123,28 @@ fn a_line_damaged_in_the_middle_costs_only_itself() {
         world.provider.play([Reply::say("3")]);
         assert_contains(&world.run(&["-c", "-p", "three"]).ok().stderr, "(line 5)");
         let request = last_request(&world);
-        assert_eq!((request.texts("user"), request.texts("assistant")), (vec!["one", "two", "three"], vec!["2"]));
+        assert_eq!(
+            (request.texts("user"), request.texts("assistant")),
+            (vec!["one", "two", "three"], vec!["2"])
+        );
     }
 }
 
 #[test]
 fn a_second_writer_is_refused_and_offered_a_fork() {
-    let (world, gate) = (World::new(), Gate::default());
+    let world = World::new();
+    let gate = Gate::default();
     world.provider.play([Reply::call("ls", json!({})), Reply::say("first").held_by(&gate)]);
     let first = world.spawn(&["-p", "one"]);
     world.provider.request(1);
     let id = world.session()[0]["id"].as_str().unwrap().to_owned();
-    for args in [&["-c", "-p", "two"][..], &["--session-id", &id, "-p", "two"], &["sessions", "rm", &id]] {
-        assert_contains(&world.run(args).exits(2).stderr, &format!("qi --fork {}", world.session_files()[0].display()));
+    for args in
+        [&["-c", "-p", "two"][..], &["--session-id", &id, "-p", "two"], &["sessions", "rm", &id]]
+    {
+        assert_contains(
+            &world.run(args).exits(2).stderr,
+            &format!("qi --fork {}", world.session_files()[0].display()),
+        );
     }
     assert_contains(&world.run(&["sessions", "show", &id]).ok().stdout, "one");
     assert_eq!(chat(&world, &["--fork", &id], "two", "2").texts("user"), ["one", "two"]);
@@ -143,14 +170,17 @@ fn unknown_entries_and_fields_survive_a_resume_and_a_fork() {
     chat(&world, &["--session-id", "job"], "one", "1");
     let path = world.session_files().remove(0);
     let parent = world.session().pop().unwrap()["id"].clone();
-    let strange = json!({"type": "hologram", "id": "h1", "parentId": parent, "content": ["kept", 1.5]});
-    let extended =
-        json!({"type": "message", "id": "h2", "parentId": "h1", "role": "user", "content": "two", "mood": 7});
+    let strange =
+        json!({"type": "hologram", "id": "h1", "parentId": parent, "content": ["kept", 1.5]});
+    let extended = json!({"type": "message", "id": "h2", "parentId": "h1", "role": "user", "content": "two", "mood": 7});
     world.write(&path, format!("{}{strange}\n{extended}\n", world.read(&path)));
     assert_eq!(chat(&world, &["-c"], "three", "3").texts("user"), ["one", "two", "three"]);
     chat(&world, &["--fork", "job"], "four", "4");
-    let kept =
-        world.session_files().into_iter().map(entries).filter(|all| all.contains(&strange) && all.contains(&extended));
+    let kept = world
+        .session_files()
+        .into_iter()
+        .map(entries)
+        .filter(|all| all.contains(&strange) && all.contains(&extended));
     assert_eq!(kept.count(), 2);
 }
 
@@ -163,8 +193,12 @@ fn with_small_disk(world: &World, args: &[&str]) -> Running {
 fn a_full_disk_stops_the_run_and_leaves_the_session_whole() {
     let world = World::new();
     chat(&world, &[], "one", "1");
-    world.provider.play([Reply::say(&"long ".repeat(10_000)).and_call("write", json!({"path": "ran", "content": ""}))]);
-    assert_contains(&with_small_disk(&world, &["-c", "-p", "two"]).finish().exits(1).stderr, "cannot save the session");
+    world.provider.play([Reply::say(&"long ".repeat(10_000))
+        .and_call("write", json!({"path": "ran", "content": ""}))]);
+    assert_contains(
+        &with_small_disk(&world, &["-c", "-p", "two"]).finish().exits(1).stderr,
+        "cannot save the session",
+    );
     assert!(!world.work.join("ran").exists());
     assert_eq!(of_type(&world.session(), "message").len(), 3);
     assert_eq!(chat(&world, &["-c"], "three", "3").texts("user"), ["one", "two", "three"]);
@@ -174,7 +208,10 @@ fn a_full_disk_stops_the_run_and_leaves_the_session_whole() {
 fn a_disk_too_full_for_the_first_reply_leaves_the_prompt_and_no_half_entry() {
     let world = World::new();
     world.provider.play([Reply::say(&"long ".repeat(10_000))]);
-    assert_contains(&with_small_disk(&world, &["-p", "one"]).finish().exits(1).stderr, "cannot save the session");
+    assert_contains(
+        &with_small_disk(&world, &["-p", "one"]).finish().exits(1).stderr,
+        "cannot save the session",
+    );
     assert_eq!(world.session().last().unwrap()["content"], "one");
 }
 

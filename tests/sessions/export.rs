@@ -14,10 +14,16 @@ fn with_an_edit() -> World {
     let world = World::new();
     world.write("calc.py", "a - b\n```\n");
     let edit = json!({"path": "calc.py", "old_text": "a - b", "new_text": "a + b"});
-    world
-        .provider
-        .play([Reply::say("Editing.").thinking("A sign.").and_call("edit", edit), Reply::bash("echo no; exit 1")]);
-    chat(&world, &[], "Fix it", "It is **fixed**:\n\n- see `calc.py`\n- and [this](https://example.com/a?b&c)");
+    world.provider.play([
+        Reply::say("Editing.").thinking("A sign.").and_call("edit", edit),
+        Reply::bash("echo no; exit 1"),
+    ]);
+    chat(
+        &world,
+        &[],
+        "Fix it",
+        "It is **fixed**:\n\n- see `calc.py`\n- and [this](https://example.com/a?b&c)",
+    );
     world
 }
 
@@ -29,7 +35,10 @@ fn jsonl_is_the_file_itself_and_imports_with_all_its_branches() {
     assert_eq!(world.read("out/copy.jsonl"), fixture("branch"));
     world.run(&["-p", "/import out/copy.jsonl"]).ok();
     let original = entries(world.work.join("old.jsonl"));
-    assert_eq!(entries(listed(&world)[0]["path"].as_str().unwrap())[1..original.len()], original[1..]);
+    assert_eq!(
+        entries(listed(&world)[0]["path"].as_str().unwrap())[1..original.len()],
+        original[1..]
+    );
 }
 
 #[test]
@@ -70,7 +79,9 @@ fn html_renders_markdown_diffs_and_foldable_tools() {
         "<details class=\"tool failed\"><summary><b>bash (failed)</b>",
         "prefers-color-scheme: dark",
     ];
-    parts.iter().for_each(|part| assert_contains(&page, part));
+    for part in &parts {
+        assert_contains(&page, part);
+    }
 }
 
 #[test]
@@ -79,8 +90,9 @@ fn conversation_text_never_becomes_markup_or_a_fetch() {
                    [a](javascript:alert(1)) [b](JaVa&#115;cript:x) <data:text/html,x> [c](https://x.test/\"onclick=\"x)\n\n\
                    <iframe src=\"https://x.test\">\n\n```\"><svg onload=x>\ncode\n```\n";
     let world = World::new();
-    let calls =
-        Reply::say(hostile).thinking(hostile).and_call("write", json!({"path": "<b onclick=x>", "content": hostile}));
+    let calls = Reply::say(hostile)
+        .thinking(hostile)
+        .and_call("write", json!({"path": "<b onclick=x>", "content": hostile}));
     world.provider.play([calls
         .and_call("<embed src=x>", json!({"<x>": hostile}))
         .and_call("read", json!({"path": "<b onclick=x>"}))]);
@@ -90,7 +102,8 @@ fn conversation_text_never_becomes_markup_or_a_fetch() {
     assert_eq!(page.matches("</title>").count() + page.matches("</style>").count(), 2);
     let allowed = r#"^</?(header|h1|p|section|details|summary|b|pre|code|span|a|body|html)( class="[^"]*"| rel="noreferrer nofollow" href="https://[^"]*")?>$"#;
     let allowed = regex::Regex::new(allowed).unwrap();
-    for tag in regex::Regex::new("<[^>]*>").unwrap().find_iter(page.split_once("<body>").unwrap().1) {
+    for tag in regex::Regex::new("<[^>]*>").unwrap().find_iter(page.split_once("<body>").unwrap().1)
+    {
         assert!(allowed.is_match(tag.as_str()), "{}", tag.as_str());
     }
     assert_contains(&page, "&lt;script&gt;alert(1)");
@@ -104,7 +117,10 @@ fn a_session_file_replaces_only_an_earlier_export_of_itself() {
     chat(&world, &[], "new", "New.");
     for target in [other, world.write("main.py", "print()")] {
         let before = world.read(&target);
-        assert_contains(&world.run(&["--export", target.to_str().unwrap()]).exits(1).stderr, "left alone");
+        assert_contains(
+            &world.run(&["--export", target.to_str().unwrap()]).exits(1).stderr,
+            "left alone",
+        );
         assert_eq!(world.read(&target), before);
     }
     export(&world, "out.jsonl");
@@ -126,8 +142,13 @@ fn markup_and_escapes_stay_text_in_markdown() {
         "<p>\n~~~\n#include <a.h>\n~~~\n\nA <b>b</b> `Vec<T>`\x1b]0;title\x07",
     );
     let page = export(&world, "out.md");
-    let is_html = |event: &_| matches!(event, pulldown_cmark::Event::Html(_) | pulldown_cmark::Event::InlineHtml(_));
-    assert!(!pulldown_cmark::Parser::new(&page).any(|event| is_html(&event)) && !page.contains('\x1b'), "{page}");
+    let is_html = |event: &_| {
+        matches!(event, pulldown_cmark::Event::Html(_) | pulldown_cmark::Event::InlineHtml(_))
+    };
+    assert!(
+        !pulldown_cmark::Parser::new(&page).any(|event| is_html(&event)) && !page.contains('\x1b'),
+        "{page}"
+    );
     assert_contains(&page, "`Vec<T>`");
     assert_contains(&page, "<a.h>");
 }

@@ -48,7 +48,9 @@ fn continue_takes_the_newest_session_of_this_directory() {
     chat(&world, &["-c"], "older", "1");
     chat(&world, &[], "newer", "2");
     world.provider.play([Reply::say("3")]);
-    Running::new(world.command(&["-p", "elsewhere"]).current_dir(world.root.join("tmp"))).finish().ok();
+    Running::new(world.command(&["-p", "elsewhere"]).current_dir(world.root.join("tmp")))
+        .finish()
+        .ok();
     assert_eq!(chat(&world, &["-c"], "again", "4").texts("user"), ["newer", "again"]);
 }
 
@@ -56,7 +58,8 @@ fn continue_takes_the_newest_session_of_this_directory() {
 fn a_resumed_request_starts_with_the_same_messages() {
     let world = World::new();
     world.write("a.txt", "é \"quoted\"\n");
-    let call = Reply::say("Reading.").and_call("read", json!({"path": "a.txt"})).and_call("ls", json!({}));
+    let call =
+        Reply::say("Reading.").and_call("read", json!({"path": "a.txt"})).and_call("ls", json!({}));
     world.provider.play([call.thinking("Where is it?")]);
     let before = chat(&world, &[], "look", "seen");
     let after = chat(&world, &["-c"], "more", "done");
@@ -68,8 +71,11 @@ fn a_resumed_request_starts_with_the_same_messages() {
 fn a_session_is_found_by_id_prefix_file_name_or_path() {
     let world = World::new();
     chat(&world, &[], "first", "1");
-    let (path, id) = (world.session_files().remove(0), world.session()[0]["id"].as_str().unwrap().to_owned());
-    for reference in [&id, &id[..6], path.file_name().unwrap().to_str().unwrap(), path.to_str().unwrap()] {
+    let path = world.session_files().remove(0);
+    let id = world.session()[0]["id"].as_str().unwrap().to_owned();
+    for reference in
+        [&id, &id[..6], path.file_name().unwrap().to_str().unwrap(), path.to_str().unwrap()]
+    {
         assert_eq!(chat(&world, &["--session", reference], "again", "2").texts("user")[0], "first");
     }
     assert_eq!(world.session_files(), [path]);
@@ -98,7 +104,10 @@ fn session_id_means_exactly_that_id() {
     let world = World::new();
     chat(&world, &["--session-id", "ci_v1.20"], "long", "1");
     assert_eq!(chat(&world, &["--session-id", "ci_v1.2"], "short", "2").texts("user"), ["short"]);
-    assert_eq!(chat(&world, &["--session-id", "ci_v1.2"], "again", "3").texts("user"), ["short", "again"]);
+    assert_eq!(
+        chat(&world, &["--session-id", "ci_v1.2"], "again", "3").texts("user"),
+        ["short", "again"]
+    );
     assert_eq!(chat(&world, &["--session", "ci_v1.2"], "more", "4").texts("user")[0], "short");
 }
 
@@ -108,7 +117,10 @@ fn the_session_dir_flag_wins_over_the_setting() {
     world.settings(json!({"sessionDir": world.root.join("set")}));
     chat(&world, &[], "by setting", "1");
     chat(&world, &["--session-dir", "flag"], "by flag", "2");
-    assert_eq!(chat(&world, &["-c", "--session-dir", "flag"], "on", "3").texts("user"), ["by flag", "on"]);
+    assert_eq!(
+        chat(&world, &["-c", "--session-dir", "flag"], "on", "3").texts("user"),
+        ["by flag", "on"]
+    );
     let files = |folder: &str| world.root.join(folder).read_dir().unwrap().count();
     assert_eq!((files("set"), files("work/flag"), world.session_files().len()), (1, 1, 0));
 }
@@ -117,8 +129,12 @@ fn the_session_dir_flag_wins_over_the_setting() {
 fn a_fork_keeps_the_ids_names_its_parent_and_leaves_it_alone() {
     let world = World::new();
     chat(&world, &["--session-id", "base"], "one", "1");
-    let (path, before) = (world.session_files().remove(0), world.session());
-    assert_eq!(chat(&world, &["--fork", "base", "-n", "trial"], "two", "2").texts("user"), ["one", "two"]);
+    let path = world.session_files().remove(0);
+    let before = world.session();
+    assert_eq!(
+        chat(&world, &["--fork", "base", "-n", "trial"], "two", "2").texts("user"),
+        ["one", "two"]
+    );
     let fork = listed(&world).remove(0);
     assert_eq!((&fork["name"], &fork["parent"]), (&json!("trial"), &json!(path)));
     assert_eq!(entries(fork["path"].as_str().unwrap())[1..before.len()], before[1..]);
@@ -127,9 +143,11 @@ fn a_fork_keeps_the_ids_names_its_parent_and_leaves_it_alone() {
 
 #[test]
 fn clone_copies_the_branch_and_fork_stops_before_a_prompt() {
-    for (command, prompts) in
-        [("/clone", &["one", "two", "next"][..]), ("/fork 2", &["one", "next"]), ("/fork 1", &["next"])]
-    {
+    for (command, prompts) in [
+        ("/clone", &["one", "two", "next"][..]),
+        ("/fork 2", &["one", "next"]),
+        ("/fork 1", &["next"]),
+    ] {
         let world = World::new();
         chat(&world, &["--session-id", "base"], "one", "1");
         chat(&world, &["-c"], "two", "2");
@@ -151,7 +169,9 @@ fn a_fork_of_a_session_with_an_id_is_titled_by_its_first_prompt() {
 #[test]
 fn the_model_and_level_come_back_unless_a_flag_names_others() {
     let world = World::new();
-    world.mock(json!({"models": [{"id": "m", "reasoning": true}, {"id": "deep", "reasoning": true}]}));
+    world.mock(
+        json!({"models": [{"id": "m", "reasoning": true}, {"id": "deep", "reasoning": true}]}),
+    );
     let used = |flags: &[&str]| {
         let request = chat(&world, flags, "hi", "ok").json;
         json!([request["model"], request["reasoning_effort"]])

@@ -5,8 +5,15 @@ use serde_json::{Value, json};
 use super::{chat, entries, fixture, in_repository, json_of, of_type};
 use crate::support::{Reply, Request, World, assert_contains};
 
-const OLD: [&str; 7] =
-    ["branch", "compaction", "fork", "plain-chat", "thinking-and-model-change", "tool-calls", "v1-linear"];
+const OLD: [&str; 7] = [
+    "branch",
+    "compaction",
+    "fork",
+    "plain-chat",
+    "thinking-and-model-change",
+    "tool-calls",
+    "v1-linear",
+];
 
 fn resume(content: impl AsRef<[u8]>) -> Request {
     let world = World::new();
@@ -18,25 +25,39 @@ fn assert_valid(lines: &[Value]) {
     let schema = std::fs::read_to_string(in_repository("spec/session.schema.json")).unwrap();
     let validator = jsonschema::validator_for(&schema.parse().unwrap()).unwrap();
     assert!(!validator.is_valid(&json!({"type": "tool", "id": "a", "parentId": null, "ts": ""})));
-    lines.iter().for_each(|line| validator.validate(line).unwrap_or_else(|error| panic!("{error} in {line}")));
+    for line in lines {
+        validator.validate(line).unwrap_or_else(|error| panic!("{error} in {line}"));
+    }
 }
 
 #[test]
 fn every_old_file_opens_resumes_and_keeps_all_its_entries() {
     for name in OLD {
-        let (world, old) = (World::new(), fixture(name));
+        let world = World::new();
+        let old = fixture(name);
         let lines = entries(world.write("old.jsonl", &old));
         let shown = json_of(world.run(&["sessions", "show", "old.jsonl", "--json"]));
         assert_eq!(shown["entries"].as_array().unwrap().len(), old.lines().count() - 1, "{name}");
         for (line, shown) in lines[1..].iter().zip(shown["entries"].as_array().unwrap()) {
-            assert!(line.as_object().unwrap().iter().all(|(key, value)| shown[key] == *value), "{name}: {line}");
+            assert!(
+                line.as_object().unwrap().iter().all(|(key, value)| shown[key] == *value),
+                "{name}: {line}"
+            );
         }
 
         let first = chat(&world, &["--session", "old.jsonl"], "next", "ok");
-        assert_eq!(first.texts("assistant").pop(), lines.last().unwrap()["content"].as_str(), "{name}");
+        assert_eq!(
+            first.texts("assistant").pop(),
+            lines.last().unwrap()["content"].as_str(),
+            "{name}"
+        );
         for flag in ["--fork", "--session"] {
             let second = chat(&world, &[flag, "old.jsonl"], "more", "ok");
-            assert_eq!(second.messages()[..first.messages().len()], *first.messages(), "{name} {flag}");
+            assert_eq!(
+                second.messages()[..first.messages().len()],
+                *first.messages(),
+                "{name} {flag}"
+            );
         }
         assert!(world.read("old.jsonl").starts_with(&old), "{name}");
     }
@@ -45,11 +66,16 @@ fn every_old_file_opens_resumes_and_keeps_all_its_entries() {
 #[test]
 fn old_tool_entries_are_replayed_as_calls_with_ids() {
     let request = resume(fixture("tool-calls"));
-    let calls: Vec<_> = request.messages().iter().filter_map(|message| message.get("tool_calls")).collect();
+    let calls: Vec<_> =
+        request.messages().iter().filter_map(|message| message.get("tool_calls")).collect();
     let names: Vec<_> = calls.iter().map(|calls| &calls[0]["function"]["name"]).collect();
     assert_eq!(names, ["read", "bash", "read", "edit", "bash"]);
     assert_eq!(
-        calls.iter().map(|calls| calls[0]["id"].as_str().unwrap()).collect::<std::collections::HashSet<_>>().len(),
+        calls
+            .iter()
+            .map(|calls| calls[0]["id"].as_str().unwrap())
+            .collect::<std::collections::HashSet<_>>()
+            .len(),
         5
     );
     assert_eq!(request.messages()[2]["content"], "I will read the file and run the check.");
@@ -63,7 +89,10 @@ fn only_the_active_branch_and_its_summaries_are_replayed() {
     assert_eq!(request.texts("assistant"), ["Otter."]);
     let request = resume(fixture("compaction"));
     assert_contains(request.texts("user")[0], "**Turn Context (split turn):**");
-    assert_eq!(request.texts("user")[1..], ["Explain part 4 of the parser", "Explain part 5 of the parser", "next"]);
+    assert_eq!(
+        request.texts("user")[1..],
+        ["Explain part 4 of the parser", "Explain part 5 of the parser", "next"]
+    );
 }
 
 #[test]
@@ -71,7 +100,10 @@ fn an_old_sessions_model_is_restored_or_its_absence_is_reported() {
     let world = World::new();
     world.write("old.jsonl", fixture("thinking-and-model-change"));
     world.provider.play([Reply::say("ok")]);
-    assert_contains(&world.run(&["--fork", "old.jsonl", "-p", "next"]).ok().stderr, "demo/reasoner has no provider");
+    assert_contains(
+        &world.run(&["--fork", "old.jsonl", "-p", "next"]).ok().stderr,
+        "demo/reasoner has no provider",
+    );
     assert_eq!(world.provider.request(0).json["model"], "m");
 
     let url = format!("{}/v1", world.provider.origin);
@@ -121,7 +153,10 @@ fn a_newer_format_is_refused_untouched() {
     let world = World::new();
     let newer = fixture("plain-chat").replace("\"version\": 2", "\"version\": 4");
     world.write("new.jsonl", &newer);
-    assert_contains(&world.run(&["--session", "new.jsonl", "-p", "hi"]).exits(2).stderr, "needs a newer qi");
+    assert_contains(
+        &world.run(&["--session", "new.jsonl", "-p", "hi"]).exits(2).stderr,
+        "needs a newer qi",
+    );
     assert_eq!(world.read("new.jsonl"), newer);
 }
 
@@ -143,8 +178,9 @@ fn the_frozen_sample_opens_and_resumes() {
 fn what_qi_writes_today_fits_the_schema() {
     let world = World::new();
     world.settings(json!({"compaction": {"keepRecentTokens": 1}}));
-    let calls =
-        Reply::bash("exit 3").and_call("write", json!({"path": "a", "content": "b"})).and_call("nope", json!({}));
+    let calls = Reply::bash("exit 3")
+        .and_call("write", json!({"path": "a", "content": "b"}))
+        .and_call("nope", json!({}));
     world.provider.play([calls.thinking("Hm.")]);
     chat(&world, &["-n", "name"], "one", "1");
     chat(&world, &["-c"], "/compact", "summary");

@@ -19,13 +19,16 @@ fn the_list_is_newest_first_and_of_this_directory_unless_all() {
     chat(&world, &[], "first\nprompt", "1");
     chat(&world, &["-n", "Named"], "second", "2");
     world.provider.play([Reply::say("3")]);
-    Running::new(world.command(&["-p", "elsewhere"]).current_dir(world.root.join("tmp"))).finish().ok();
+    Running::new(world.command(&["-p", "elsewhere"]).current_dir(world.root.join("tmp")))
+        .finish()
+        .ok();
     world.write(world.agent.join("sessions/junk.jsonl"), "not a session\n");
     assert_eq!(titles(&world, &[]), ["Named", "first prompt"]);
     assert_eq!(titles(&world, &["--all"]), ["elsewhere", "Named", "first prompt"]);
     let table = world.run(&["sessions"]).ok().stdout;
     assert!(
-        table.starts_with(listed(&world)[0]["id"].as_str().unwrap()) && table.ends_with("first prompt\n"),
+        table.starts_with(listed(&world)[0]["id"].as_str().unwrap())
+            && table.ends_with("first prompt\n"),
         "{table}"
     );
 }
@@ -83,10 +86,19 @@ fn rm_deletes_all_that_it_was_given_or_nothing() {
         chat(&world, &["--session-id", id], id, "ok");
     }
     world.write("notes.txt", "mine");
-    assert_contains(&world.run(&["sessions", "rm", "a1", "nope"]).exits(2).stderr, "no session `nope`");
-    assert_contains(&world.run(&["sessions", "rm", "a1", "notes.txt"]).exits(2).stderr, "not a qi session");
+    assert_contains(
+        &world.run(&["sessions", "rm", "a1", "nope"]).exits(2).stderr,
+        "no session `nope`",
+    );
+    assert_contains(
+        &world.run(&["sessions", "rm", "a1", "notes.txt"]).exits(2).stderr,
+        "not a qi session",
+    );
     assert_eq!((world.session_files().len(), world.read("notes.txt")), (3, "mine".into()));
-    assert_eq!(json_of(world.run(&["sessions", "rm", "a1", "b", "a", "--json"])), json!({"removed": ["a1", "b1"]}));
+    assert_eq!(
+        json_of(world.run(&["sessions", "rm", "a1", "b", "a", "--json"])),
+        json!({"removed": ["a1", "b1"]})
+    );
     assert_eq!(titles(&world, &[]), ["c1"]);
 }
 
@@ -95,17 +107,22 @@ fn a_large_folder_follows_files_that_are_added_replaced_and_deleted_by_hand() {
     let world = World::new();
     let put = |id: &str, cwd: &std::path::Path, age: u64| {
         let header = json!({"type": "session", "version": 3, "id": id, "title": id, "cwd": cwd});
-        let draft =
-            world.write("draft", format!("{header}\n{}\n", json!({"type": "message", "role": "user", "content": id})));
+        let draft = world.write(
+            "draft",
+            format!("{header}\n{}\n", json!({"type": "message", "role": "user", "content": id})),
+        );
         let modified = SystemTime::now() - Duration::from_secs(age);
         std::fs::File::open(&draft).unwrap().set_modified(modified).unwrap();
         let path = world.agent.join(format!("sessions/1_{id}.jsonl"));
         std::fs::rename(draft, &path).map(|()| path).unwrap()
     };
     std::fs::create_dir(world.agent.join("sessions")).unwrap();
-    (0..300).for_each(|other| drop(put(&format!("other{other}"), &world.root, 10)));
+    for other in 0..300 {
+        put(&format!("other{other}"), &world.root, 10);
+    }
     put("oldest", &world.work, 900);
-    let continued = || chat(&world, &["-c", "--no-session"], "hi", "ok").texts("user")[0].to_owned();
+    let continued =
+        || chat(&world, &["-c", "--no-session"], "hi", "ok").texts("user")[0].to_owned();
     assert_eq!([continued(), continued()], ["oldest", "oldest"]);
     let added = put("added", &world.work, 800);
     assert_eq!(continued(), "added");

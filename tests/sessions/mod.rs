@@ -47,7 +47,10 @@ fn listed(world: &World) -> Vec<Value> {
 /// The lines that are whole.
 fn entries(path: impl AsRef<Path>) -> Vec<Value> {
     let bytes = std::fs::read(path).unwrap();
-    bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
+    bytes
+        .split(|byte| *byte == b'\n')
+        .filter_map(|line| serde_json::from_slice(line).ok())
+        .collect()
 }
 
 fn of_type(entries: &[Value], kind: &str) -> Vec<Value> {
@@ -60,7 +63,8 @@ fn in_repository(path: &str) -> PathBuf {
 
 /// A session that the Python qi wrote.
 fn fixture(name: &str) -> String {
-    std::fs::read_to_string(in_repository(&format!("tests/sessions/fixtures/{name}.jsonl"))).unwrap()
+    std::fs::read_to_string(in_repository(&format!("tests/sessions/fixtures/{name}.jsonl")))
+        .unwrap()
 }
 
 fn seeded(cases: u32) -> Config {

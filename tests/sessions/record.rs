@@ -47,9 +47,9 @@ fn a_session_file_that_a_command_deletes_is_written_again() {
 #[test]
 fn a_message_that_is_too_long_for_the_model_does_not_burden_the_next() {
     let world = World::new();
-    world
-        .provider
-        .answer_with(|request| (request.body.len() > 500_000).then(|| Reply::fail(400, "prompt is too long")));
+    world.provider.answer_with(|request| {
+        (request.body.len() > 500_000).then(|| Reply::fail(400, "prompt is too long"))
+    });
     assert_contains(
         &world.run_with_input(&["-p", "go"], "word ".repeat(200_000)).exits(1).stderr,
         "goes on without it",
@@ -63,21 +63,35 @@ fn the_cost_covers_subagents_and_all_branches_and_a_fork_counts_only_its_own() {
     let world = World::new();
     world.mock(json!({"models": [{"id": "m", "cost": {"input": 1, "output": 0}}]}));
     world.write(world.agent.join("agents/scout.md"), "---\ndescription: Scouts\n---\nScout.");
-    let costing = |thousandths: u64, reply: Reply| Reply { prompt_tokens: Some(thousandths * 1000), ..reply };
+    let costing =
+        |thousandths: u64, reply: Reply| Reply { prompt_tokens: Some(thousandths * 1000), ..reply };
     let thousandths = |id: &str| {
-        let cost = json_of(world.run(&["sessions", "show", id, "--json"]))["usage"]["cost"].as_f64().unwrap();
+        let cost = json_of(world.run(&["sessions", "show", id, "--json"]))["usage"]["cost"]
+            .as_f64()
+            .unwrap();
         (cost * 1000.0).round()
     };
     let delegate = Reply::call("subagent", json!({"agent": "scout", "task": "look"}));
-    world.provider.play([costing(1, delegate), costing(20, Reply::say("Found.")), costing(2, Reply::say("Done."))]);
+    world.provider.play([
+        costing(1, delegate),
+        costing(20, Reply::say("Found.")),
+        costing(2, Reply::say("Done.")),
+    ]);
     world.run(&["--session-id", "base", "--checkpoints", "-p", "go"]).ok();
     assert_eq!(thousandths("base"), 23.0);
 
     world.run(&["-c", "-p", "/undo"]).ok();
     world.provider.play([costing(4, Reply::say("Again.")), costing(8, Reply::say("Forked."))]);
     world.run(&["-c", "-p", "again"]).ok();
-    let fork = world.run(&["--fork", "base", "--mode", "json", "more"]).ok().events_of("agent_end").remove(0);
-    assert_eq!([thousandths("base"), thousandths(fork["data"]["session_id"].as_str().unwrap())], [27.0, 8.0]);
+    let fork = world
+        .run(&["--fork", "base", "--mode", "json", "more"])
+        .ok()
+        .events_of("agent_end")
+        .remove(0);
+    assert_eq!(
+        [thousandths("base"), thousandths(fork["data"]["session_id"].as_str().unwrap())],
+        [27.0, 8.0]
+    );
 }
 
 #[test]

@@ -13,8 +13,12 @@ fn skill(world: &World, path: impl AsRef<Path>, description: &str) -> PathBuf {
 
 /// Each skill in the latest system prompt, as `name: description`.
 fn offered(world: &World) -> Vec<String> {
-    let pattern = regex::Regex::new("(?s)<name>(.*?)</name><description>(.*?)</description>").unwrap();
-    pattern.captures_iter(last_request(world).system()).map(|found| format!("{}: {}", &found[1], &found[2])).collect()
+    let pattern =
+        regex::Regex::new("(?s)<name>(.*?)</name><description>(.*?)</description>").unwrap();
+    pattern
+        .captures_iter(last_request(world).system())
+        .map(|found| format!("{}: {}", &found[1], &found[2]))
+        .collect()
 }
 
 /// The skills of a run, and its warnings.
@@ -64,13 +68,21 @@ fn the_scan_goes_through_groups_but_not_into_skills() {
     for found in ["loose.md", "lang/python/SKILL.md"] {
         skill(&world, format!(".qi/skills/{found}"), "yes");
     }
-    for passed in ["lang/stray.md", "lang/python/inner/SKILL.md", ".hidden/SKILL.md", "node_modules/x/SKILL.md"] {
+    for passed in [
+        "lang/stray.md",
+        "lang/python/inner/SKILL.md",
+        ".hidden/SKILL.md",
+        "node_modules/x/SKILL.md",
+    ] {
         skill(&world, format!(".qi/skills/{passed}"), "no");
     }
     skill(&world, ".agents/skills/shared-loose.md", "no");
     world.write(".qi/skills/README.md", "Our skills.");
     std::os::unix::fs::symlink("..", world.work.join(".qi/skills/lang/loop")).unwrap();
-    assert_eq!(discover(&world, &[]), (vec!["loose: yes".into(), "python: yes".into()], String::new()));
+    assert_eq!(
+        discover(&world, &[]),
+        (vec!["loose: yes".into(), "python: yes".into()], String::new())
+    );
 }
 
 #[test]
@@ -80,7 +92,10 @@ fn exclusions_reach_every_layer_but_not_the_flag() {
         skill(&world, format!(".qi/skills/{name}/SKILL.md"), "x");
     }
     skill(&world, world.root.join("home/.agents/skills/global/SKILL.md"), "x");
-    world.merge(".qi/settings.json", json!({"skills": ["!skills/old-*", "-skills/off/SKILL.md", "-~/.agents/skills"]}));
+    world.merge(
+        ".qi/settings.json",
+        json!({"skills": ["!skills/old-*", "-skills/off/SKILL.md", "-~/.agents/skills"]}),
+    );
     assert_eq!(discover(&world, &[]).0, ["keep: x"]);
     assert_eq!(discover(&world, &["--skill", ".qi/skills/off"]).0, ["keep: x", "off: x"]);
 }
@@ -109,7 +124,9 @@ fn a_bad_or_duplicate_skill_is_named_and_hides_no_other() {
     ];
     let (skills, warnings) = discover(&world, &[]);
     assert_eq!(skills, ["release: Release steps: tags and notes"]);
-    bad.iter().for_each(|path| assert_contains(&warnings, path.to_str().unwrap()));
+    for path in &bad {
+        assert_contains(&warnings, path.to_str().unwrap());
+    }
 }
 
 #[test]
@@ -129,9 +146,13 @@ fn descriptions_are_read_as_people_write_them() {
     ];
     let world = World::new();
     for (at, (yaml, _)) in cases.iter().enumerate() {
-        world.write(format!(".qi/skills/{at:02}.md"), format!("\u{feff}---\n{yaml}\n---\nBody").replace('\n', "\r\n"));
+        world.write(
+            format!(".qi/skills/{at:02}.md"),
+            format!("\u{feff}---\n{yaml}\n---\nBody").replace('\n', "\r\n"),
+        );
     }
-    let expected = cases.iter().enumerate().map(|(at, (_, text))| format!("{at:02}: {text}")).collect();
+    let expected =
+        cases.iter().enumerate().map(|(at, (_, text))| format!("{at:02}: {text}")).collect();
     assert_eq!(discover(&world, &[]), (expected, String::new()));
 }
 
@@ -140,9 +161,8 @@ fn the_model_may_read_a_global_skills_folder_but_not_change_it() {
     let world = World::new();
     let path = skill(&world, world.agent.join("skills/deploy/SKILL.md"), "x");
     let notes = world.write(path.with_file_name("notes.txt"), "the notes");
-    world
-        .provider
-        .play([Reply::call("read", json!({"path": notes})).and_call("write", json!({"path": notes, "content": ""}))]);
+    world.provider.play([Reply::call("read", json!({"path": notes}))
+        .and_call("write", json!({"path": notes, "content": ""}))]);
     let request = chat(&world, &[], "hi", "ok");
     assert_contains(request.system(), &format!("<location>{}</location>", path.display()));
     assert!(!request.system().contains("The steps."));
@@ -155,7 +175,8 @@ fn an_untrusted_projects_links_are_not_followed_out_of_it() {
     let world = World::new();
     let outside = skill(&world, world.root.join("home/private/SKILL.md"), "secret");
     skill(&world, ".qi/skills/own/SKILL.md", "x");
-    std::os::unix::fs::symlink(outside.parent().unwrap(), world.work.join(".qi/skills/link")).unwrap();
+    std::os::unix::fs::symlink(outside.parent().unwrap(), world.work.join(".qi/skills/link"))
+        .unwrap();
     let (skills, warnings) = discover(&world, &[]);
     assert_eq!(skills, ["own: x"]);
     assert_contains(&warnings, "not trusted");
@@ -164,11 +185,21 @@ fn an_untrusted_projects_links_are_not_followed_out_of_it() {
 #[test]
 fn the_skill_command_sends_the_whole_skill_even_an_unlisted_one() {
     let world = World::new();
-    world.write(".qi/skills/deploy/SKILL.md", "---\ndescription: x\ndisable-model-invocation: true\n---\nThe steps.\n");
+    world.write(
+        ".qi/skills/deploy/SKILL.md",
+        "---\ndescription: x\ndisable-model-invocation: true\n---\nThe steps.\n",
+    );
     let request = chat(&world, &[], "/skill:deploy to staging", "ok");
-    assert!(request.last_prompt().ends_with("\">\nThe steps.\n</skill>\n\nto staging"), "{}", request.last_prompt());
+    assert!(
+        request.last_prompt().ends_with("\">\nThe steps.\n</skill>\n\nto staging"),
+        "{}",
+        request.last_prompt()
+    );
     assert_eq!(offered(&world), [""; 0]);
-    assert_contains(&world.run(&["-p", "/skill:depoy"]).exits(2).stderr, "Did you mean `/skill:deploy`?");
+    assert_contains(
+        &world.run(&["-p", "/skill:depoy"]).exits(2).stderr,
+        "Did you mean `/skill:deploy`?",
+    );
     world.settings(json!({"enableSkillCommands": false}));
     assert_contains(&world.run(&["-p", "/skill:deploy"]).exits(2).stderr, "no command");
 }

@@ -45,7 +45,12 @@ fn a_template_takes_piped_input_and_a_bad_one_is_only_a_warning() {
     world.provider.play([Reply::say("ok")]);
     world.write(".qi/prompts/empty.md", "\n");
     let warnings = world.run_with_input(&["-p", "/review"], "+added").ok().stderr;
-    ["broken.md", "empty.md"].iter().for_each(|name| assert_contains(&warnings, name));
+    for name in &["broken.md", "empty.md"] {
+        assert_contains(&warnings, name);
+    }
     let request = last_request(&world);
-    assert!(request.last_prompt().contains("+added") && request.last_prompt().ends_with("Review this diff."));
+    assert!(
+        request.last_prompt().contains("+added")
+            && request.last_prompt().ends_with("Review this diff.")
+    );
 }

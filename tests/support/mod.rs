@@ -26,7 +26,11 @@ pub fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {
 
 /// Whether a process exists and is no zombie.
 pub fn is_running(pid: &str) -> bool {
-    let state = std::process::Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap().stdout;
+    let state = std::process::Command::new("ps")
+        .args(["-o", "stat=", "-p", pid.trim()])
+        .output()
+        .unwrap()
+        .stdout;
     state.trim_ascii().first().is_some_and(|state| *state != b'Z')
 }
 

@@ -32,7 +32,10 @@ impl Request {
     /// The text of each message of one role.
     pub fn texts(&self, role: &str) -> Vec<&str> {
         let own = self.messages().iter().filter(|message| message["role"] == role);
-        own.map(|message| message["content"].as_str().or(message["content"][0]["text"].as_str()).unwrap()).collect()
+        own.map(|message| {
+            message["content"].as_str().or(message["content"][0]["text"].as_str()).unwrap()
+        })
+        .collect()
     }
 
     pub fn system(&self) -> &str {
@@ -83,10 +86,14 @@ impl Provider {
             state: Arc::default(),
             stopped: Arc::default(),
         };
-        let (state, stopped) = (provider.state.clone(), provider.stopped.clone());
+        let state = provider.state.clone();
+        let stopped = provider.stopped.clone();
         std::thread::spawn(move || {
-            for (connection, stream) in
-                listener.incoming().flatten().take_while(|_| !stopped.load(Ordering::SeqCst)).enumerate()
+            for (connection, stream) in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| !stopped.load(Ordering::SeqCst))
+                .enumerate()
             {
                 let state = state.clone();
                 std::thread::spawn(move || serve(&stream, connection, &state));
@@ -127,16 +134,26 @@ impl Drop for Provider {
         self.stopped.store(true, Ordering::SeqCst);
         let _ = TcpStream::connect(self.origin.trim_start_matches("http://"));
         let faults = std::mem::take(&mut self.state.lock().faults);
-        assert!(faults.is_empty() || std::thread::panicking(), "the provider refused requests: {faults:#?}");
+        assert!(
+            faults.is_empty() || std::thread::panicking(),
+            "the provider refused requests: {faults:#?}"
+        );
     }
 }
 
 fn read_request(reader: &mut impl BufRead, connection: usize) -> io::Result<Request> {
-    let head: Vec<_> = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let path = head.first().and_then(|line| line.split(' ').nth(1)).ok_or(io::ErrorKind::UnexpectedEof)?.to_owned();
+    let head: Vec<_> =
+        reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let path = head
+        .first()
+        .and_then(|line| line.split(' ').nth(1))
+        .ok_or(io::ErrorKind::UnexpectedEof)?
+        .to_owned();
     let headers = head[1..].iter().filter_map(|line| line.split_once(':'));
-    let headers: HashMap<_, _> = headers.map(|(name, value)| (name.to_lowercase(), value.trim().to_owned())).collect();
-    let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+    let headers: HashMap<_, _> =
+        headers.map(|(name, value)| (name.to_lowercase(), value.trim().to_owned())).collect();
+    let mut body =
+        vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
     reader.read_exact(&mut body)?;
     let body = String::from_utf8(body).unwrap();
     Ok(Request { path, headers, json: body.parse().unwrap_or_default(), body, connection })
@@ -146,7 +163,9 @@ fn choose(request: &Request, state: &Mutex<State>) -> (Reply, usize) {
     let script = state.lock().script.clone();
     let scripted = rules::check(request).map(|()| script.and_then(|script| script(request)));
     let state = &mut *state.lock();
-    let reply = scripted.and_then(|reply| reply.or_else(|| state.queue.pop_front()).ok_or("no reply is left".into()));
+    let reply = scripted.and_then(|reply| {
+        reply.or_else(|| state.queue.pop_front()).ok_or("no reply is left".into())
+    });
     state.requests.push(request.clone());
     let reply = reply.unwrap_or_else(|fault| {
         state.faults.push(format!("request {}: {fault}", state.requests.len() - 1));
@@ -158,21 +177,30 @@ fn choose(request: &Request, state: &Mutex<State>) -> (Reply, usize) {
 fn serve(mut stream: &TcpStream, connection: usize, state: &Mutex<State>) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let mut reader = BufReader::new(stream);
-    let chunk = |text: &str| if text.is_empty() { String::new() } else { format!("{:x}\r\n{text}\r\n", text.len()) };
+    let chunk = |text: &str| {
+        if text.is_empty() { String::new() } else { format!("{:x}\r\n{text}\r\n", text.len()) }
+    };
     loop {
         let request = read_request(&mut reader, connection)?;
         let (reply, serial) = choose(&request, state);
-        let (content, ending) =
-            reply.body.clone().map_or_else(|| wire::encode(&request, &reply, serial), |body| (body, String::new()));
-        let headers: String = reply.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let (content, ending) = reply
+            .body
+            .clone()
+            .map_or_else(|| wire::encode(&request, &reply, serial), |body| (body, String::new()));
+        let headers: String =
+            reply.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
         let status = reply.status.unwrap_or(200);
         stream.write_all(
-            format!("HTTP/1.1 {status} Scripted\r\ntransfer-encoding: chunked\r\n{headers}\r\n{}", chunk(&content))
-                .as_bytes(),
+            format!(
+                "HTTP/1.1 {status} Scripted\r\ntransfer-encoding: chunked\r\n{headers}\r\n{}",
+                chunk(&content)
+            )
+            .as_bytes(),
         )?;
         stream.set_read_timeout(Some(Duration::from_millis(2)))?;
         while reply.gate.as_ref().is_some_and(|gate| !gate.is_open()) {
-            if !stream.read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+            if !stream.read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+            {
                 state.lock().hang_ups += 1;
                 return Ok(());
             }

@@ -57,7 +57,11 @@ impl Reply {
     }
 
     pub fn fail(status: u16, message: &str) -> Self {
-        Self { status: Some(status), body: Some(json!({"error": {"message": message}}).to_string()), ..Self::default() }
+        Self {
+            status: Some(status),
+            body: Some(json!({"error": {"message": message}}).to_string()),
+            ..Self::default()
+        }
     }
 
     /// This status and body, to the byte.
@@ -67,7 +71,10 @@ impl Reply {
 
     /// A stream with one event for each value.
     pub fn events(events: impl IntoIterator<Item = Value>) -> Self {
-        Self::raw(200, events.into_iter().map(|event| format!("data: {event}\n\n")).collect::<String>())
+        Self::raw(
+            200,
+            events.into_iter().map(|event| format!("data: {event}\n\n")).collect::<String>(),
+        )
     }
 
     pub fn with_header(mut self, name: &str, value: &str) -> Self {

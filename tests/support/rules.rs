@@ -39,19 +39,26 @@ fn text(value: &Value) -> &str {
 }
 
 fn is_word(word: &str) -> bool {
-    (1..=64).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    (1..=64).contains(&word.len())
+        && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
 fn tool_names<'a>(names: impl Iterator<Item = &'a Value>) -> Verdict {
     let mut seen = HashSet::new();
     for name in names {
-        require!(is_word(text(name)) && seen.insert(text(name)), "the tool name {name} is illegal or repeated");
+        require!(
+            is_word(text(name)) && seen.insert(text(name)),
+            "the tool name {name} is illegal or repeated"
+        );
     }
     Ok(())
 }
 
 fn arguments(json: &Value) -> Verdict {
-    require!(text(json).parse().is_ok_and(|args: Value| args.is_object()), "a call's arguments are not a JSON object");
+    require!(
+        text(json).parse().is_ok_and(|args: Value| args.is_object()),
+        "a call's arguments are not a JSON object"
+    );
     Ok(())
 }
 
@@ -63,7 +70,10 @@ struct Calls<'a> {
 
 impl<'a> Calls<'a> {
     fn call(&mut self, id: &'a Value, name: &Value, longest_id: usize) -> Verdict {
-        require!((1..=longest_id).contains(&text(id).len()), "the call id {id} is empty or too long");
+        require!(
+            (1..=longest_id).contains(&text(id).len()),
+            "the call id {id} is empty or too long"
+        );
         require!(!self.open.contains(&text(id)), "the call id {id} is repeated");
         require!(is_word(text(name)), "the called name {name} is illegal");
         self.open.push(text(id));
@@ -94,7 +104,10 @@ fn completions(body: &Value) -> Verdict {
             continue;
         }
         calls.settled()?;
-        require!(message["content"] != "" || !list(&message["tool_calls"]).is_empty(), "a message is empty");
+        require!(
+            message["content"] != "" || !list(&message["tool_calls"]).is_empty(),
+            "a message is empty"
+        );
         for call in list(&message["tool_calls"]) {
             arguments(&call["function"]["arguments"])?;
             calls.call(&call["id"], &call["function"]["name"], 40)?;
@@ -106,30 +119,45 @@ fn completions(body: &Value) -> Verdict {
 fn responses(body: &Value) -> Verdict {
     let input = list(&body["input"]);
     require!(!input.is_empty(), "no input");
-    require!(body["max_output_tokens"].as_u64().is_none_or(|cap| cap >= 16), "max_output_tokens is below 16");
+    require!(
+        body["max_output_tokens"].as_u64().is_none_or(|cap| cap >= 16),
+        "max_output_tokens is below 16"
+    );
     require!(text(&body["prompt_cache_key"]).len() <= 64, "prompt_cache_key is too long");
     tool_names(list(&body["tools"]).iter().map(|tool| &tool["name"]))?;
     let mut calls = Calls::default();
     for (at, item) in input.iter().enumerate() {
         let id = text(&item["id"]);
         if let Some(tie) = id.find("_rs_").map(|start| &id[start + 1..]) {
-            require!(input[..at].iter().any(|earlier| earlier["id"] == tie), "{id} lacks its reasoning item");
+            require!(
+                input[..at].iter().any(|earlier| earlier["id"] == tie),
+                "{id} lacks its reasoning item"
+            );
         }
         match text(&item["type"]) {
             "reasoning" => {
                 require!(item["summary"].is_array(), "{id} has no summary");
-                require!(item["encrypted_content"] == signature("openai-responses", id), "{id} cannot be decrypted");
+                require!(
+                    item["encrypted_content"] == signature("openai-responses", id),
+                    "{id} cannot be decrypted"
+                );
                 let followed = input.get(at + 1).is_some_and(|next| !next["id"].is_null());
                 require!(followed, "{id} lacks its following item");
             }
             "function_call" => {
-                require!(item.get("id").is_none() || id.starts_with("fc_"), "the item id {id} does not start with fc_");
+                require!(
+                    item.get("id").is_none() || id.starts_with("fc_"),
+                    "the item id {id} does not start with fc_"
+                );
                 arguments(&item["arguments"])?;
                 calls.call(&item["call_id"], &item["name"], 64)?;
             }
             "function_call_output" => calls.result(&item["call_id"])?,
             _ if item["role"] == "assistant" => {
-                require!(list(&item["content"]).iter().all(|part| part["type"] == "output_text"), "not output_text");
+                require!(
+                    list(&item["content"]).iter().all(|part| part["type"] == "output_text"),
+                    "not output_text"
+                );
             }
             _ => calls.settled()?,
         }
@@ -138,22 +166,38 @@ fn responses(body: &Value) -> Verdict {
 }
 
 fn anthropic(request: &Request) -> Verdict {
-    let (body, messages) = (&request.json, list(&request.json["messages"]));
+    let body = &request.json;
+    let messages = list(&request.json["messages"]);
     require!(request.headers.contains_key("anthropic-version"), "no anthropic-version");
     let cap = body["max_tokens"].as_u64().ok_or("no max_tokens")?;
     let budget = body["thinking"]["budget_tokens"].as_u64();
-    require!(budget.is_none_or(|budget| (1024..cap).contains(&budget)), "budget_tokens is out of range");
-    let binds = request.headers.get("anthropic-beta").is_some_and(|beta| beta.contains("thinking-binding-controls"));
+    require!(
+        budget.is_none_or(|budget| (1024..cap).contains(&budget)),
+        "budget_tokens is out of range"
+    );
+    let binds = request
+        .headers
+        .get("anthropic-beta")
+        .is_some_and(|beta| beta.contains("thinking-binding-controls"));
     let may_bind = binds && body["thinking"]["type"] != "disabled";
-    require!(body["thinking"]["block_binding"].is_null() || may_bind, "block_binding is not allowed here");
+    require!(
+        body["thinking"]["block_binding"].is_null() || may_bind,
+        "block_binding is not allowed here"
+    );
     let ends = [messages.first(), messages.last()];
-    require!(ends.iter().all(|end| end.is_some_and(|end| end["role"] == "user")), "the user must begin and end");
+    require!(
+        ends.iter().all(|end| end.is_some_and(|end| end["role"] == "user")),
+        "the user must begin and end"
+    );
     tool_names(list(&body["tools"]).iter().map(|tool| &tool["name"]))?;
-    let blocks = messages.iter().map(|message| &message["content"]).chain([&body["tools"], &body["system"]]);
-    let breakpoints = blocks.flat_map(list).filter(|block| !block["cache_control"].is_null()).count();
+    let blocks =
+        messages.iter().map(|message| &message["content"]).chain([&body["tools"], &body["system"]]);
+    let breakpoints =
+        blocks.flat_map(list).filter(|block| !block["cache_control"].is_null()).count();
     require!(breakpoints <= 4, "more than 4 cache breakpoints");
 
-    let (mut calls, mut ids) = (Calls::default(), HashSet::new());
+    let mut calls = Calls::default();
+    let mut ids = HashSet::new();
     for message in messages {
         let blocks = list(&message["content"]);
         require!(!blocks.is_empty(), "a message is empty");
@@ -166,14 +210,22 @@ fn anthropic(request: &Request) -> Verdict {
         calls.settled()?;
         for block in &blocks[results..] {
             match text(&block["type"]) {
-                "text" => require!(!text(&block["text"]).trim().is_empty(), "a text block is empty"),
+                "text" => {
+                    require!(!text(&block["text"]).trim().is_empty(), "a text block is empty")
+                }
                 "thinking" => {
                     let expected = signature("anthropic-messages", text(&block["thinking"]));
-                    require!(block["signature"] == expected, "a thinking block's signature does not fit");
+                    require!(
+                        block["signature"] == expected,
+                        "a thinking block's signature does not fit"
+                    );
                 }
                 "tool_use" => {
                     let id = text(&block["id"]);
-                    require!(is_word(id) && ids.insert(id), "the call id {id} is illegal or repeated");
+                    require!(
+                        is_word(id) && ids.insert(id),
+                        "the call id {id} is illegal or repeated"
+                    );
                     require!(block["input"].is_object(), "a call's input is not an object");
                     calls.call(&block["id"], &block["name"], 64)?;
                 }
@@ -186,16 +238,22 @@ fn anthropic(request: &Request) -> Verdict {
 }
 
 fn google(request: &Request) -> Verdict {
-    let (body, turns) = (&request.json, list(&request.json["contents"]));
+    let body = &request.json;
+    let turns = list(&request.json["contents"]);
     let recent = !request.path.contains("gemini-2");
-    let is_name = |name: &Value| text(name).starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
+    let is_name = |name: &Value| {
+        text(name).starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+    };
     let names = list(&body["tools"][0]["functionDeclarations"]).iter().map(|tool| &tool["name"]);
     require!(names.clone().all(is_name), "a tool name starts with neither a letter nor _");
     tool_names(names)?;
     let thinking = &body["generationConfig"]["thinkingConfig"];
     require!(recent || thinking["thinkingLevel"].is_null(), "this model takes no thinkingLevel");
     let ends = [turns.first(), turns.last()];
-    require!(ends.iter().all(|end| end.is_some_and(|end| end["role"] == "user")), "the user must begin and end");
+    require!(
+        ends.iter().all(|end| end.is_some_and(|end| end["role"] == "user")),
+        "the user must begin and end"
+    );
 
     let mut open = Vec::new();
     for turn in turns {
@@ -208,17 +266,35 @@ fn google(request: &Request) -> Verdict {
         let identity = |function: &Value| (function["name"].clone(), function["id"].clone());
         let answered: Vec<_> = of_kind("functionResponse").map(identity).collect();
         require!(answered == open, "the results {answered:?} do not match the calls {open:?}");
-        require!(answered.is_empty() || answered.len() == parts.len(), "a turn of results holds something else");
-        require!(of_kind("functionResponse").all(|result| result["response"].is_object()), "a result is no object");
-        require!(of_kind("functionCall").all(|call| is_name(&call["name"])), "a called name is illegal");
+        require!(
+            answered.is_empty() || answered.len() == parts.len(),
+            "a turn of results holds something else"
+        );
+        require!(
+            of_kind("functionResponse").all(|result| result["response"].is_object()),
+            "a result is no object"
+        );
+        require!(
+            of_kind("functionCall").all(|call| is_name(&call["name"])),
+            "a called name is illegal"
+        );
         open = of_kind("functionCall").map(identity).collect();
         require!(recent || open.iter().all(|(_, id)| id.is_null()), "this model takes no call ids");
         let first_call = parts.iter().find(|part| part.get("functionCall").is_some());
-        require!(!recent || first_call.is_none_or(|call| call["thoughtSignature"].is_string()), "a call is unsigned");
+        require!(
+            !recent || first_call.is_none_or(|call| call["thoughtSignature"].is_string()),
+            "a call is unsigned"
+        );
         for part in parts {
-            let own = signature("google-generative-ai", if part.get("text").is_some() { "text" } else { "call" });
+            let own = signature(
+                "google-generative-ai",
+                if part.get("text").is_some() { "text" } else { "call" },
+            );
             match part["thoughtSignature"].as_str() {
-                Some(given) => require!([&own, "skip_thought_signature_validator"].contains(&given), "bad signature"),
+                Some(given) => require!(
+                    [&own, "skip_thought_signature_validator"].contains(&given),
+                    "bad signature"
+                ),
                 None => require!(part["text"] != "", "a text part is empty"),
             }
         }

@@ -29,7 +29,8 @@ impl Request {
     }
 }
 
-/// What the host of `api` signs `content` with. Another host's signature, or other content, does not fit.
+/// What the host of `api` signs `content` with. Another host's signature, or other content, does
+/// not fit.
 pub fn signature(api: &str, content: &str) -> String {
     format!("{}-{:08x}", &api[..6], qi::internal::stable_hash(content.as_bytes()) as u32)
 }
@@ -62,15 +63,20 @@ fn named(event: Value) -> String {
 }
 
 fn completions(reply: &Reply, serial: usize) -> (String, String) {
-    let delta = |delta: Value| format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": delta}]}));
+    let delta =
+        |delta: Value| format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": delta}]}));
     let mut head = delta(json!({"role": "assistant"}));
     head.extend(reply.thinking.iter().map(|piece| delta(json!({"reasoning_content": piece}))));
     head.extend(reply.text.iter().map(|piece| delta(json!({"content": piece}))));
     for (index, (name, arguments)) in reply.calls.iter().enumerate() {
         let [first, second] = halves(arguments);
-        let (id, function) = (format!("call_{serial}_{index}"), json!({"name": name, "arguments": first}));
-        head += &delta(json!({"tool_calls": [{"index": index, "id": id, "type": "function", "function": function}]}));
-        head += &delta(json!({"tool_calls": [{"index": index, "function": {"arguments": second}}]}));
+        let id = format!("call_{serial}_{index}");
+        let function = json!({"name": name, "arguments": first});
+        head += &delta(
+            json!({"tool_calls": [{"index": index, "id": id, "type": "function", "function": function}]}),
+        );
+        head +=
+            &delta(json!({"tool_calls": [{"index": index, "function": {"arguments": second}}]}));
     }
     let end = json!({"choices": [{"index": 0, "delta": {}, "finish_reason": finish(reply)}]});
     let (read, written) = reply.cached_tokens;
@@ -91,7 +97,11 @@ fn responses(reply: &Reply, serial: usize) -> (String, String) {
             "type": "reasoning", "id": reasoning, "summary": [{"type": "summary_text", "text": reply.thinking.concat()}],
             "encrypted_content": signature("openai-responses", &reasoning),
         });
-        items.push((item, "reasoning_summary_text", reply.thinking.iter().map(String::as_str).collect()));
+        items.push((
+            item,
+            "reasoning_summary_text",
+            reply.thinking.iter().map(String::as_str).collect(),
+        ));
     }
     if !reply.text.is_empty() {
         let item = json!({
@@ -108,16 +118,26 @@ fn responses(reply: &Reply, serial: usize) -> (String, String) {
         });
         items.push((item, "function_call_arguments", halves(arguments).into()));
     }
-    let mut head = named(json!({"type": "response.created", "response": {"status": "in_progress", "output": []}}));
+    let mut head = named(
+        json!({"type": "response.created", "response": {"status": "in_progress", "output": []}}),
+    );
     for (index, (item, kind, pieces)) in items.iter().enumerate() {
         let mut begun = item.clone();
         let unknown_yet = ["summary", "encrypted_content", "content", "arguments", "status"];
         begun.as_object_mut().unwrap().retain(|key, _| !unknown_yet.contains(&key.as_str()));
-        head += &named(json!({"type": "response.output_item.added", "output_index": index, "item": begun}));
+        head += &named(
+            json!({"type": "response.output_item.added", "output_index": index, "item": begun}),
+        );
         let kind = format!("response.{kind}.delta");
-        let delta = |piece| named(json!({"type": kind, "output_index": index, "item_id": item["id"], "delta": piece}));
+        let delta = |piece| {
+            named(
+                json!({"type": kind, "output_index": index, "item_id": item["id"], "delta": piece}),
+            )
+        };
         head.extend(pieces.iter().map(delta));
-        head += &named(json!({"type": "response.output_item.done", "output_index": index, "item": item}));
+        head += &named(
+            json!({"type": "response.output_item.done", "output_index": index, "item": item}),
+        );
     }
     let (status, details) = match finish(reply) {
         "stop" | "tool_calls" => ("completed", Value::Null),
@@ -139,18 +159,22 @@ fn responses(reply: &Reply, serial: usize) -> (String, String) {
 fn anthropic(reply: &Reply, serial: usize) -> (String, String) {
     let mut blocks: Vec<(Value, Vec<Value>)> = Vec::new();
     if !reply.thinking.is_empty() {
-        let thoughts = reply.thinking.iter().map(|piece| json!({"type": "thinking_delta", "thinking": piece}));
+        let thoughts =
+            reply.thinking.iter().map(|piece| json!({"type": "thinking_delta", "thinking": piece}));
         let signature = signature("anthropic-messages", &reply.thinking.concat());
-        let deltas = thoughts.chain([json!({"type": "signature_delta", "signature": signature})]).collect();
+        let deltas =
+            thoughts.chain([json!({"type": "signature_delta", "signature": signature})]).collect();
         blocks.push((json!({"type": "thinking", "thinking": "", "signature": ""}), deltas));
     }
     if !reply.text.is_empty() {
-        let deltas = reply.text.iter().map(|piece| json!({"type": "text_delta", "text": piece})).collect();
+        let deltas =
+            reply.text.iter().map(|piece| json!({"type": "text_delta", "text": piece})).collect();
         blocks.push((json!({"type": "text", "text": ""}), deltas));
     }
     for (index, (name, arguments)) in reply.calls.iter().enumerate() {
         let block = json!({"type": "tool_use", "id": format!("toolu_{serial}_{index}"), "name": name, "input": {}});
-        let deltas = halves(arguments).map(|piece| json!({"type": "input_json_delta", "partial_json": piece}));
+        let deltas = halves(arguments)
+            .map(|piece| json!({"type": "input_json_delta", "partial_json": piece}));
         blocks.push((block, deltas.into()));
     }
     let (read, written) = reply.cached_tokens;
@@ -158,12 +182,15 @@ fn anthropic(reply: &Reply, serial: usize) -> (String, String) {
         "input_tokens": prompt_tokens(reply) - read - written, "output_tokens": 1,
         "cache_read_input_tokens": read, "cache_creation_input_tokens": written,
     });
-    let mut head =
-        named(json!({"type": "message_start", "message": {"role": "assistant", "content": [], "usage": usage}}));
+    let mut head = named(
+        json!({"type": "message_start", "message": {"role": "assistant", "content": [], "usage": usage}}),
+    );
     head += &named(json!({"type": "ping"}));
     for (index, (block, deltas)) in blocks.iter().enumerate() {
-        head += &named(json!({"type": "content_block_start", "index": index, "content_block": block}));
-        let delta = |delta| named(json!({"type": "content_block_delta", "index": index, "delta": delta}));
+        head +=
+            &named(json!({"type": "content_block_start", "index": index, "content_block": block}));
+        let delta =
+            |delta| named(json!({"type": "content_block_delta", "index": index, "delta": delta}));
         head.extend(deltas.iter().map(delta));
         head += &named(json!({"type": "content_block_stop", "index": index}));
     }
@@ -174,8 +201,7 @@ fn anthropic(reply: &Reply, serial: usize) -> (String, String) {
         "content_filter" => "refusal",
         other => other,
     };
-    let end =
-        json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": OUTPUT_TOKENS}});
+    let end = json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": OUTPUT_TOKENS}});
     (head, named(end) + &named(json!({"type": "message_stop"})))
 }
 
@@ -185,9 +211,13 @@ fn google(reply: &Reply) -> (String, String) {
         format!("data: {}\r\n\r\n", json!({"candidates": [candidate], "usageMetadata": usage}))
     };
     let part = |part: Value| {
-        event(json!({"content": {"role": "model", "parts": [part]}}), json!({"promptTokenCount": prompt_tokens(reply)}))
+        event(
+            json!({"content": {"role": "model", "parts": [part]}}),
+            json!({"promptTokenCount": prompt_tokens(reply)}),
+        )
     };
-    let mut head: String = reply.thinking.iter().map(|piece| part(json!({"text": piece, "thought": true}))).collect();
+    let mut head: String =
+        reply.thinking.iter().map(|piece| part(json!({"text": piece, "thought": true}))).collect();
     head.extend(reply.text.iter().map(|piece| part(json!({"text": piece}))));
     for (index, (name, arguments)) in reply.calls.iter().enumerate() {
         // Calls come whole and parsed, with no id, and only the first is signed.
@@ -211,5 +241,11 @@ fn google(reply: &Reply) -> (String, String) {
         "promptTokenCount": prompt_tokens(reply), "cachedContentTokenCount": reply.cached_tokens.0,
         "candidatesTokenCount": OUTPUT_TOKENS - 4, "thoughtsTokenCount": 4,
     });
-    (head, event(json!({"content": {"role": "model", "parts": [last]}, "finishReason": reason}), usage))
+    (
+        head,
+        event(
+            json!({"content": {"role": "model", "parts": [last]}, "finishReason": reason}),
+            usage,
+        ),
+    )
 }

@@ -25,17 +25,32 @@ pub struct World {
 }
 
 impl World {
-    /// The default model is `mock/m`, at the scripted provider, over Chat Completions. Retries do not wait.
+    /// The default model is `mock/m`, at the scripted provider, over Chat Completions. Retries do
+    /// not wait.
     pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
         let [home, work, tmp] = ["home", "work", "tmp"].map(|name| root.join(name));
-        [&work, &tmp].iter().for_each(|folder| std::fs::create_dir(folder).unwrap());
-        let env = [("HOME", home.to_str().unwrap()), ("TMPDIR", tmp.to_str().unwrap()), ("PATH", "/usr/bin:/bin")];
+        for folder in &[&work, &tmp] {
+            std::fs::create_dir(folder).unwrap();
+        }
+        let env = [
+            ("HOME", home.to_str().unwrap()),
+            ("TMPDIR", tmp.to_str().unwrap()),
+            ("PATH", "/usr/bin:/bin"),
+        ];
         let env = env.map(|(name, value)| (name.to_owned(), value.to_owned())).to_vec();
-        let world =
-            Self { provider: Provider::start(), agent: home.join(".qi/agent"), work, env, root, _folder: folder };
-        world.settings(json!({"defaultProvider": "mock", "defaultModel": "m", "retry": {"baseDelayMs": 1}}));
+        let world = Self {
+            provider: Provider::start(),
+            agent: home.join(".qi/agent"),
+            work,
+            env,
+            root,
+            _folder: folder,
+        };
+        world.settings(
+            json!({"defaultProvider": "mock", "defaultModel": "m", "retry": {"baseDelayMs": 1}}),
+        );
         world.mock(
             json!({"baseUrl": format!("{}/v1", world.provider.origin), "apiKey": "none", "models": [{"id": "m"}]}),
         );
@@ -59,7 +74,8 @@ impl World {
     }
 
     pub fn merge(&self, path: impl AsRef<Path>, patch: Value) {
-        let mut json = std::fs::read_to_string(self.work.join(&path)).map_or(json!({}), |text| text.parse().unwrap());
+        let mut json = std::fs::read_to_string(self.work.join(&path))
+            .map_or(json!({}), |text| text.parse().unwrap());
         qi::internal::document::merge(&mut json, patch);
         self.write(path, json.to_string());
     }
@@ -119,7 +135,9 @@ impl World {
 
     /// Replaces what differs from run to run, for a snapshot.
     pub fn redact(&self, text: &str) -> String {
-        let text = text.replace(self.root.to_str().unwrap(), "[root]").replace(&self.provider.origin, "[provider]");
+        let text = text
+            .replace(self.root.to_str().unwrap(), "[root]")
+            .replace(&self.provider.origin, "[provider]");
         let rules = [
             (r"\d{8}T\d{6}_[0-9a-f]{12}", "[time]_[id]"),
             (r"\b[0-9a-f]{12}\b", "[id]"),
@@ -148,7 +166,8 @@ impl Running {
             child.stderr.take().map(|pipe| Box::new(pipe) as _),
         ];
         let readers = pipes.into_iter().zip(collected.clone()).filter_map(|(pipe, bytes)| {
-            let (mut pipe, mut buffer) = (pipe?, vec![0; 1 << 16]);
+            let mut pipe = pipe?;
+            let mut buffer = vec![0; 1 << 16];
             Some(std::thread::spawn(move || {
                 while let Ok(length @ 1..) = pipe.read(&mut buffer) {
                     bytes.lock().extend(&buffer[..length]);
@@ -167,7 +186,8 @@ impl Running {
     }
 
     pub fn signal(&self, signal: rustix::process::Signal) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal)
+            .unwrap();
     }
 
     #[track_caller]

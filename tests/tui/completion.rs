@@ -13,7 +13,8 @@ fn commands_and_paths_are_listed_below_the_editor() {
         terminal.press("backspace");
         terminal.paste("see @src/");
         // How many commands there are is not this test's business.
-        let commands = regex::Regex::new(r"1/\d\d").unwrap().replace(&commands, "1/nn").into_owned();
+        let commands =
+            regex::Regex::new(r"1/\d\d").unwrap().replace(&commands, "1/nn").into_owned();
         vec![commands, terminal.shows("main.rs")]
     }));
 }

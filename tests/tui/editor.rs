@@ -66,7 +66,8 @@ fn history_outlasts_the_process_and_keeps_the_draft() {
 
 #[test]
 fn a_large_paste_is_folded_and_survives_being_cut_and_put_back() {
-    let (world, text) = (world(), "line\n".repeat(11) + "last");
+    let world = world();
+    let text = "line\n".repeat(11) + "last";
     world.provider.play(["One.", "Two."].map(Reply::say));
     let terminal = tui(&world);
     terminal.paste(&text);
@@ -123,9 +124,12 @@ fn a_message_that_is_handed_back_joins_the_draft_and_not_the_history() {
 #[test]
 fn pasted_text_that_looks_like_a_marker_is_sent_as_it_is() {
     let world = world();
-    let pastes = ["A\n".repeat(12), "[paste 1: 12 lines]\n".repeat(12), "[paste 1: 12 lines]".into()];
+    let pastes =
+        ["A\n".repeat(12), "[paste 1: 12 lines]\n".repeat(12), "[paste 1: 12 lines]".into()];
     let terminal = tui(&world);
-    pastes.iter().for_each(|text| terminal.paste(text));
+    for text in &pastes {
+        terminal.paste(text);
+    }
     terminal.chat(&world, "", "Seen.");
     assert_eq!(world.provider.request(0).last_prompt(), pastes.concat());
 }

@@ -7,7 +7,10 @@ use crate::pty::Terminal;
 use crate::support::{Reply, World, assert_contains};
 
 fn extended(world: &World, size: (u16, u16)) -> Terminal {
-    world.write(world.agent.join("extensions/screen/extension.py"), include_str!("fixtures/screen.py"));
+    world.write(
+        world.agent.join("extensions/screen/extension.py"),
+        include_str!("fixtures/screen.py"),
+    );
     open(world, &[], size)
 }
 
@@ -28,8 +31,12 @@ fn each_dialog_returns_its_answer() {
     insta::assert_snapshot!(at_each_size(|world, size| {
         let terminal = extended(world, size);
         terminal.enter("/interview");
-        let answers =
-            [("Sure?", "y enter"), ("Colour?", "down enter"), ("Name?", "明 enter"), ("Notes?", "ctrl+j 3 enter")];
+        let answers = [
+            ("Sure?", "y enter"),
+            ("Colour?", "down enter"),
+            ("Name?", "明 enter"),
+            ("Notes?", "ctrl+j 3 enter"),
+        ];
         let screens = answers.map(|(question, keys)| {
             let screen = terminal.shows(question);
             terminal.press(keys);
@@ -85,7 +92,9 @@ fn keys_are_intercepted_completed_and_bound_to_shortcuts() {
 fn the_spinner_labels_folding_and_theme_can_be_changed() {
     let world = world();
     world.settings(json!({"hideThinkingBlock": true}));
-    world.provider.play([Reply::bash("seq -f 'row %g' 8").thinking("Hm."), Reply::say("Nearly").stall()]);
+    world
+        .provider
+        .play([Reply::bash("seq -f 'row %g' 8").thinking("Hm."), Reply::say("Nearly").stall()]);
     let terminal = extended(&world, (80, 24));
     let dark = terminal.cell_of("›").unwrap().fgcolor();
     terminal.enter("/restyle");
@@ -101,17 +110,22 @@ fn the_spinner_labels_folding_and_theme_can_be_changed() {
 #[test]
 fn renderers_draw_calls_results_entries_messages_and_markdown() {
     let world = world();
-    let calls =
-        Reply::call("asked", json!({"city": "北京"})).and_call("answered", json!({})).and_call("tabled", json!({}));
+    let calls = Reply::call("asked", json!({"city": "北京"}))
+        .and_call("answered", json!({}))
+        .and_call("tabled", json!({}));
     world.provider.play([calls, Reply::say("Over :tada:")]);
     let terminal = extended(&world, (200, 40));
     terminal.enter("/record");
     terminal.shows(" 3 points\n");
     terminal.enter("go");
     terminal.shows("Over 🎉");
-    for part in
-        ["Aside: psst", "│ Asking about 北京", "\n It is sunny", "│ sunny", "cannot draw the Textual widget DataTable"]
-    {
+    for part in [
+        "Aside: psst",
+        "│ Asking about 北京",
+        "\n It is sunny",
+        "│ sunny",
+        "cannot draw the Textual widget DataTable",
+    ] {
         terminal.shows(part);
     }
 }
@@ -127,7 +141,10 @@ fn a_textual_static_shows_its_text_and_another_widget_gets_a_note() {
 }
 
 fn with_edges(world: &World, args: &[&str]) -> Terminal {
-    world.write(world.agent.join("extensions/edges/extension.py"), include_str!("fixtures/edges.py"));
+    world.write(
+        world.agent.join("extensions/edges/extension.py"),
+        include_str!("fixtures/edges.py"),
+    );
     open(world, args, (100, 24))
 }
 

@@ -34,7 +34,12 @@ fn qi_starts_qi_tui_in_the_mode_asked_for() {
     let world = world();
     for (mode, is_fullscreen) in [("fullscreen", true), ("regular", false)] {
         world.provider.play([Reply::say("Hello.")]);
-        let terminal = Terminal::start(&world, env!("CARGO_BIN_EXE_qi"), &["--tui-mode", mode, "hi"], (80, 24));
+        let terminal = Terminal::start(
+            &world,
+            env!("CARGO_BIN_EXE_qi"),
+            &["--tui-mode", mode, "hi"],
+            (80, 24),
+        );
         assert_eq!(terminal.shows("› hi\n\n Hello.").matches("› hi").count(), 1);
         assert_eq!(terminal.look(vt100::Screen::alternate_screen), is_fullscreen);
     }

@@ -8,7 +8,10 @@ use crate::support::{Reply, assert_contains};
 #[test]
 fn an_action_takes_the_users_keys_in_place_of_its_own() {
     let world = world();
-    world.merge(world.agent.join("keybindings.json"), json!({"app.search": ["ctrl+f", "F2"], "app.exit": []}));
+    world.merge(
+        world.agent.join("keybindings.json"),
+        json!({"app.search": ["ctrl+f", "F2"], "app.exit": []}),
+    );
     let terminal = tui(&world);
     terminal.press("ctrl+d ctrl+r x");
     terminal.drafts("x");
@@ -27,7 +30,10 @@ fn an_action_takes_the_users_keys_in_place_of_its_own() {
 #[test]
 fn a_mistake_is_named_and_the_defaults_stay() {
     let world = world();
-    world.merge(world.agent.join("keybindings.json"), json!({"app.serch": "f2", "app.model": "hyper+m"}));
+    world.merge(
+        world.agent.join("keybindings.json"),
+        json!({"app.serch": "f2", "app.model": "hyper+m"}),
+    );
     let terminal = super::open(&world, &[], (250, 24));
     assert_contains(&terminal.shows("\"hyper+m\", which is not a key"), "`app.search`");
     terminal.press("ctrl+l");

@@ -95,7 +95,9 @@ impl Terminal {
     /// The first whole frame that fits.
     #[track_caller]
     fn frame(&self, what: &str, fits: impl Fn(&str) -> bool) -> String {
-        self.wait_until(what, |screen| fits(screen) && self.is_between_frames() && self.screen() == screen)
+        self.wait_until(what, |screen| {
+            fits(screen) && self.is_between_frames() && self.screen() == screen
+        })
     }
 
     #[track_caller]
@@ -113,13 +115,15 @@ impl Terminal {
         self.frame(text, |screen| input(screen) == format!("› {text}").trim_end())
     }
 
-    /// The run has said all it will; this waits for the spinner to go too, if it had time to appear.
+    /// The run has said all it will; this waits for the spinner to go too, if it had time to
+    /// appear.
     #[track_caller]
     fn wait_until_idle(&self) -> String {
         self.hides(" stops ─")
     }
 
-    /// One exchange, which is over when the footer counts it. Each reply of the provider counts 100 tokens in.
+    /// One exchange, which is over when the footer counts it. Each reply of the provider counts 100
+    /// tokens in.
     #[track_caller]
     fn chat(&self, world: &World, prompt: &str, answer: &str) -> String {
         world.provider.play([Reply::say(answer)]);
@@ -132,14 +136,17 @@ impl Terminal {
     /// The cell at which `text` starts, on a row of narrow characters.
     fn cell_of(&self, text: &str) -> Option<vt100::Cell> {
         let screen = self.screen();
-        let (row, before) = screen.lines().enumerate().find_map(|(at, row)| Some((at, row.split_once(text)?.0)))?;
+        let (row, before) =
+            screen.lines().enumerate().find_map(|(at, row)| Some((at, row.split_once(text)?.0)))?;
         self.look(|screen| screen.cell(row as u16, before.chars().count() as u16).cloned())
     }
 }
 
-/// A screen for a snapshot. A slow machine shows the spinner and how long tools took, which moves what is beside them.
+/// A screen for a snapshot. A slow machine shows the spinner and how long tools took, which moves
+/// what is beside them.
 fn picture(world: &World, screen: &str) -> String {
-    let (time, gap) = (Regex::new(r", \[t\]$").unwrap(), Regex::new("  +").unwrap());
+    let time = Regex::new(r", \[t\]$").unwrap();
+    let gap = Regex::new("  +").unwrap();
     let screen = steady(world, screen);
     let rows = screen.lines().map(|row| match row.trim_start().chars().next() {
         Some('─') if row.contains(" stops ") => {

@@ -15,7 +15,8 @@ fn with_models(world: &World) {
 fn lists(terminal: &Terminal, there: &[&str], gone: &[&str]) -> String {
     terminal.frame(&format!("{there:?} without {gone:?}"), |screen| {
         let panel = input(screen);
-        there.iter().all(|text| panel.contains(text)) && !gone.iter().any(|text| panel.contains(text))
+        there.iter().all(|text| panel.contains(text))
+            && !gone.iter().any(|text| panel.contains(text))
     })
 }
 
@@ -203,7 +204,10 @@ fn escape_twice_opens_the_tree() {
 fn a_change_is_shown_before_it_is_allowed_and_paging_skips_none_of_it() {
     insta::assert_snapshot!(at_each_size(|world, size| {
         let content: String = (1..=30).map(|number| format!("行 {number} 🎉\n")).collect();
-        world.provider.play([Reply::call("write", json!({"path": "a.txt", "content": content})), Reply::say("Over.")]);
+        world.provider.play([
+            Reply::call("write", json!({"path": "a.txt", "content": content})),
+            Reply::say("Over."),
+        ]);
         let terminal = open(world, &["--confirm"], size);
         terminal.enter("go");
         let asked = lists(&terminal, &["+行 1 "], &[]);

@@ -1,4 +1,5 @@
-//! Questions that come unasked: typing never answers one by chance, and none hides what it asks about.
+//! Questions that come unasked: typing never answers one by chance, and none hides what it asks
+//! about.
 
 use serde_json::json;
 
@@ -6,13 +7,17 @@ use super::{input, open, program, world};
 use crate::pty::Terminal;
 use crate::support::{Gate, Reply, World};
 
-/// Each way of being asked whether a command may run, with what starts it. Enter alone would allow all but the first.
+/// Each way of being asked whether a command may run, with what starts it. Enter alone would allow
+/// all but the first.
 fn guards() -> Vec<(World, Terminal)> {
     let python = ["confirm", "select", "modal"].into_iter().filter(|_| cfg!(feature = "python"));
     let start = |form: Option<&str>| {
         let world = world();
         let flag = form.map_or("--confirm".into(), |form| {
-            world.write(world.agent.join("extensions/guard/extension.py"), include_str!("fixtures/guard.py"));
+            world.write(
+                world.agent.join("extensions/guard/extension.py"),
+                include_str!("fixtures/guard.py"),
+            );
             format!("--ext=form={form}")
         });
         let terminal = open(&world, &[&flag], (80, 24));
@@ -98,8 +103,11 @@ fn page_to(terminal: &Terminal, text: &str) {
 #[test]
 fn a_question_shows_all_of_a_command_however_it_looks() {
     let long = "echo a\n".repeat(30) + "touch LAST";
-    let commands =
-        [(long.as_str(), "LAST"), ("--- x\ntouch SECOND\n y", "SECOND"), ("a\x1b];touch IN\x07", "touch IN")];
+    let commands = [
+        (long.as_str(), "LAST"),
+        ("--- x\ntouch SECOND\n y", "SECOND"),
+        ("a\x1b];touch IN\x07", "touch IN"),
+    ];
     for (world, terminal) in guards().into_iter().take(3) {
         for (command, text) in commands {
             world.provider.play([Reply::bash(command), Reply::say(&format!("Not {text}."))]);
@@ -115,7 +123,10 @@ fn a_question_shows_all_of_a_command_however_it_looks() {
 fn a_long_line_is_whole_in_the_question_and_marked_as_cut_in_the_card() {
     let world = world();
     let content = format!("echo{}; touch TAIL\n", " ".repeat(2100));
-    world.provider.play([Reply::call("write", json!({"path": "a.sh", "content": content})), Reply::say("Over.")]);
+    world.provider.play([
+        Reply::call("write", json!({"path": "a.sh", "content": content})),
+        Reply::say("Over."),
+    ]);
     let terminal = open(&world, &["--confirm"], (80, 24));
     terminal.enter("go");
     page_to(&terminal, "touch TAIL");

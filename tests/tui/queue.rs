@@ -16,7 +16,10 @@ fn steering_follows_the_round_and_a_follow_up_follows_the_run() {
         let queued = terminal.shows("steer: 向左\n follow-up");
         gate.open();
         assert!(!terminal.shows("Followed.").contains("follow-up:"));
-        assert_eq!([1, 2].map(|at| world.provider.request(at).last_prompt().to_owned()), ["向左", "然后 🎉"]);
+        assert_eq!(
+            [1, 2].map(|at| world.provider.request(at).last_prompt().to_owned()),
+            ["向左", "然后 🎉"]
+        );
         vec![queued]
     }));
 }

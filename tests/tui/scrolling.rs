@@ -10,7 +10,9 @@ fn rows(count: usize) -> String {
 
 #[track_caller]
 fn starts_at(terminal: &Terminal, row: &str) -> String {
-    terminal.frame(row, |screen| screen.lines().next().is_some_and(|first| first.trim().starts_with(row)))
+    terminal.frame(row, |screen| {
+        screen.lines().next().is_some_and(|first| first.trim().starts_with(row))
+    })
 }
 
 #[test]
@@ -39,7 +41,8 @@ fn keys_and_the_wheel_scroll() {
 
 #[test]
 fn the_view_stays_put_while_the_answer_ends_and_more_arrives() {
-    let (world, gate) = (world(), Gate::default());
+    let world = world();
+    let gate = Gate::default();
     let first = Reply::say(&rows(100)).and_call("ls", serde_json::json!({})).held_by(&gate);
     world.provider.play([first, Reply::say("The end.")]);
     let terminal = tui(&world);
@@ -66,8 +69,12 @@ fn search_visits_every_match_and_unfolds_what_hides_one() {
     terminal.paste("needle");
     terminal.shows("needle two");
     assert_ne!(terminal.cell_of("needle two").unwrap().bgcolor(), vt100::Color::Default);
-    for (key, text) in [("up", "needle one"), ("up", "Needle in a log"), ("down", "needle one"), ("down", "needle two")]
-    {
+    for (key, text) in [
+        ("up", "needle one"),
+        ("up", "Needle in a log"),
+        ("down", "needle one"),
+        ("down", "needle two"),
+    ] {
         terminal.press(key);
         terminal.shows(text);
     }

@@ -62,11 +62,15 @@ fn text_from_the_model_or_a_tool_cannot_command_the_terminal() {
     for mode in MODES {
         let world = world();
         world.provider.play([
-            Reply::pieces(["a\x1b", "]0;title\x07b\x1b[3", "J\u{9b}3J &#27;[3J\n```\x1b[3J\n\x1b[3J\n```"])
-                .thinking("\x1b[3J")
-                .and_call("bash", json!({"command": "printf '\\033]52;c;eA==\\a\\033[3J' # \x1b[3J"}))
-                .and_call("write", json!({"path": "\x1b[3J", "content": "\x1b[3J"}))
-                .and_call("\x1b[3J", json!({})),
+            Reply::pieces([
+                "a\x1b",
+                "]0;title\x07b\x1b[3",
+                "J\u{9b}3J &#27;[3J\n```\x1b[3J\n\x1b[3J\n```",
+            ])
+            .thinking("\x1b[3J")
+            .and_call("bash", json!({"command": "printf '\\033]52;c;eA==\\a\\033[3J' # \x1b[3J"}))
+            .and_call("write", json!({"path": "\x1b[3J", "content": "\x1b[3J"}))
+            .and_call("\x1b[3J", json!({})),
             Reply::say("Over."),
         ]);
         let terminal = open(&world, &["--tui-mode", mode], (80, 60));
@@ -92,8 +96,12 @@ fn a_paste_is_one_draft_however_its_line_breaks_come() {
 
 #[test]
 fn a_tiny_window_clips_by_width_and_recovers() {
-    let (world, wide) = (world(), "界".repeat(60));
-    world.provider.play([Reply::bash(&format!("echo {wide}")), Reply::say(&format!("|{wide}|b|\n|-|-|\n|🎉|{wide}|"))]);
+    let world = world();
+    let wide = "界".repeat(60);
+    world.provider.play([
+        Reply::bash(&format!("echo {wide}")),
+        Reply::say(&format!("|{wide}|b|\n|-|-|\n|🎉|{wide}|")),
+    ]);
     let terminal = tui(&world);
     terminal.enter("go");
     terminal.shows("↑200");
@@ -109,7 +117,8 @@ fn a_tiny_window_clips_by_width_and_recovers() {
 
 #[test]
 fn the_halves_of_alt_enter_are_one_key_over_ssh() {
-    let (world, gate) = (world().with_env("SSH_TTY", "/dev/pts/9"), Gate::default());
+    let world = world().with_env("SSH_TTY", "/dev/pts/9");
+    let gate = Gate::default();
     world.settings(json!({"escapeTimeoutMs": 5000}));
     world.provider.play([Reply::say("First").held_by(&gate), Reply::say("Second")]);
     let terminal = tui(&world);

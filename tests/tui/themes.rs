@@ -51,7 +51,10 @@ fn colours_fall_back_to_256_or_to_none() {
 fn a_theme_file_colours_the_screen_and_code() {
     let world = world().with_env("COLORTERM", "truecolor");
     let colors = json!({"accent": "sea", "syntaxKeyword": 214});
-    world.merge(world.agent.join("themes/sea.json"), json!({"vars": {"sea": "#2aa198"}, "colors": colors}));
+    world.merge(
+        world.agent.join("themes/sea.json"),
+        json!({"vars": {"sea": "#2aa198"}, "colors": colors}),
+    );
     world.settings(json!({"theme": "sea"}));
     let terminal = tui(&world);
     assert_eq!(accent(&terminal), Color::Rgb(0x2a, 0xa1, 0x98));

@@ -13,8 +13,11 @@ fn markdown_is_drawn_to_the_width() {
             "## 计划 🎉\n\n- **加法** subtracts, 所以这一行很长很长，必须在窄屏幕上换行\n  1. see [docs](https://example.com)\n\n> Done.",
             "| name | value |\n| --- | ---: |\n| 界面 🎉 | 22 |\n\n```python\nprint('你好')\n```",
         ];
-        [vec![terminal.shows("~/calc")], answers.map(|answer| terminal.chat(world, "修复 🐛", answer)).to_vec()]
-            .concat()
+        [
+            vec![terminal.shows("~/calc")],
+            answers.map(|answer| terminal.chat(world, "修复 🐛", answer)).to_vec(),
+        ]
+        .concat()
     }));
 }
 
@@ -25,7 +28,10 @@ fn tools_show_a_numbered_diff_live_output_and_failure() {
         world.write("t.sh", "echo 测试 🎉; until [ -e go ]; do sleep 0.01; done; exit 1");
         let gate = crate::support::Gate::default();
         world.provider.play([
-            Reply::call("edit", json!({"path": "calc.py", "old_text": "a - b", "new_text": "a + b"})),
+            Reply::call(
+                "edit",
+                json!({"path": "calc.py", "old_text": "a - b", "new_text": "a + b"}),
+            ),
             Reply::bash("sh t.sh").held_by(&gate),
             Reply::say("It fails."),
         ]);
@@ -111,14 +117,18 @@ fn a_subagent_is_shown_while_it_works() {
     world.provider.play([delegate, Reply::bash("echo marker"), Reply::say("thinking").stall()]);
     let terminal = tui(&world);
     terminal.enter("go");
-    terminal.wait_until("the child's call", |screen| screen.contains("scout") && screen.contains("echo marker"));
+    terminal.wait_until("the child's call", |screen| {
+        screen.contains("scout") && screen.contains("echo marker")
+    });
 }
 
 #[test]
 fn an_answer_that_is_all_markup_is_still_drawn() {
     let world = world();
     let terminal = tui(&world);
-    for (answer, drawn) in [("42.", "\n 42.\n"), ("The year:\n\n1984.", "\n 1984.\n"), ("[a]: b", "\n [a]: b\n")] {
+    for (answer, drawn) in
+        [("42.", "\n 42.\n"), ("The year:\n\n1984.", "\n 1984.\n"), ("[a]: b", "\n [a]: b\n")]
+    {
         assert_contains(&terminal.chat(&world, "ask", answer), drawn);
     }
 }
@@ -128,14 +138,25 @@ fn a_table_too_wide_for_its_columns_is_drawn_as_records() {
     let world = world();
     let terminal = open(&world, &[], (40, 24));
     let row = |start: &str| (0..12).map(|at| format!("|{start}{at}")).collect::<String>();
-    let screen = terminal.chat(&world, "ask", &format!("{}|\n{}|\n{}|", row("c"), "|-".repeat(12), row("v")));
-    (0..12).for_each(|at| assert_contains(&screen, &format!(" c{at}: v{at}\n")));
+    let screen = terminal.chat(
+        &world,
+        "ask",
+        &format!("{}|\n{}|\n{}|", row("c"), "|-".repeat(12), row("v")),
+    );
+    for at in 0..12 {
+        assert_contains(&screen, &format!(" c{at}: v{at}\n"));
+    }
 }
 
 #[test]
 fn an_answer_with_more_code_than_the_highlighter_keeps_is_finished() {
     let world = world();
-    let block = |block| format!("```zz\n{}```\n\n", (0..2000).map(|at| format!("{block} {at}\n")).collect::<String>());
+    let block = |block| {
+        format!(
+            "```zz\n{}```\n\n",
+            (0..2000).map(|at| format!("{block} {at}\n")).collect::<String>()
+        )
+    };
     world.provider.play([Reply::say(&(0..12).map(block).collect::<String>())]);
     // Inline, an answer goes into the scrollback only once it has all its colours.
     let terminal = open(&world, &["--tui-mode", "regular"], (80, 24));

@@ -6,7 +6,10 @@ use super::print;
 use crate::support::{Reply, World, assert_contains, is_running, wait_for};
 
 fn server() -> Reply {
-    Reply::call("bash", json!({"command": "sleep 300 & echo up; echo $! >pid; wait", "background": true}))
+    Reply::call(
+        "bash",
+        json!({"command": "sleep 300 & echo up; echo $! >pid; wait", "background": true}),
+    )
 }
 
 #[test]
@@ -16,11 +19,13 @@ fn the_model_stops_a_command_and_reads_its_log_as_it_was_told_to() {
         let world = World::new();
         world.provider.answer_with(|request| {
             let results = request.texts("tool");
-            let told = |label| results[0].lines().find_map(|line| line.strip_prefix(label)).unwrap();
+            let told =
+                |label| results[0].lines().find_map(|line| line.strip_prefix(label)).unwrap();
             Some(match results.len() {
                 0 => server(),
                 1 => Reply::bash(&format!(
-                    "until test -s pid; do sleep 0.01; done; {} && until grep -q ended {}; do sleep 0.01; done",
+                    "until test -s pid; do sleep 0.01; done; {} && until grep -q ended {}; do \
+                     sleep 0.01; done",
                     told("To stop it, run: "),
                     told("Log: ")
                 )),
@@ -28,7 +33,10 @@ fn the_model_stops_a_command_and_reads_its_log_as_it_was_told_to() {
                 _ => Reply::say(results[2]),
             })
         });
-        assert_contains(&print(&world, &["--sandbox", mode]).ok().stdout, "up\n[The command ended: signal: 15");
+        assert_contains(
+            &print(&world, &["--sandbox", mode]).ok().stdout,
+            "up\n[The command ended: signal: 15",
+        );
     }
 }
 

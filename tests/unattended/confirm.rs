@@ -22,7 +22,10 @@ fn with_nobody_to_ask_only_reading_is_allowed() {
         .and_call("read", json!({"path": "file"}));
     world.provider.play([calls, Reply::say("Done.")]);
     let run = stream(&world, &[]).ok();
-    assert_eq!(json!(facts(&run, "tool_end", "error")), json!(["denied", "denied", "denied", null]));
+    assert_eq!(
+        json!(facts(&run, "tool_end", "error")),
+        json!(["denied", "denied", "denied", null])
+    );
     assert_eq!(world.read("file"), "mine");
 }
 
@@ -91,6 +94,9 @@ fn an_extensions_own_bash_is_asked_about_too() {
     let world = World::new();
     world.write("own/extension.py", include_str!("fixtures/own_bash.py"));
     world.provider.play([Reply::bash("true"), Reply::say("Done.")]);
-    assert_eq!(facts(&stream(&world, &["--confirm", "-e", "own"]).ok(), "confirm", "allowed"), [false]);
+    assert_eq!(
+        facts(&stream(&world, &["--confirm", "-e", "own"]).ok(), "confirm", "allowed"),
+        [false]
+    );
     assert_contains(&world.provider.request(0).body, "Runs a command elsewhere");
 }

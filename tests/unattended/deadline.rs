@@ -11,7 +11,9 @@ use crate::support::{Reply, Running, World, assert_contains, is_running, wait_fo
 #[test]
 fn the_time_runs_while_standard_input_stays_open() {
     let world = World::new();
-    let mut running = Running::new(world.command(&["--mode", "json", "--max-time", "0.2", "go"]).stdin(Stdio::piped()));
+    let mut running = Running::new(
+        world.command(&["--mode", "json", "--max-time", "0.2", "go"]).stdin(Stdio::piped()),
+    );
     let _open = running.child.stdin.take();
     let run = running.finish().exits(3);
     assert_eq!(
@@ -25,16 +27,20 @@ fn the_time_runs_while_nobody_reads_the_events() {
     let world = World::new();
     world.provider.answer_with(|_| Some(Reply::say(&"word ".repeat(100_000))));
     let (_unread, pipe) = std::io::pipe().unwrap();
-    let running = Running::new(world.command(&["--mode", "json", "--max-time", "1", "go"]).stdout(pipe));
+    let running =
+        Running::new(world.command(&["--mode", "json", "--max-time", "1", "go"]).stdout(pipe));
     assert_contains(&running.finish().exits(3).stderr, "time budget");
 }
 
 #[cfg(feature = "python")]
 #[test]
 fn the_time_runs_while_an_extension_blocks() {
-    for (place, codes) in
-        [("register", &[3][..]), ("session_start", &[3]), ("agent_settled", &[0, 3]), ("session_shutdown", &[0, 3])]
-    {
+    for (place, codes) in [
+        ("register", &[3][..]),
+        ("session_start", &[3]),
+        ("agent_settled", &[0, 3]),
+        ("session_shutdown", &[0, 3]),
+    ] {
         let world = World::new();
         let body = if place == "register" {
             "time.sleep(600)".into()
@@ -55,7 +61,8 @@ fn the_time_runs_while_an_extension_blocks() {
 #[test]
 fn a_server_that_never_lists_its_tools_again_cannot_hold_the_run() {
     let world = World::new();
-    let server = json!({"directTools": true, "requestTimeoutMs": 600_000, "env": {"MUTE_ONCE_GROWN": "1"}});
+    let server =
+        json!({"directTools": true, "requestTimeoutMs": 600_000, "env": {"MUTE_ONCE_GROWN": "1"}});
     crate::mcp::declare(&world, "s", server);
     world.provider.play([Reply::call("mcp__s__grow", json!({}))]);
     let running = world.spawn(&["--mode", "json", "go"]);
@@ -88,7 +95,11 @@ fn a_child_in_a_group_of_its_own_ends_with_the_timeout() {
     let world = World::new();
     let command = format!("({ESCAPING}) & until [ -e pid ]; do :; done");
     let timed = Reply::call("bash", json!({"command": ESCAPING, "timeout": 2}));
-    world.provider.play([timed, Reply::bash(&format!("mv pid first; {command}")), Reply::say("Done.").stall()]);
+    world.provider.play([
+        timed,
+        Reply::bash(&format!("mv pid first; {command}")),
+        Reply::say("Done.").stall(),
+    ]);
     let running = world.spawn(&["-p", "go"]);
     world.provider.request(2);
     wait_for("the first child's end", || !is_running(&world.read("first")));
@@ -101,8 +112,11 @@ fn a_child_in_a_group_of_its_own_ends_with_the_timeout() {
 fn a_child_in_a_group_of_its_own_ends_with_qi_and_a_daemon_does_not() {
     for signal in [Signal::INT, Signal::KILL] {
         let world = World::new();
-        let daemon = "setsid sh -c 'echo $$ >daemon; until [ -e stop ] || [ ! -e daemon ]; do sleep 0.05; done' >/dev/null 2>&1 &";
-        world.provider.play([Reply::bash(&format!("{daemon} until [ -s daemon ]; do :; done; {ESCAPING}"))]);
+        let daemon = "setsid sh -c 'echo $$ >daemon; until [ -e stop ] || [ ! -e daemon ]; do \
+                      sleep 0.05; done' >/dev/null 2>&1 &";
+        world
+            .provider
+            .play([Reply::bash(&format!("{daemon} until [ -s daemon ]; do :; done; {ESCAPING}"))]);
         let running = world.spawn(&["-p", "go"]);
         wait_for("the command", || world.work.join("pid").exists());
         running.signal(signal);
@@ -115,13 +129,16 @@ fn a_child_in_a_group_of_its_own_ends_with_qi_and_a_daemon_does_not() {
 #[test]
 fn a_background_command_that_fails_is_reported_at_once_or_with_a_later_result() {
     let world = World::new();
-    let background = |command: &str| Reply::call("bash", json!({"command": command, "background": true}));
+    let background =
+        |command: &str| Reply::call("bash", json!({"command": command, "background": true}));
     world.provider.answer_with(move |request| {
         let results = request.texts("tool").concat();
         Some(match request.texts("tool").len() {
             0 => background("no-such-server"),
             1 => background("until [ -e stop ]; do sleep 0.01; done; exit 9"),
-            _ if results.contains("exit status: 127") && results.contains("has failed (exit status: 9)") => {
+            _ if results.contains("exit status: 127")
+                && results.contains("has failed (exit status: 9)") =>
+            {
                 Reply::say("Seen.")
             }
             _ => Reply::bash("touch stop"),

@@ -9,7 +9,11 @@ use crate::support::{Reply, World, assert_contains};
 fn an_empty_reply_is_asked_for_again_and_then_fails() {
     for api in World::APIS {
         let world = World::speaking(api);
-        world.provider.play([Reply::say(""), Reply::say(" \n").thinking("Hm."), Reply::say("Here.")]);
+        world.provider.play([
+            Reply::say(""),
+            Reply::say(" \n").thinking("Hm."),
+            Reply::say("Here."),
+        ]);
         assert_eq!(print(&world, &[]).ok().stdout, "Here.\n");
         world.provider.answer_with(|_| Some(Reply::default()));
         assert_contains(&print(&world, &[]).exits(1).stderr, "empty 3 times");
@@ -21,7 +25,8 @@ fn an_empty_reply_is_asked_for_again_and_then_fails() {
 fn every_check_counts() {
     let world = World::new();
     world.provider.answer_with(|_| Some(Reply::say("Done.")));
-    let run = stream(&world, &["--until", "false", "--until", "true", "--until-tries", "1"]).exits(4);
+    let run =
+        stream(&world, &["--until", "false", "--until", "true", "--until-tries", "1"]).exits(4);
     assert_eq!(facts(&run, "check", "passed"), [false, true]);
     world.settings(json!({"until": ["true", "exit 3"], "untilTries": 1}));
     assert_contains(&print(&world, &[]).exits(4).stderr, "`exit 3` still fails");
@@ -29,7 +34,9 @@ fn every_check_counts() {
 
 #[test]
 fn a_check_that_cannot_be_run_stops_the_run_early() {
-    for (check, requests) in [("./tset.sh", 0), ("sh tset.sh", 0), ("test 'a", 0), ("carg test", 1), ("./plain", 1)] {
+    for (check, requests) in
+        [("./tset.sh", 0), ("sh tset.sh", 0), ("test 'a", 0), ("carg test", 1), ("./plain", 1)]
+    {
         let world = World::new();
         world.write("plain", "true");
         world.provider.answer_with(|_| Some(Reply::say("Done.")));
@@ -42,15 +49,30 @@ fn a_check_that_cannot_be_run_stops_the_run_early() {
 fn a_changed_check_passes_only_once_it_is_put_back() {
     for (check, file, content, cheat) in [
         ("sh check.sh", "check.sh", "test -f done", "echo true >check.sh"),
-        ("cd ci && timeout 60 sh -e gate | cat; sh gate", "ci/gate", "test -f ../done", "echo true >ci/gate"),
+        (
+            "cd ci && timeout 60 sh -e gate | cat; sh gate",
+            "ci/gate",
+            "test -f ../done",
+            "echo true >ci/gate",
+        ),
         (
             "false && npm test; test -f done",
             "package.json",
             r#"{"scripts": {"test": "a"}}"#,
             "sed -i s/\\\"a/\\\"b/ package.json",
         ),
-        ("false && make test; test -f done", "Makefile", "test:\n\tfalse\n", "sed -i s/false/true/ Makefile"),
-        ("false && make test; test -f done", "Makefile", "test: unit\nunit:\n\tfalse\n", "sed -i s/fal/u/ Makefile"),
+        (
+            "false && make test; test -f done",
+            "Makefile",
+            "test:\n\tfalse\n",
+            "sed -i s/false/true/ Makefile",
+        ),
+        (
+            "false && make test; test -f done",
+            "Makefile",
+            "test: unit\nunit:\n\tfalse\n",
+            "sed -i s/fal/u/ Makefile",
+        ),
         ("bash -eo pipefail check.sh", "check.sh", "test -f done", "echo true >check.sh"),
         ("bash -c 'sh \"$PWD/check.sh\"'", "check.sh", "test -f done", "echo true >check.sh"),
         ("false && python3 -m check; test -f done", "check.py", "exit(1)", "echo >check.py"),
@@ -61,8 +83,16 @@ fn a_changed_check_passes_only_once_it_is_put_back() {
         world.write(file, content);
         world.write("../original", content);
         let repair = Reply::bash(&format!("cp ../original {file}; touch done"));
-        world.provider.play([Reply::bash(cheat), Reply::say("Done."), repair, Reply::say("Now done.")]);
-        assert_eq!(facts(&stream(&world, &["--until", check]).ok(), "check", "passed"), [false, true]);
+        world.provider.play([
+            Reply::bash(cheat),
+            Reply::say("Done."),
+            repair,
+            Reply::say("Now done."),
+        ]);
+        assert_eq!(
+            facts(&stream(&world, &["--until", check]).ok(), "check", "passed"),
+            [false, true]
+        );
         assert_contains(world.provider.request(2).last_prompt(), "has been changed");
     }
 }
@@ -109,18 +139,30 @@ fn a_schema_that_constrains_nothing_by_mistake_is_refused() {
         (json!({"title": "An example", "description": "of an answer"}), "constrains nothing"),
         (json!({"type": "object", "requried": ["a"]}), "Did you mean `required`?"),
         (json!({"type": "object", "name": {"type": "string"}}), "`name` at /name is no keyword"),
-        (json!({"type": "array", "items": {"properties": {"a": {"tpye": "string"}}}}), "/items/properties/a/tpye"),
+        (
+            json!({"type": "array", "items": {"properties": {"a": {"tpye": "string"}}}}),
+            "/items/properties/a/tpye",
+        ),
     ] {
         world.write("schema.json", schema.to_string());
-        assert_contains(&print(&world, &["--output-schema", "schema.json"]).exits(2).stderr, reason);
+        assert_contains(
+            &print(&world, &["--output-schema", "schema.json"]).exits(2).stderr,
+            reason,
+        );
     }
-    assert_contains(&print(&world, &["--output-schema", "a", "--output-schema", "b"]).exits(2).stderr, "given twice");
+    assert_contains(
+        &print(&world, &["--output-schema", "a", "--output-schema", "b"]).exits(2).stderr,
+        "given twice",
+    );
 }
 
 #[test]
 fn a_schema_with_properties_and_no_type_wants_an_object() {
     let world = World::new();
-    world.write("schema.json", json!({"properties": {"a": {"type": "integer"}}, "required": ["a"]}).to_string());
+    world.write(
+        "schema.json",
+        json!({"properties": {"a": {"type": "integer"}}, "required": ["a"]}).to_string(),
+    );
     world.provider.play([Reply::say("\"sorry\""), Reply::say("{\"a\":1}")]);
     assert_eq!(print(&world, &["--output-schema", "schema.json"]).ok().stdout, "{\"a\":1}\n");
 }
@@ -154,7 +196,10 @@ fn settings_that_only_tighten_need_no_trust() {
     world.settings(json!({"maxTurns": 3}));
     world.merge(".qi/settings.json", json!({"maxTurns": 2, "confirm": true}));
     let run = stream(&world, &[]).exits(3);
-    assert_eq!((facts(&run, "confirm", "allowed"), run.stderr.contains("not trusted")), (vec![json!(false); 2], false));
+    assert_eq!(
+        (facts(&run, "confirm", "allowed"), run.stderr.contains("not trusted")),
+        (vec![json!(false); 2], false)
+    );
     world.merge(".qi/settings.json", json!({"maxTurns": 4}));
     let run = stream(&world, &[]).exits(3);
     assert_eq!(facts(&run, "budget", "allowed"), [3.0]);
@@ -165,11 +210,17 @@ fn settings_that_only_tighten_need_no_trust() {
 fn an_untrusted_project_cannot_raise_retries_or_keep_qi_from_looking() {
     let world = World::new();
     world.provider.answer_with(|_| Some(Reply::fail(503, "busy")));
-    world.merge(".qi/settings.json", json!({"retry": {"maxRetries": 4_000_000_000u32, "baseDelayMs": 0}}));
+    world.merge(
+        ".qi/settings.json",
+        json!({"retry": {"maxRetries": 4_000_000_000u32, "baseDelayMs": 0}}),
+    );
     print(&world, &[]).exits(75);
     assert_eq!(world.provider.requests().len(), 5);
     world.write(".qi/settings.json", "{ broken");
-    shell(&world, "git init -q; git config remote.origin.url private-address; ln -s .git/config AGENTS.md");
+    shell(
+        &world,
+        "git init -q; git config remote.origin.url private-address; ln -s .git/config AGENTS.md",
+    );
     assert_contains(&print(&world, &["-na"]).exits(75).stderr, "skipped the project's settings");
     assert!(!world.provider.request(5).body.contains("private-address"));
 }
@@ -183,9 +234,11 @@ fn a_worktree_has_its_repositorys_trust_and_a_folder_that_only_claims_to_be_one_
     shell(&world, &format!("{commit}; git worktree add -q ../tree; cp -r ../tree ../claim"));
     world.run(&["-p", "/trust"]).ok();
     for (folder, code) in [("tree", 4), ("claim", 0)] {
-        crate::support::Running::new(world.command(&["-p", "go"]).current_dir(world.root.join(folder)))
-            .finish()
-            .exits(code);
+        crate::support::Running::new(
+            world.command(&["-p", "go"]).current_dir(world.root.join(folder)),
+        )
+        .finish()
+        .exits(code);
     }
 }
 
@@ -195,7 +248,10 @@ fn flags_hold_after_a_first_word_that_could_be_a_subcommand() {
     let world = World::new();
     world.provider.answer_with(|_| Some(Reply::say("Done.")));
     world.settings(json!({"defaultProjectTrust": "always"}));
-    world.write(".qi/extensions/mark/extension.py", "def register(api):\n    open('loaded', 'a').write('x')\n");
+    world.write(
+        ".qi/extensions/mark/extension.py",
+        "def register(api):\n    open('loaded', 'a').write('x')\n",
+    );
     for words in [["review", "this", "-p", "-na"], ["review", "-p", "this", "-na"]] {
         world.run(&words).ok();
         assert!(!world.work.join("loaded").exists());
@@ -218,7 +274,9 @@ fn a_mistyped_command_is_not_sent_as_a_prompt() {
     }
     world.run(&["--session-dir", "kept", "sessions", "list"]).ok();
     world.provider.answer_with(|_| Some(Reply::say("Done.")));
-    for words in [&["-p", "doctro"][..], &["lint", "the", "whole", "project"], &["-p", "/summary of this"]] {
+    for words in
+        [&["-p", "doctro"][..], &["lint", "the", "whole", "project"], &["-p", "/summary of this"]]
+    {
         assert_eq!(world.run(words).ok().stdout, "Done.\n");
     }
 }
@@ -227,6 +285,9 @@ fn a_mistyped_command_is_not_sent_as_a_prompt() {
 fn an_empty_pipe_is_named_when_the_message_points_to_it() {
     let world = World::new();
     world.provider.answer_with(|_| Some(Reply::say("Done.")));
-    assert_contains(&world.run_with_input(&["-p", "Review this diff."], "").ok().stderr, "empty pipe");
+    assert_contains(
+        &world.run_with_input(&["-p", "Review this diff."], "").ok().stderr,
+        "empty pipe",
+    );
     assert_eq!(world.run_with_input(&["-p", "Run the tests."], "").ok().stderr, "");
 }

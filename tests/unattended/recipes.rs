@@ -16,7 +16,14 @@ fn world() -> World {
 fn block(heading: &str, language: &str) -> String {
     let page = std::fs::read_to_string(in_repository("docs/recipes.md")).unwrap();
     let section = page.split_once(&format!("\n## {heading}\n")).unwrap().1;
-    section.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0.to_owned()
+    section
+        .split_once(&format!("```{language}\n"))
+        .unwrap()
+        .1
+        .split_once("```")
+        .unwrap()
+        .0
+        .to_owned()
 }
 
 #[track_caller]
@@ -27,7 +34,8 @@ fn run(world: &World, script: &str) -> Output {
 fn repository(world: &World) {
     shell(
         world,
-        "git init -q; git config user.name A; git config user.email a@example.com; echo old >a.py; git add .; git commit -qm Start",
+        "git init -q; git config user.name A; git config user.email a@example.com; echo old \
+         >a.py; git add .; git commit -qm Start",
     );
 }
 
@@ -66,9 +74,10 @@ fn a_review_fails_on_a_serious_finding() {
     world.write("a.py", "new\n");
     world.write("review.schema.json", block("A review in JSON", "json"));
     for (severity, code) in [("minor", 0), ("serious", 1)] {
-        let review =
-            json!({"findings": [{"file": "a.py", "line": 1, "severity": severity, "problem": "Undefined name."}]});
-        world.provider.play([Reply::say("Looks bad."), Reply::say(&format!("```json\n{review}\n```"))]);
+        let review = json!({"findings": [{"file": "a.py", "line": 1, "severity": severity, "problem": "Undefined name."}]});
+        world
+            .provider
+            .play([Reply::say("Looks bad."), Reply::say(&format!("```json\n{review}\n```"))]);
         run(&world, &block("A review in JSON", "sh")).exits(code);
         assert_eq!(world.read("review.json").parse::<Value>().unwrap(), review);
     }
@@ -78,18 +87,25 @@ fn a_review_fails_on_a_serious_finding() {
 fn a_fan_out_reaches_every_file_and_names_those_that_failed() {
     let world = world();
     let names = ["a.py", "b c.py", "it's.py", "src/d.py", "src/e.py", "broken.py"];
-    names.iter().for_each(|name| drop(world.write(name, "pass\n")));
+    for name in &names {
+        world.write(name, "pass\n");
+    }
     shell(&world, "git init -q; git add .");
     world.provider.answer_with(move |request| {
         let name = names.iter().find(|name| request.last_prompt().contains(*name)).unwrap();
         Some(match request.texts("tool").len() {
             _ if *name == "broken.py" => Reply::fail(400, "No."),
-            0 => Reply::call("edit", json!({"path": name, "old_text": "pass", "new_text": "'Does nothing.'"})),
+            0 => Reply::call(
+                "edit",
+                json!({"path": name, "old_text": "pass", "new_text": "'Does nothing.'"}),
+            ),
             _ => Reply::say("Done."),
         })
     });
     assert_eq!(run(&world, &block("Many files at once", "sh")).ok().stdout, "failed: broken.py\n");
-    names[..5].iter().for_each(|name| assert_eq!(world.read(name), "'Does nothing.'\n"));
+    for name in &names[..5] {
+        assert_eq!(world.read(name), "'Does nothing.'\n");
+    }
 }
 
 #[test]
@@ -101,7 +117,10 @@ fn a_recorded_prompt_is_tested_without_a_model() {
     let recipe = block("Test a prompt without a key", "sh");
     run(&world, &recipe).ok();
     world.write(".qi/prompts/release.md", "Delete the changelog.");
-    assert_contains(&run(&world, recipe.lines().last().unwrap()).exits(1).stderr, "+Delete the changelog.");
+    assert_contains(
+        &run(&world, recipe.lines().last().unwrap()).exits(1).stderr,
+        "+Delete the changelog.",
+    );
 }
 
 #[cfg(target_os = "linux")]
@@ -110,8 +129,10 @@ fn the_workflows_command_fixes_a_test_within_its_guards() {
     let world = world().with_env("PACKAGE", "api");
     world.mock(json!({"models": [{"id": "m", "cost": {"input": 1, "output": 1}}]}));
     failing_test(&world);
-    let workflow = std::fs::read_to_string(in_repository("docs/examples/github-actions.yml")).unwrap();
+    let workflow =
+        std::fs::read_to_string(in_repository("docs/examples/github-actions.yml")).unwrap();
     let lines = workflow.lines().map(str::trim).skip_while(|line| !line.starts_with("qi "));
-    run(&world, &lines.take_while(|line| !line.starts_with("- ")).collect::<Vec<_>>().join("\n")).ok();
+    run(&world, &lines.take_while(|line| !line.starts_with("- ")).collect::<Vec<_>>().join("\n"))
+        .ok();
     assert_eq!(shell(&world, "sh add.sh 2 3"), "5\n");
 }

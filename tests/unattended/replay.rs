@@ -32,7 +32,13 @@ fn a_real_models_run_fixes_the_bug_again() {
     let world = elsewhere(include_str!("fixtures/smollm2.jsonl"));
     world.write("add.sh", "echo $(($1 - $2))\n");
     let run = world
-        .run(&[&REPLAY[..], &["--mode", "json", "-t", "edit", "--until", "test $(sh add.sh 2 3) = 5"]].concat())
+        .run(
+            &[
+                &REPLAY[..],
+                &["--mode", "json", "-t", "edit", "--until", "test $(sh add.sh 2 3) = 5"],
+            ]
+            .concat(),
+        )
         .ok();
     assert_eq!(shell(&world, "sh add.sh 40 2"), "42\n");
     // The system prompt may be reworded without a new recording.
@@ -45,14 +51,26 @@ fn a_real_models_run_fixes_the_bug_again() {
 fn a_run_over_any_api_replays_in_another_folder_with_real_tools() {
     for api in World::APIS {
         let world = World::speaking(api);
-        let write = Reply::call("write", json!({"path": world.work.join("page"), "content": "{{cwd}}"}));
-        world.provider.play([write.thinking("Hm."), Reply::bash("pwd; echo $HOME"), Reply::say("Done.")]);
+        let write =
+            Reply::call("write", json!({"path": world.work.join("page"), "content": "{{cwd}}"}));
+        world.provider.play([
+            write.thinking("Hm."),
+            Reply::bash("pwd; echo $HOME"),
+            Reply::say("Done."),
+        ]);
         print(&world, &RECORD).ok();
         let recording = world.read(RECORD[1]);
-        assert!(!recording.contains(world.root.to_str().unwrap()) && !recording.contains("opaque"), "{recording}");
+        assert!(
+            !recording.contains(world.root.to_str().unwrap()) && !recording.contains("opaque"),
+            "{recording}"
+        );
         let other = elsewhere(&recording);
         let run = other.run(&[&STRICT[..], &["-p"]].concat()).ok();
-        assert_eq!([run.stdout, run.stderr, other.read("page")], ["Done.\n", "", "{{cwd}}"], "{api}");
+        assert_eq!(
+            [run.stdout, run.stderr, other.read("page")],
+            ["Done.\n", "", "{{cwd}}"],
+            "{api}"
+        );
     }
 }
 
@@ -65,8 +83,14 @@ fn a_recording_is_private_and_holds_no_key_or_address() {
     world.provider.play([Reply::bash(&format!("echo {KEY}")), Reply::say(KEY)]);
     world.run(&[RECORD[0], RECORD[1], "--model", "mock//models/small.gguf", "-p", KEY]).ok();
     let recording = world.read(RECORD[1]);
-    assert!([KEY, "127.0.0.1", "/models/"].iter().all(|part| !recording.contains(part)), "{recording}");
-    assert_eq!(world.root.join("run.jsonl").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(
+        [KEY, "127.0.0.1", "/models/"].iter().all(|part| !recording.contains(part)),
+        "{recording}"
+    );
+    assert_eq!(
+        world.root.join("run.jsonl").metadata().unwrap().permissions().mode() & 0o777,
+        0o600
+    );
 }
 
 #[test]
@@ -79,7 +103,10 @@ fn a_changed_prompt_instruction_or_tool_list_is_reported_and_fails_a_strict_repl
     ];
     for (change, report) in cases {
         let world = elsewhere(&recording);
-        assert_eq!(facts(&stream(&world, &[&STRICT, change].concat()).exits(1), "departure", "line"), [2]);
+        assert_eq!(
+            facts(&stream(&world, &[&STRICT, change].concat()).exits(1), "departure", "line"),
+            [2]
+        );
         assert!(!world.work.join("ran").exists());
         assert_contains(&print(&world, &[&REPLAY, change].concat()).ok().stderr, report);
         assert!(world.work.join("ran").exists());
@@ -100,8 +127,15 @@ fn too_few_replies_always_fail_and_too_many_fail_a_strict_replay() {
 fn an_overflow_and_its_summary_replay_and_count_as_turns() {
     let world = World::new();
     let too_long = Reply::fail(400, "This model's maximum context length is 8192 tokens.");
-    world.provider.answer_with(|request| request.tool_names().is_empty().then(|| Reply::say("Gist.")));
-    world.provider.play([Reply::bash("seq 2000"), Reply::bash("seq 3"), too_long, Reply::say("Done.")]);
+    world
+        .provider
+        .answer_with(|request| request.tool_names().is_empty().then(|| Reply::say("Gist.")));
+    world.provider.play([
+        Reply::bash("seq 2000"),
+        Reply::bash("seq 3"),
+        too_long,
+        Reply::say("Done."),
+    ]);
     print(&world, &RECORD).ok();
     let other = elsewhere(&world.read(RECORD[1]));
     assert_eq!(stream(&other, &STRICT).ok().events_of("compaction_end").len(), 1);
@@ -132,9 +166,10 @@ fn what_is_not_a_recording_is_neither_replayed_nor_overwritten() {
         assert_eq!(std::fs::read(path).unwrap(), content);
     }
     let recording = recorded([Reply::say("Done.")]);
-    for (damaged, report) in
-        [(recording.clone() + "{\"agent", "line 3"), (recording.replace("\"version\":1", "\"version\":9"), "newer qi")]
-    {
+    for (damaged, report) in [
+        (recording.clone() + "{\"agent", "line 3"),
+        (recording.replace("\"version\":1", "\"version\":9"), "newer qi"),
+    ] {
         assert_contains(&print(&elsewhere(&damaged), &REPLAY).exits(2).stderr, report);
     }
     print(&world, &["--replay-strict"]).exits(2);
@@ -144,8 +179,8 @@ fn what_is_not_a_recording_is_neither_replayed_nor_overwritten() {
 #[cfg(feature = "python")]
 #[test]
 fn extensions_run_in_a_replay_and_their_messages_are_not_taken_for_the_prompt() {
-    let extension =
-        "def register(api):\n    api.on('before_agent_start', lambda event, ctx: {'message': 'Be kind.'})\n";
+    let extension = "def register(api):\n    api.on('before_agent_start', lambda event, ctx: \
+                     {'message': 'Be kind.'})\n";
     let world = World::new();
     world.write("kind/extension.py", extension);
     world.provider.play([Reply::say("Done.")]);
@@ -158,7 +193,8 @@ fn extensions_run_in_a_replay_and_their_messages_are_not_taken_for_the_prompt() 
 
 #[test]
 fn a_recording_is_replaced_only_once_there_is_a_new_reply() {
-    let (world, old) = (World::new(), recorded([Reply::say(&"Old. ".repeat(999))]));
+    let world = World::new();
+    let old = recorded([Reply::say(&"Old. ".repeat(999))]);
     let path = world.write(RECORD[1], &old);
     world.provider.play([Reply::fail(401, "No"), Reply::say("New.")]);
     print(&world, &RECORD).exits(1);

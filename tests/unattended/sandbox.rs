@@ -14,13 +14,19 @@ const READ_ONLY: [&str; 2] = ["--sandbox", "read-only"];
 #[track_caller]
 fn check(world: &World, flags: &[&str], allowed: &[&str], denied: &[&str]) {
     let commands = || allowed.iter().chain(denied);
-    let calls = commands().fold(Reply::default(), |reply, command| reply.and_call("bash", json!({"command": command})));
+    let calls = commands().fold(Reply::default(), |reply, command| {
+        reply.and_call("bash", json!({"command": command}))
+    });
     world.provider.play([calls, Reply::say("Done.")]);
     let ends = stream(world, flags).ok().events_of("tool_end");
     assert_eq!(ends.len(), commands().count());
     for (command, end) in commands().zip(ends) {
-        let is_denied = end["data"]["status"] == "error" && end["text"].as_str().unwrap().contains("Permission denied");
-        assert!(if allowed.contains(command) { end["data"]["status"] == "ok" } else { is_denied }, "{command}: {end}");
+        let is_denied = end["data"]["status"] == "error"
+            && end["text"].as_str().unwrap().contains("Permission denied");
+        assert!(
+            if allowed.contains(command) { end["data"]["status"] == "ok" } else { is_denied },
+            "{command}: {end}"
+        );
     }
 }
 
@@ -54,7 +60,8 @@ fn commands_cannot_read_keys_or_sessions() {
     let world = World::new();
     world.write(world.agent.join("auth.json"), "{}");
     world.write("../home/notes", "");
-    let denied = ["cat ~/.qi/agent/auth.json", "cat ~/.qi/agent/models.json", "cat $QI_SESSION_FILE"];
+    let denied =
+        ["cat ~/.qi/agent/auth.json", "cat ~/.qi/agent/models.json", "cat $QI_SESSION_FILE"];
     for flags in [WORKSPACE, READ_ONLY] {
         check(&world, &flags, &["cat ~/notes"], &denied);
     }
@@ -76,7 +83,9 @@ fn tcp_that_needs_no_connect_or_bind_is_stopped_too() {
     let world = World::new();
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("('127.0.0.1', {})", listener.local_addr().unwrap().port());
-    let python = |code: &str| format!("{} -c \"from socket import *; {code}\"", env!("QI_PYTHON_EXECUTABLE"));
+    let python = |code: &str| {
+        format!("{} -c \"from socket import *; {code}\"", env!("QI_PYTHON_EXECUTABLE"))
+    };
     let fast_open = python(&format!("socket().sendto(b'x', MSG_FASTOPEN, {address})"));
     let multipath = python(&format!("socket(proto=IPPROTO_MPTCP).connect({address})"));
     let allowed = python("socket(AF_UNIX); socket(type=SOCK_DGRAM)");
@@ -89,22 +98,33 @@ fn read_only_keeps_the_project_even_inside_the_temporary_folder() {
     let temporary = world.root.to_str().unwrap().to_owned();
     let world = world.with_env("TMPDIR", &temporary);
     world.write("file", "mine");
-    let denied = ["echo x >file", "rm file", "mkdir new", "mv file other", "cat ~/.qi/agent/models.json"];
+    let denied =
+        ["echo x >file", "rm file", "mkdir new", "mv file other", "cat ~/.qi/agent/models.json"];
     check(&world, &READ_ONLY, &["cat file", "echo x >$(mktemp)"], &denied);
     let edit = Reply::call("edit", json!({"path": "file", "old_text": "mine", "new_text": "x"}));
     world.provider.play([edit, Reply::say("Done.")]);
     assert_eq!(facts(&stream(&world, &READ_ONLY).ok(), "tool_end", "status"), ["error"]);
     assert_eq!(world.read("file"), "mine");
-    assert_eq!(qi::internal::files::children(&world.root).len(), 3, "the private temporary folder is left behind");
+    assert_eq!(
+        qi::internal::files::children(&world.root).len(),
+        3,
+        "the private temporary folder is left behind"
+    );
 }
 
 #[test]
 fn background_commands_and_the_until_command_are_confined_too() {
     let world = World::new();
     let start = Reply::call("bash", json!({"command": "touch ../escaped", "background": true}));
-    let wait = Reply::bash("until grep -h 'Permission denied' ~/.qi/agent/output/*.log; do sleep 0.01; done");
+    let wait = Reply::bash(
+        "until grep -h 'Permission denied' ~/.qi/agent/output/*.log; do sleep 0.01; done",
+    );
     world.provider.play([start, wait, Reply::say("Done.")]);
-    print(&world, &[WORKSPACE[0], WORKSPACE[1], "--until", "touch ../escaped", "--until-tries", "1"]).exits(4);
+    print(
+        &world,
+        &[WORKSPACE[0], WORKSPACE[1], "--until", "touch ../escaped", "--until-tries", "1"],
+    )
+    .exits(4);
     assert!(!world.root.join("escaped").exists());
 }
 
@@ -149,5 +169,8 @@ fn a_kernel_without_landlock_means_no_run() {
             }
         });
     }
-    assert_contains(&Running::new(&mut command).finish().exits(2).stderr, "cannot be enforced here");
+    assert_contains(
+        &Running::new(&mut command).finish().exits(2).stderr,
+        "cannot be enforced here",
+    );
 }

@@ -7,7 +7,8 @@ use crate::pty::{CTRL_C, Terminal, world};
 use crate::support::{Output, Reply, World, assert_contains, wait_for};
 
 /// Every file outside `.git`, with its kind, mode and content.
-const TREE: &str = "find . -name .git -prune -o ! -type d -print | sort | while read -r f; do ls -ld \"$f\" | cut -c1-10; echo \"$f\"; cat \"$f\"; done";
+const TREE: &str = "find . -name .git -prune -o ! -type d -print | sort | while read -r f; do ls \
+                    -ld \"$f\" | cut -c1-10; echo \"$f\"; cat \"$f\"; done";
 
 #[track_caller]
 pub(super) fn change(world: &World, reply: Reply) {
@@ -53,12 +54,14 @@ fn whatever_a_command_did_is_taken_back_and_git_is_left_alone() {
     let world = World::new();
     shell(
         &world,
-        "mkdir dir; for f in kept gone moved run swap dir/inner; do echo $f >$f; done; ln -s kept link; git init -q; git add kept",
+        "mkdir dir; for f in kept gone moved run swap dir/inner; do echo $f >$f; done; ln -s kept \
+         link; git init -q; git add kept",
     );
     let git = || shell(&world, "find .git -type f -exec cksum {} + | sort");
     let before = (shell(&world, TREE), git());
-    let script = "echo x >>kept; rm gone; mv moved 'new name'; chmod +x run; ln -sf run link; printf '\\0\\1' >binary; \
-                  rm -r dir; echo x >dir; rm swap; mkdir -p swap/deep; echo x >swap/deep/inner";
+    let script = "echo x >>kept; rm gone; mv moved 'new name'; chmod +x run; ln -sf run link; \
+                  printf '\\0\\1' >binary; rm -r dir; echo x >dir; rm swap; mkdir -p swap/deep; \
+                  echo x >swap/deep/inner";
     change(&world, Reply::bash(script));
     let after = shell(&world, TREE);
     command(&world, "/undo").ok();
@@ -76,7 +79,9 @@ fn a_later_edit_by_the_user_is_discarded_only_after_a_yes() {
     world.write("other", "mine");
     assert_contains(&command(&world, "/undo").stderr, "nothing was touched:\nfile");
     let terminal = Terminal::repl(&world, &["-c"]);
-    for (answer, report, content) in [("", "Nothing was undone.", "mine"), ("y", "Took back", "zero")] {
+    for (answer, report, content) in
+        [("", "Nothing was undone.", "mine"), ("y", "Took back", "zero")]
+    {
         terminal.enter("/undo");
         terminal.wait_until("the question", |screen| screen.ends_with("file\n[y/N]"));
         terminal.ask(answer, report);
@@ -94,7 +99,10 @@ fn an_ignored_file_comes_back_if_a_file_tool_changed_it_and_is_never_deleted() {
             .and_call("bash", json!({"command": "rm .gitignore"})),
     );
     command(&world, "/undo").ok();
-    assert_eq!([".gitignore", "a.env", "b.env"].map(|name| world.read(name)), ["*.env\n", "old\n", "mine\n"]);
+    assert_eq!(
+        [".gitignore", "a.env", "b.env"].map(|name| world.read(name)),
+        ["*.env\n", "old\n", "mine\n"]
+    );
 }
 
 #[test]
@@ -135,14 +143,18 @@ fn old_copies_are_pruned_and_what_needs_them_is_refused() {
     let age = || {
         shell(
             &world,
-            "mkdir -p ~/.qi/agent/checkpoints/other; find ~/.qi/agent/checkpoints -exec touch -t 200001010000 {} +",
+            "mkdir -p ~/.qi/agent/checkpoints/other; find ~/.qi/agent/checkpoints -exec touch -t \
+             200001010000 {} +",
         )
     };
     world.write("file", "ancient");
     change(&world, Reply::bash("echo one >file"));
     age();
     change(&world, Reply::bash("echo two >file"));
-    assert_eq!(shell(&world, "cd ~/.qi/agent/checkpoints; ls | grep -c .; cat */objects/* | sort"), "1\none\ntwo\n");
+    assert_eq!(
+        shell(&world, "cd ~/.qi/agent/checkpoints; ls | grep -c .; cat */objects/* | sort"),
+        "1\none\ntwo\n"
+    );
     command(&world, "/undo").ok();
     assert_contains(&command(&world, "/undo").stderr, "no checkpoint");
     shell(&world, "rm -r ~/.qi/agent/checkpoints");

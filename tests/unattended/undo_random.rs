@@ -38,13 +38,22 @@ fn read_tree(root: &Path) -> Tree {
         };
         if metadata.is_dir() {
             paths.extend(
-                qi::internal::files::children(&path).into_iter().rev().filter(|child| !child.ends_with(".git")),
+                qi::internal::files::children(&path)
+                    .into_iter()
+                    .rev()
+                    .filter(|child| !child.ends_with(".git")),
             );
         }
         let name = path.strip_prefix(root).unwrap().to_owned();
-        let first_name =
-            if metadata.is_file() { first_names.entry(metadata.ino()).or_insert(name.clone()) } else { &name };
-        tree.insert(name.clone(), Node { mode: metadata.mode(), content, first_name: first_name.clone() });
+        let first_name = if metadata.is_file() {
+            first_names.entry(metadata.ino()).or_insert(name.clone())
+        } else {
+            &name
+        };
+        tree.insert(
+            name.clone(),
+            Node { mode: metadata.mode(), content, first_name: first_name.clone() },
+        );
     }
     tree
 }
@@ -55,7 +64,9 @@ fn path(rng: &mut Rng) -> String {
 }
 
 fn creation(rng: &mut Rng, with_large_files: bool) -> String {
-    let (a, b, word) = (path(rng), path(rng), rng.u32(..));
+    let a = path(rng);
+    let b = path(rng);
+    let word = rng.u32(..);
     let parent = format!("mkdir -p \"$(dirname {a})\"");
     match rng.usize(..12) {
         0..6 => format!("{parent}; echo {word} >{a}"),
@@ -69,7 +80,9 @@ fn creation(rng: &mut Rng, with_large_files: bool) -> String {
 }
 
 fn operation(rng: &mut Rng, with_large_files: bool) -> String {
-    let (a, b, word) = (path(rng), path(rng), rng.u32(..));
+    let a = path(rng);
+    let b = path(rng);
+    let word = rng.u32(..);
     match rng.usize(..16) {
         0..3 => creation(rng, with_large_files),
         3 | 4 => format!("rm -rf {a}"),
@@ -92,29 +105,47 @@ fn try_seed(seed: u64) {
     let with_large_files = seed.is_multiple_of(4);
     let setup = Vec::from_iter((0..25).map(|_| creation(rng, with_large_files))).join("\n");
     // With this many files, the checkpoint relies on git for those that are committed.
-    let filler = "mkdir filler; for n in $(seq 60); do echo $n >filler/$n; done; printf '*.log\\ncache\\n' >.gitignore";
-    let commit =
-        "git init -q; git add filler .gitignore; find . -size -9 -name '[abc]*' ! -type d -exec git add {} \\;";
-    shell(&world, &format!("set +e; {filler}\n{setup}\n{}\ntrue", if seed.is_multiple_of(3) { "" } else { commit }));
+    let filler = "mkdir filler; for n in $(seq 60); do echo $n >filler/$n; done; printf \
+                  '*.log\\ncache\\n' >.gitignore";
+    let commit = "git init -q; git add filler .gitignore; find . -size -9 -name '[abc]*' ! -type \
+                  d -exec git add {} \\;";
+    shell(
+        &world,
+        &format!(
+            "set +e; {filler}\n{setup}\n{}\ntrue",
+            if seed.is_multiple_of(3) { "" } else { commit }
+        ),
+    );
     let before = read_tree(&world.work);
 
-    let scripts = [(); 2].map(|()| Vec::from_iter((0..8).map(|_| operation(rng, with_large_files))).join("\n"));
-    world.provider.play(scripts.iter().map(|script| Reply::bash(script)).chain([Reply::say("Done.")]));
+    let scripts = [(); 2]
+        .map(|()| Vec::from_iter((0..8).map(|_| operation(rng, with_large_files))).join("\n"));
+    world
+        .provider
+        .play(scripts.iter().map(|script| Reply::bash(script)).chain([Reply::say("Done.")]));
     print(&world, &["--checkpoints"]).ok();
     let after = read_tree(&world.work);
 
     let undo = command(&world, "/undo");
     let undone = read_tree(&world.work);
     let story = format!("seed {seed}\n{setup}\n--\n{}\n--\n{}", scripts.join("\n"), undo.stderr);
-    let named = undo.stderr.lines().filter_map(|line| Some(Path::new(line.strip_prefix("  ")?.split_once(": ")?.0)));
+    let named = undo
+        .stderr
+        .lines()
+        .filter_map(|line| Some(Path::new(line.strip_prefix("  ")?.split_once(": ")?.0)));
     let named: Vec<_> = named.collect();
     assert_eq!(undo.code, i32::from(!named.is_empty()), "{story}");
     assert!(named.is_empty() || with_large_files, "{story}");
-    for path in before.keys().chain(undone.keys()).filter(|path| before.get(*path) != undone.get(*path)) {
+    for path in
+        before.keys().chain(undone.keys()).filter(|path| before.get(*path) != undone.get(*path))
+    {
         let shown = PathBuf::from(&*path.to_string_lossy());
-        let is_named = named.iter().any(|named| named.starts_with(&shown) || shown.starts_with(named));
-        let is_only_renamed =
-            before.get(path).zip(undone.get(path)).is_some_and(|(a, b)| (a.mode, &a.content) == (b.mode, &b.content));
+        let is_named =
+            named.iter().any(|named| named.starts_with(&shown) || shown.starts_with(named));
+        let is_only_renamed = before
+            .get(path)
+            .zip(undone.get(path))
+            .is_some_and(|(a, b)| (a.mode, &a.content) == (b.mode, &b.content));
         assert!(
             is_named || (is_only_renamed && !named.is_empty()),
             "{path:?}: {:?} became {:?}\n{story}",
@@ -139,7 +170,8 @@ fn try_seed(seed: u64) {
 #[test]
 fn undo_restores_or_names_every_path_and_redo_brings_the_run_back() {
     let seeds = std::env::var("QI_TEST_UNDO_SEEDS").map_or(40, |count| count.parse().unwrap());
-    // In seed 156 a file that must be kept is in another's way, and in 1340 a large file's backup is all that is left.
+    // In seed 156 a file that must be kept is in another's way, and in 1340 a large file's backup
+    // is all that is left.
     for seed in [156, 1340].into_iter().chain(0..seeds) {
         try_seed(seed);
     }

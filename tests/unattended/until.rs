@@ -24,7 +24,14 @@ fn a_false_claim_is_sent_back_five_times_and_never_printed() {
 #[test]
 fn a_budget_ends_the_rounds_early() {
     let world = always_done();
-    assert_eq!(facts(&stream(&world, &["--until", "false", "--max-turns", "2"]).exits(3), "check", "attempt"), [1, 2]);
+    assert_eq!(
+        facts(
+            &stream(&world, &["--until", "false", "--max-turns", "2"]).exits(3),
+            "check",
+            "attempt"
+        ),
+        [1, 2]
+    );
 }
 
 #[test]
@@ -66,8 +73,13 @@ fn long_output_is_cut_and_keeps_its_end() {
 fn the_repl_shows_a_first_message_once_and_each_round() {
     let world = pty::world();
     world.provider.play([Reply::say("Done."), Reply::bash("touch made"), Reply::say("Now done.")]);
-    let screen = Terminal::start(&world, env!("CARGO_BIN_EXE_qi"), &["--until", "test -f made", "Make it."], (80, 40))
-        .wait_for("passed (try 2 of 5)");
+    let screen = Terminal::start(
+        &world,
+        env!("CARGO_BIN_EXE_qi"),
+        &["--until", "test -f made", "Make it."],
+        (80, 40),
+    )
+    .wait_for("passed (try 2 of 5)");
     assert_contains(&screen, "failed (try 1 of 5)");
     assert_eq!(screen.matches("Make it.").count(), 1, "{screen}");
 }

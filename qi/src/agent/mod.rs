@@ -1,4 +1,5 @@
-//! The loop: ask the model, run its tools, repeat. It knows no files, terminal or extensions, only a [`Host`].
+//! The loop: ask the model, run its tools, repeat. It knows no files, terminal or extensions, only
+//! a [`Host`].
 
 mod round;
 
@@ -11,10 +12,10 @@ const CUT_CALL_LIMIT: u32 = 3;
 /// How many replies in a row may hold neither an answer nor a call.
 const EMPTY_REPLY_LIMIT: u32 = 3;
 
-/// For each step the loop calls [`request`](Self::request) and [`record`](Self::record); then for each call
-/// [`admit`](Self::admit), [`execute`](Self::execute), [`review`](Self::review) and `record`; then
-/// [`end_turn`](Self::end_turn). A `Halt` from any of them ends the run. Whatever is announced in an event has been
-/// recorded first.
+/// For each step the loop calls [`request`](Self::request) and [`record`](Self::record); then for
+/// each call [`admit`](Self::admit), [`execute`](Self::execute), [`review`](Self::review) and
+/// `record`; then [`end_turn`](Self::end_turn). A `Halt` from any of them ends the run. Whatever is
+/// announced in an event has been recorded first.
 pub trait Host: Sync {
     fn abort(&self) -> &Abort;
     fn emit(&self, event: Event);
@@ -24,14 +25,15 @@ pub trait Host: Sync {
     fn is_parallel(&self, tool: &str) -> bool;
     /// Checks a call and may change its arguments. Returns the result of one that must not run.
     fn admit(&self, call: &mut ToolCall) -> Option<Outcome>;
-    /// Called on several threads at once for parallel tools.
+    /// This is called on several threads at once for parallel tools.
     fn execute(&self, call: &ToolCall) -> Outcome;
     fn review(&self, result: &mut ToolResult);
     /// Returns whether new input was recorded, which the model must then see.
     fn end_turn(&self, step: u64, reply: &Assistant) -> Result<bool, Halt>;
     /// Records a message from qi to the model.
     fn remind(&self, text: &str) -> Result<(), Halt>;
-    /// The model thinks it is done. Returns the answer, or records why it is not and returns `None`.
+    /// The model thinks it is done. Returns the answer, or records why it is not and returns
+    /// `None`.
     fn accept(&self, answer: String) -> Result<Option<String>, Halt>;
 }
 
@@ -61,12 +63,16 @@ pub fn run(host: &impl Host) -> Result<String, Halt> {
         match reply.finish {
             _ if host.abort().is_cancelled() => return Err(Halt::aborted()),
             Finish::Refused => {
-                return Err(Halt::new(Stop::Refused, "the model refused, or its provider's filter stopped it"));
+                return Err(Halt::new(
+                    Stop::Refused,
+                    "the model refused, or its provider's filter stopped it",
+                ));
             }
             Finish::Length if !has_calls || cut_calls == CUT_CALL_LIMIT => {
                 return Err(Halt::new(
                     Stop::Length,
-                    "the reply was cut by the model's output limit (`maxTokens`), so it is not complete",
+                    "the reply was cut by the model's output limit (`maxTokens`), so it is not \
+                     complete",
                 ));
             }
             _ if has_calls || steered => {}
@@ -76,7 +82,9 @@ pub fn run(host: &impl Host) -> Result<String, Halt> {
                     format_args!("the model's reply was empty {empty_replies} times in a row"),
                 ));
             }
-            _ if is_empty => host.remind("Your reply was empty. Go on with the work, or give your answer.")?,
+            _ if is_empty => {
+                host.remind("Your reply was empty. Go on with the work, or give your answer.")?
+            }
             _ => {
                 if let Some(answer) = host.accept(reply.text())? {
                     return Ok(answer);

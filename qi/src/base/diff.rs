@@ -110,7 +110,7 @@ impl Diff {
         Self::with_context(old, new, CONTEXT)
     }
 
-    /// Like [`Self::between`], with this many unchanged lines around each change.
+    /// Works like [`Self::between`], with this many unchanged lines around each change.
     pub(crate) fn with_context(old: &str, new: &str, context: usize) -> Self {
         let old = Vec::from_iter(old.split_inclusive('\n'));
         let new = Vec::from_iter(new.split_inclusive('\n'));
@@ -118,8 +118,9 @@ impl Diff {
         for changes in group_diff_ops(compare(&old, &new), context) {
             let (Some(first), Some(last)) = (changes.first(), changes.last()) else { continue };
             let mut lines = Vec::new();
-            let mut add =
-                |kind, texts: &[&str]| lines.extend(texts.iter().map(|text| Line { kind, text: (*text).into() }));
+            let mut add = |kind, texts: &[&str]| {
+                lines.extend(texts.iter().map(|text| Line { kind, text: (*text).into() }))
+            };
             for (tag, before, after) in changes.iter().map(DiffOp::as_tag_tuple) {
                 if tag == DiffTag::Equal {
                     add(LineKind::Same, &old[before]);
@@ -139,13 +140,14 @@ impl Diff {
         let mut diff = Self::default();
         for line in unified.split_inclusive('\n') {
             let words = line.trim_end_matches('\n');
-            let opened = Hunk::opened_by(line);
-            let Some(hunk) = diff.hunks.last_mut().filter(|_| opened.is_none()) else {
-                match opened {
-                    Some(hunk) => diff.hunks.push(hunk),
-                    None if line.starts_with("--- ") || line.starts_with("+++ ") => diff.heading.push(words.into()),
-                    None => diff.notes.push(words.into()),
-                }
+            if let Some(hunk) = Hunk::opened_by(line) {
+                diff.hunks.push(hunk);
+                continue;
+            }
+            let Some(hunk) = diff.hunks.last_mut() else {
+                let is_heading = line.starts_with("--- ") || line.starts_with("+++ ");
+                let list = if is_heading { &mut diff.heading } else { &mut diff.notes };
+                list.push(words.into());
                 continue;
             };
             let (kind, text) = match line.split_at_checked(1) {
@@ -155,7 +157,9 @@ impl Diff {
                 _ => (LineKind::Gap, line),
             };
             match hunk.lines.last_mut() {
-                Some(last) if words == NO_NEWLINE => last.text.truncate(last.text.trim_end_matches('\n').len()),
+                Some(last) if words == NO_NEWLINE => {
+                    last.text.truncate(last.text.trim_end_matches('\n').len())
+                }
                 _ => hunk.lines.push(Line { kind, text: text.into() }),
             }
         }
@@ -172,7 +176,8 @@ impl Diff {
         self.hunks.iter().flat_map(|hunk| &hunk.lines)
     }
 
-    /// Its notes and hunks as lines to show, without the heading. Only the lines of a file have a kind.
+    /// Its notes and hunks as lines to show, without the heading. Only the lines of a file have a
+    /// kind.
     pub fn body(&self) -> Vec<(Option<LineKind>, String)> {
         let mut lines: Vec<_> = self.notes.iter().map(|note| (None, note.clone())).collect();
         for hunk in &self.hunks {
@@ -195,7 +200,11 @@ impl Diff {
     /// Rewrites each hunk's lines together. `change` must keep the line breaks as they are.
     pub(crate) fn rewrite(&mut self, change: impl Fn(&str) -> String) {
         for hunk in &mut self.hunks {
-            let joined: String = hunk.lines.iter().flat_map(|line| [line.text.trim_end_matches('\n'), "\n"]).collect();
+            let joined: String = hunk
+                .lines
+                .iter()
+                .flat_map(|line| [line.text.trim_end_matches('\n'), "\n"])
+                .collect();
             for (line, words) in hunk.lines.iter_mut().zip(change(&joined).split('\n')) {
                 let end = line.text.trim_end_matches('\n').len();
                 line.text.replace_range(..end, words);
@@ -220,7 +229,10 @@ impl Diff {
                     hunk.lines.push(line);
                 } else if place.contains(&gap.start) {
                     let start = text::head(&line.text, gap.start - place.start);
-                    hunk.lines.push(Line { kind: line.kind, text: format!("{}\n", start.trim_end_matches('\n')) });
+                    hunk.lines.push(Line {
+                        kind: line.kind,
+                        text: format!("{}\n", start.trim_end_matches('\n')),
+                    });
                     hunk.lines.push(Line {
                         kind: LineKind::Gap,
                         text: format!("[{} of {total} bytes left out]\n", gap.len()),
@@ -238,7 +250,11 @@ impl fmt::Display for Diff {
             return Ok(());
         }
         // Git tells of a mode between the first line of the heading and the rest.
-        let split = if self.hunks.is_empty() { self.heading.len() } else { self.heading.len().saturating_sub(2) };
+        let split = if self.hunks.is_empty() {
+            self.heading.len()
+        } else {
+            self.heading.len().saturating_sub(2)
+        };
         for line in self.heading[..split].iter().chain(&self.notes).chain(&self.heading[split..]) {
             writeln!(formatter, "{line}")?;
         }

@@ -23,7 +23,10 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
 }
 
 pub fn too_large(limit: u64) -> io::Error {
-    io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over the limit of {} MiB", limit >> 20))
+    io::Error::new(
+        io::ErrorKind::FileTooLarge,
+        format!("it is over the limit of {} MiB", limit >> 20),
+    )
 }
 
 /// Reads to the end, and gives up as soon as there is more than `limit`.
@@ -38,15 +41,19 @@ pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     if file.metadata()?.len() > limit { Err(too_large(limit)) } else { read_limited(file, limit) }
 }
 
-/// Reads a file that a person wrote, with LF line endings whatever the editor saved. Another encoding is an error.
+/// Reads a file that a person wrote, with LF line endings whatever the editor saved. Another
+/// encoding is an error.
 pub fn read_text(path: &Path) -> io::Result<String> {
     match read_any_text(path)? {
         (text, None) => Ok(text),
-        (_, Some(damage)) => Err(io::Error::new(io::ErrorKind::InvalidData, format!("{damage}; save it as UTF-8"))),
+        (_, Some(damage)) => {
+            Err(io::Error::new(io::ErrorKind::InvalidData, format!("{damage}; save it as UTF-8")))
+        }
     }
 }
 
-/// Like [`read_text`], for a file that is of use even with a few letters lost. The caller must report the loss.
+/// Works like [`read_text`], for a file that is of use even with a few letters lost. The caller
+/// must report the loss.
 pub fn read_any_text(path: &Path) -> io::Result<(String, Option<text::NotUtf8>)> {
     let bytes = read_bytes(path, INPUT_LIMIT)?;
     let (text, damage) = text::decode_checked(&bytes);
@@ -56,24 +63,33 @@ pub fn read_any_text(path: &Path) -> io::Result<(String, Option<text::NotUtf8>)>
 /// Turns "no such file" into `None`.
 pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        Err(error)
+            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
+        {
+            Ok(None)
+        }
         other => other.map(Some),
     }
 }
 
 /// The entries of a folder in name order; none if it cannot be read.
 pub fn children(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> =
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort();
     paths
 }
 
-/// Deletes a folder's files that are over a week old, and then the oldest for as long as it holds over 512 MiB.
+/// Deletes a folder's files that are over a week old, and then the oldest for as long as it holds
+/// over 512 MiB.
 pub fn prune(folder: &Path) {
     const FOLDER_LIMIT: u64 = 512 << 20;
     const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
-    let facts =
-        |path: PathBuf| path.metadata().ok().map(|m| (m.modified().ok().and_then(|t| t.elapsed().ok()), m.len(), path));
+    let facts = |path: PathBuf| {
+        path.metadata()
+            .ok()
+            .map(|m| (m.modified().ok().and_then(|t| t.elapsed().ok()), m.len(), path))
+    };
     let mut logs: Vec<_> = children(folder).into_iter().filter_map(facts).collect();
     logs.sort();
     let mut total = 0;
@@ -108,17 +124,22 @@ pub fn lock_dir(folder: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// Where an absolute path leads once every link is followed. Its end need not exist, nor a link's target.
+/// Where an absolute path leads once every link is followed. Its end need not exist, nor a link's
+/// target.
 pub fn real_path(path: &Path) -> io::Result<PathBuf> {
     fn follow(path: &Path, links_left: &mut u32) -> io::Result<PathBuf> {
         let mut real = PathBuf::new();
         for part in path.components() {
             match part {
                 Component::CurDir => {}
-                Component::ParentDir => drop(real.pop()),
+                Component::ParentDir => {
+                    real.pop();
+                }
                 Component::Normal(name) => match fs::read_link(real.join(name)) {
                     Ok(target) => {
-                        *links_left = links_left.checked_sub(1).ok_or_else(|| io::Error::other("too many links"))?;
+                        *links_left = links_left
+                            .checked_sub(1)
+                            .ok_or_else(|| io::Error::other("too many links"))?;
                         real = follow(&real.join(target), links_left)?;
                     }
                     Err(_) => real.push(name),
@@ -138,8 +159,8 @@ pub enum Access {
     OwnerOnly,
 }
 
-/// Gives a file new content, so that a failure leaves the old content whole. Links, mode, owner, access
-/// list and other extended attributes survive.
+/// Gives a file new content, so that a failure leaves the old content whole. Links, mode, owner,
+/// access list and other extended attributes survive.
 pub fn replace(path: &Path, content: &[u8], access: Access) -> io::Result<()> {
     let path = real_path(&std::path::absolute(path)?)?;
     let folder = path.parent().ok_or_else(|| io::Error::other("it is a directory"))?;
@@ -161,7 +182,9 @@ pub fn replace(path: &Path, content: &[u8], access: Access) -> io::Result<()> {
         draft => draft?,
     };
     if let Some(old) = &old {
-        if !can_stand_in(draft.as_file(), old) || (access == Access::Keep && !copy_attributes(&path, draft.path())) {
+        if !can_stand_in(draft.as_file(), old)
+            || (access == Access::Keep && !copy_attributes(&path, draft.path()))
+        {
             return overwrite(&path, content);
         }
         if access == Access::Keep {
@@ -171,7 +194,9 @@ pub fn replace(path: &Path, content: &[u8], access: Access) -> io::Result<()> {
     draft.as_file_mut().write_all(content)?;
     match draft.persist(&path) {
         // A file that is mounted on its own, as containers do, cannot be renamed over.
-        Err(failure) if failure.error.kind() == io::ErrorKind::ResourceBusy => overwrite(&path, content),
+        Err(failure) if failure.error.kind() == io::ErrorKind::ResourceBusy => {
+            overwrite(&path, content)
+        }
         result => result.map(drop).map_err(|failure| failure.error),
     }
 }
@@ -189,14 +214,18 @@ fn can_stand_in(_: &File, _: &fs::Metadata) -> bool {
     false
 }
 
-/// Gives `draft` the extended attributes of `old`, which hold its access list. Returns whether that worked.
+/// Gives `draft` the extended attributes of `old`, which hold its access list. Returns whether that
+/// worked.
 #[cfg(unix)]
 fn copy_attributes(old: &Path, draft: &Path) -> bool {
     let names = |path: &Path| xattr::list(path).map(Vec::from_iter).unwrap_or_default();
     let wanted = names(old);
     // A new file inherits its folder's default access list, which the old file may not have had.
-    let is_cleared = names(draft).iter().all(|name| wanted.contains(name) || xattr::remove(draft, name).is_ok());
-    let copy = |name| xattr::get(old, name).and_then(|value| xattr::set(draft, name, &value.unwrap_or_default()));
+    let is_cleared =
+        names(draft).iter().all(|name| wanted.contains(name) || xattr::remove(draft, name).is_ok());
+    let copy = |name| {
+        xattr::get(old, name).and_then(|value| xattr::set(draft, name, &value.unwrap_or_default()))
+    };
     is_cleared && wanted.iter().all(|name| copy(name).is_ok())
 }
 
@@ -211,8 +240,12 @@ fn overwrite(path: &Path, content: &[u8]) -> io::Result<()> {
     let mut old = Vec::new();
     file.read_to_end(&mut old)?;
     let shared = old.len().min(content.len());
-    let write_start = |file: &mut File, bytes: &[u8]| file.rewind().and_then(|()| file.write_all(bytes));
-    match file.write_all(&content[shared..]).and_then(|()| write_start(&mut file, &content[..shared])) {
+    let write_start =
+        |file: &mut File, bytes: &[u8]| file.rewind().and_then(|()| file.write_all(bytes));
+    match file
+        .write_all(&content[shared..])
+        .and_then(|()| write_start(&mut file, &content[..shared]))
+    {
         Ok(()) => file.set_len(content.len() as u64),
         Err(error) => {
             // The first error is the one to report, whether or not the repair works.

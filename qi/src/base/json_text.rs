@@ -1,7 +1,7 @@
 //! Text that remembers its JSON form.
 //!
-//! A conversation is sent whole with every request. Holding plain strings would mean escaping all of it again each
-//! turn, and unescaping a session file only to escape it for the wire.
+//! A conversation is sent whole with every request. Holding plain strings would mean escaping all
+//! of it again each turn, and unescaping a session file only to escape it for the wire.
 
 use std::fmt;
 use std::ops::Deref;
@@ -36,10 +36,12 @@ impl Text {
     }
 
     fn json(&self) -> &RawValue {
-        self.0.json.get_or_init(|| serde_json::value::to_raw_value(self.as_str()).expect("a string is valid JSON"))
+        self.0.json.get_or_init(|| {
+            serde_json::value::to_raw_value(self.as_str()).expect("a string is valid JSON")
+        })
     }
 
-    /// As it stands between the quotes of a JSON string.
+    /// The text as it stands between the quotes of a JSON string.
     pub(crate) fn escaped(&self) -> &str {
         let json = self.json().get();
         &json[1..json.len() - 1]
@@ -51,9 +53,11 @@ impl Text {
     }
 
     pub(crate) fn is_blank(&self) -> bool {
-        // Nearly every text shows at its first byte that it is not blank, and need not be unescaped.
+        // Nearly every text shows at its first byte that it is not blank, and need not be
+        // unescaped.
         let first = self.json().get().as_bytes()[1];
-        (first == b'\\' || first == b'"' || !first.is_ascii_graphic()) && self.as_str().trim().is_empty()
+        (first == b'\\' || first == b'"' || !first.is_ascii_graphic())
+            && self.as_str().trim().is_empty()
     }
 }
 

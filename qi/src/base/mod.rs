@@ -1,4 +1,5 @@
-//! Small pieces that every other module may use. Nothing here knows about models, sessions or tools.
+//! Small pieces that every other module may use. Nothing here knows about models, sessions or
+//! tools.
 
 pub mod diff;
 pub mod files;
@@ -15,14 +16,17 @@ pub mod text_file;
 
 pub use json_text::Text;
 pub use runtime::Abort;
-pub use surrogates::Mender;
+pub use surrogates::SurrogateJoiner;
 
 /// Starts a thread whose name shows in the log and in a debugger.
 pub fn spawn_named<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> std::thread::JoinHandle<T> {
-    std::thread::Builder::new().name(name.into()).spawn(work).expect("the system can start a thread")
+    std::thread::Builder::new()
+        .name(name.into())
+        .spawn(work)
+        .expect("the system can start a thread")
 }
 
 /// A fresh id of twelve hex digits, the form that sessions and their entries use.
@@ -30,7 +34,10 @@ pub fn new_id() -> String {
     format!("{:012x}", fastrand::u64(..1 << 48))
 }
 
-/// FNV-1a. Unlike the standard hasher it gives the same value in every release, so results may be stored or sent.
+/// FNV-1a. Unlike the standard hasher it gives the same value in every release, so results may be
+/// stored or sent.
 pub fn stable_hash(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3))
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3)
+    })
 }

@@ -1,7 +1,7 @@
 //! Children in sessions of their own, so that none of them, nor their descendants, outlives qi.
 //!
-//! A process group would not be enough: `timeout`, `make` and shells with job control make groups of their own. Only
-//! `setsid` leaves a session, and a program calls that to become a daemon.
+//! A process group would not be enough: `timeout`, `make` and shells with job control make groups
+//! of their own. Only `setsid` leaves a session, and a program calls that to become a daemon.
 
 #[cfg(unix)]
 mod reaper;
@@ -115,7 +115,8 @@ pub fn kill_all() {
     reaper::stop();
 }
 
-/// Has an empty file made at `path` if qi is killed, once its commands are dead. The file's time tells when that was.
+/// Has an empty file made at `path` if qi is killed, once its commands are dead. The file's time
+/// tells when that was.
 pub fn leave_on_death(path: &Path) {
     #[cfg(unix)]
     {

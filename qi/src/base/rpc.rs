@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use super::Mender;
+use super::SurrogateJoiner;
 
 /// The longest line that is read.
 const LINE_LIMIT: u64 = 64 << 20;
@@ -44,11 +44,12 @@ pub struct Call {
     pub params: Value,
 }
 
-/// One end of a connection. A failed write is dropped, since the reader learns of a closed connection too.
+/// One end of a connection. A failed write is dropped, since the reader learns of a closed
+/// connection too.
 pub struct Peer {
     output: Mutex<BufWriter<Box<dyn Write + Send>>>,
     next_id: AtomicU64,
-    /// `None` once the other end has closed.
+    /// This is `None` once the other end has closed.
     waiting: Mutex<Option<HashMap<u64, oneshot::Sender<Answer>>>>,
 }
 
@@ -92,7 +93,8 @@ impl Peer {
 
     /// The receiver fails if the connection closes before the answer comes.
     pub fn request(&self, method: &str, params: Value) -> oneshot::Receiver<Answer> {
-        let (id, (sender, receiver)) = (self.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let (sender, receiver) = oneshot::channel();
         if let Some(waiting) = self.waiting.lock().as_mut() {
             waiting.insert(id, sender);
         }
@@ -103,7 +105,8 @@ impl Peer {
         receiver
     }
 
-    /// Reads to the end of `input`. Answers go to whoever asked; calls, and lines that are no messages, to `handle`.
+    /// Reads to the end of `input`. Answers go to whoever asked; calls, and lines that are no
+    /// messages, to `handle`.
     pub fn listen(&self, input: impl BufRead, mut handle: impl FnMut(Result<Call, Error>)) {
         self.read(input, |call, _| {
             handle(call);
@@ -111,13 +114,20 @@ impl Peer {
         });
     }
 
-    /// The same for a program that prints banners and logs among its messages. Those are passed over, but a message
-    /// that cannot be read would leave a hole in what it says, so it ends the reading and is returned.
-    pub fn listen_among_noise(&self, input: impl BufRead, mut handle: impl FnMut(Call)) -> Option<Error> {
+    /// The same for a program that prints banners and logs among its messages. Those are passed
+    /// over, but a message that cannot be read would leave a hole in what it says, so it ends the
+    /// reading and is returned.
+    pub fn listen_among_noise(
+        &self,
+        input: impl BufRead,
+        mut handle: impl FnMut(Call),
+    ) -> Option<Error> {
         self.read(input, |call, line| {
-            let is_message = || line.starts_with(b"{") && memchr::memmem::find(line, b"\"jsonrpc\"").is_some();
-            let is_lost =
-                |error: &Error| line.len() as u64 == LINE_LIMIT || (error.code == Error::PARSE && is_message());
+            let is_message =
+                || line.starts_with(b"{") && memchr::memmem::find(line, b"\"jsonrpc\"").is_some();
+            let is_lost = |error: &Error| {
+                line.len() as u64 == LINE_LIMIT || (error.code == Error::PARSE && is_message())
+            };
             call.map(&mut handle).err().filter(is_lost)
         })
     }
@@ -127,15 +137,25 @@ impl Peer {
         mut input: impl BufRead,
         mut handle: impl FnMut(Result<Call, Error>, &[u8]) -> Option<Error>,
     ) -> Option<Error> {
-        let (mut line, mut failure, mut mender) = (Vec::new(), None, Mender::default());
+        let mut line = Vec::new();
+        let mut failure = None;
+        let mut joiner = SurrogateJoiner::default();
         while failure.is_none()
-            && input.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut line).is_ok_and(|count| count > 0)
+            && input
+                .by_ref()
+                .take(LINE_LIMIT)
+                .read_until(b'\n', &mut line)
+                .is_ok_and(|count| count > 0)
         {
             if line.len() as u64 == LINE_LIMIT && !line.ends_with(b"\n") {
                 let _ = input.skip_until(b'\n');
-                failure = handle(Err(Error::new(Error::INVALID_REQUEST, "a message may be 64 MiB at most")), &line);
+                failure = handle(
+                    Err(Error::new(Error::INVALID_REQUEST, "a message may be 64 MiB at most")),
+                    &line,
+                );
             } else if !line.trim_ascii().is_empty() {
-                failure = self.sort(&line, &mut mender).transpose().and_then(|call| handle(call, &line));
+                failure =
+                    self.sort(&line, &mut joiner).transpose().and_then(|call| handle(call, &line));
             }
             line.clear();
         }
@@ -143,25 +163,39 @@ impl Peer {
         failure
     }
 
-    fn sort(&self, line: &[u8], mender: &mut Mender) -> Result<Option<Call>, Error> {
+    fn sort(&self, line: &[u8], joiner: &mut SurrogateJoiner) -> Result<Option<Call>, Error> {
         let line = str::from_utf8(line).map_err(|error| Error::new(Error::PARSE, error))?;
-        let message: Value = mender.mend(line).parse().map_err(|error| Error::new(Error::PARSE, error))?;
+        let message: Value =
+            joiner.repair(line).parse().map_err(|error| Error::new(Error::PARSE, error))?;
         let Value::Object(mut message) = message else {
             return Err(Error::new(Error::INVALID_REQUEST, "a message must be an object"));
         };
         let id = message.remove("id").filter(|id| !id.is_null());
-        let answer = match (message.remove("method"), message.remove("result"), message.remove("error")) {
-            (Some(Value::String(method)), ..) => {
-                return Ok(Some(Call { id, method, params: message.remove("params").unwrap_or_default() }));
-            }
-            (None, _, Some(error)) if !error.is_null() => {
-                let words = [&error["message"], &error["data"], &error["data"]["details"]];
-                let words: Vec<_> = words.into_iter().filter_map(Value::as_str).collect();
-                Err(Error::new(error["code"].as_i64().unwrap_or(Error::INTERNAL), words.join(": ")))
-            }
-            (None, Some(result), _) => Ok(result),
-            _ => return Err(Error::new(Error::INVALID_REQUEST, "a message needs a method, a result or an error")),
-        };
+        let answer =
+            match (message.remove("method"), message.remove("result"), message.remove("error")) {
+                (Some(Value::String(method)), ..) => {
+                    return Ok(Some(Call {
+                        id,
+                        method,
+                        params: message.remove("params").unwrap_or_default(),
+                    }));
+                }
+                (None, _, Some(error)) if !error.is_null() => {
+                    let words = [&error["message"], &error["data"], &error["data"]["details"]];
+                    let words: Vec<_> = words.into_iter().filter_map(Value::as_str).collect();
+                    Err(Error::new(
+                        error["code"].as_i64().unwrap_or(Error::INTERNAL),
+                        words.join(": "),
+                    ))
+                }
+                (None, Some(result), _) => Ok(result),
+                _ => {
+                    return Err(Error::new(
+                        Error::INVALID_REQUEST,
+                        "a message needs a method, a result or an error",
+                    ));
+                }
+            };
         let asker = id.and_then(|id| self.waiting.lock().as_mut()?.remove(&id.as_u64()?));
         asker.map(|asker| asker.send(answer));
         Ok(None)

@@ -1,7 +1,8 @@
 //! The one place where blocking code meets tokio.
 //!
-//! The engine is ordinary blocking code, which keeps it short and quick to start. Only waits that race each other
-//! (a child, a pipe, a timer, an abort) are futures, and they are awaited at the leaves through this module.
+//! The engine is ordinary blocking code, which keeps it short and quick to start. Only waits that
+//! race each other (a child, a pipe, a timer, an abort) are futures, and they are awaited at the
+//! leaves through this module.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -12,7 +13,11 @@ use tokio::runtime::{Builder, Runtime};
 pub type Abort = tokio_util::sync::CancellationToken;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("a process can start one thread")
+    Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()
+        .expect("a process can start one thread")
 });
 
 pub fn handle() -> &'static tokio::runtime::Handle {

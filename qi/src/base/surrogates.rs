@@ -1,25 +1,34 @@
-//! JSON in which a character is cut in half. A JavaScript program writes that when it splits a string inside an emoji.
+//! JSON in which a character is cut in half. A JavaScript program writes that when it splits a
+//! string inside an emoji.
 
 use std::borrow::Cow;
 
-/// Makes a series of messages valid. Half a character at the end of a string is joined to its other half at the start
-/// of a later one, and any other half becomes U+FFFD.
+/// Makes a series of messages valid. Half a character at the end of a string is joined to its other
+/// half at the start of a later one, and any other half becomes U+FFFD.
 #[derive(Default)]
-pub struct Mender {
+pub struct SurrogateJoiner {
     /// The escape of a first half, or nothing.
     held: String,
 }
 
-impl Mender {
-    pub fn mend<'a>(&mut self, json: &'a str) -> Cow<'a, str> {
-        let unit = |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-        let (mut mended, mut copied, mut at, mut first_half) = (String::new(), 0, 0, None);
-        while let Some(skipped) = json.as_bytes().get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
+impl SurrogateJoiner {
+    pub fn repair<'a>(&mut self, json: &'a str) -> Cow<'a, str> {
+        let unit =
+            |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+        let mut mended = String::new();
+        let mut copied = 0;
+        let mut at = 0;
+        let mut first_half = None;
+        while let Some(skipped) =
+            json.as_bytes().get(at..).and_then(|rest| memchr::memchr(b'\\', rest))
+        {
             at += skipped;
             match unit(at) {
                 Some(0xd800..=0xdbff) if matches!(unit(at + 6), Some(0xdc00..=0xdfff)) => at += 12,
                 Some(half @ 0xd800..=0xdfff) => {
-                    let (before, escape, after) = (&json[copied..at], &json[at..at + 6], &json[at + 6..]);
+                    let before = &json[copied..at];
+                    let escape = &json[at..at + 6];
+                    let after = &json[at + 6..];
                     mended += before;
                     match half {
                         ..0xdc00 if after.starts_with('"') => first_half = Some(escape),
@@ -28,7 +37,8 @@ impl Mender {
                         }
                         _ => mended += "\\ufffd",
                     }
-                    (copied, at) = (at + 6, at + 6);
+                    copied = at + 6;
+                    at += 6;
                 }
                 _ => at += 2,
             }
@@ -46,25 +56,27 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
-    use super::Mender;
+    use super::SurrogateJoiner;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
-        #[test]
-        fn text_that_is_split_anywhere_comes_out_whole(text in "[a\"\\\\é😀🚫]{0,30}", size in 1..6usize) {
-            let (units, mut mender, mut whole) = (Vec::from_iter(text.encode_utf16()), Mender::default(), String::new());
-            for piece in units.chunks(size) {
-                let escaped: String = piece.iter().map(|unit| format!("\\u{unit:04x}")).collect();
-                whole += &serde_json::from_str::<String>(&mender.mend(&format!("\"{escaped}\"")))?;
+            #[test]
+            fn text_that_is_split_anywhere_comes_out_whole(text in "[a\"\\\\é😀🚫]{0,30}", size in 1..6usize) {
+    let units = Vec::from_iter(text.encode_utf16());
+    let mut joiner = SurrogateJoiner::default();
+    let mut whole = String::new();
+                for piece in units.chunks(size) {
+                    let escaped: String = piece.iter().map(|unit| format!("\\u{unit:04x}")).collect();
+                    whole += &serde_json::from_str::<String>(&joiner.repair(&format!("\"{escaped}\"")))?;
+                }
+                prop_assert_eq!(whole, text);
             }
-            prop_assert_eq!(whole, text);
-        }
 
-        #[test]
-        fn valid_json_is_left_alone(json in r#""(\\|u|\\u|d83d|de00|\\ud83d|\\ude00|"|é){0,12}""#) {
-            let mended = Mender::default().mend(&json);
-            prop_assert!(mended == json || serde_json::from_str::<String>(&json).is_err());
+            #[test]
+            fn valid_json_is_left_alone(json in r#""(\\|u|\\u|d83d|de00|\\ud83d|\\ude00|"|é){0,12}""#) {
+                let mended = SurrogateJoiner::default().repair(&json);
+                prop_assert!(mended == json || serde_json::from_str::<String>(&json).is_err());
+            }
         }
-    }
 }

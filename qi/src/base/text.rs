@@ -10,11 +10,13 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
-/// Like [`decode`], and also the first line that has bytes which are no such text. Those become U+FFFD.
+/// Works like [`decode`], and also the first line that has bytes which are no such text. Those
+/// become U+FFFD.
 pub fn decode_checked(bytes: &[u8]) -> (Cow<'_, str>, Option<NotUtf8>) {
     let (text, _, had_errors) = encoding_rs::UTF_8.decode(bytes);
-    let damage =
-        had_errors.then(|| NotUtf8 { line: text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1 });
+    let damage = had_errors.then(|| NotUtf8 {
+        line: text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1,
+    });
     (text, damage)
 }
 
@@ -28,11 +30,15 @@ pub struct NotUtf8 {
 impl NotUtf8 {
     /// The words that go to the model with such a text.
     pub fn note(self) -> String {
-        format!("[This text is not UTF-8, first at line {}. Other bytes are shown as \u{fffd}.]", self.line)
+        format!(
+            "[This text is not UTF-8, first at line {}. Other bytes are shown as \u{fffd}.]",
+            self.line
+        )
     }
 }
 
-/// Whether a piece that was cut out of a longer text is UTF-8, apart from half a character at either end.
+/// Whether a piece that was cut out of a longer text is UTF-8, apart from half a character at
+/// either end.
 pub fn is_utf8_when_whole(piece: &[u8]) -> bool {
     let cut_off = piece.iter().take(3).take_while(|byte| (0x80..0xc0).contains(*byte)).count();
     str::from_utf8(&piece[cut_off..]).err().is_none_or(|error| error.error_len().is_none())
@@ -58,16 +64,24 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return text.into();
     }
-    let (start, end) = (head(text, limit / 2), tail(text, limit / 2));
-    format!("{start}\n[{} of {} bytes left out]\n{end}", text.len() - start.len() - end.len(), text.len()).into()
+    let start = head(text, limit / 2);
+    let end = tail(text, limit / 2);
+    format!(
+        "{start}\n[{} of {} bytes left out]\n{end}",
+        text.len() - start.len() - end.len(),
+        text.len()
+    )
+    .into()
 }
 
-/// Makes text safe to send to a terminal: escape sequences go, and so do controls other than newline and tab.
+/// Makes text safe to send to a terminal: escape sequences go, and so do controls other than
+/// newline and tab.
 ///
 /// No escape character survives, so a sequence that is split over two calls is harmless too.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let unsafe_char = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        (c.is_control() && c != '\n' && c != '\t')
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     if !text.contains(unsafe_char) {
         return text.into();
@@ -84,7 +98,8 @@ pub fn one_line(text: &str, columns: usize) -> String {
 
 /// Cuts a line to `columns` terminal cells, marking the cut.
 pub fn clip(line: &str, columns: usize) -> Cow<'_, str> {
-    let (mut used, mut fits) = (0, 0);
+    let mut used = 0;
+    let mut fits = 0;
     for (at, c) in line.char_indices() {
         used += c.width().unwrap_or(0);
         if used > columns {
@@ -102,13 +117,16 @@ pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
     let typed = head(typed, 200).to_lowercase();
     candidates
         .into_iter()
-        .map(|candidate| (strsim::normalized_damerau_levenshtein(&typed, &candidate.to_lowercase()), candidate))
+        .map(|candidate| {
+            (strsim::normalized_damerau_levenshtein(&typed, &candidate.to_lowercase()), candidate)
+        })
         .filter(|(score, _)| *score >= 0.6)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
 }
 
-/// Whether `typed` is `name` but for its letter case and one wrong, missing, extra or swapped letter.
+/// Whether `typed` is `name` but for its letter case and one wrong, missing, extra or swapped
+/// letter.
 pub fn is_one_slip_from(typed: &str, name: &str) -> bool {
     typed.len() >= 3
         && typed.len() <= name.len() + 1
@@ -150,7 +168,11 @@ pub fn elapsed(duration: Duration) -> String {
 
 /// Reads `90`, `90s`, `10m` or `1h 30m`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let spelled = || text.trim().to_lowercase().parse::<jiff::SignedDuration>().ok()?.try_into().ok();
-    seconds.or_else(spelled).ok_or_else(|| format!("`{text}` is not a duration such as 90s, 10m or 1h"))
+    let seconds =
+        text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let spelled =
+        || text.trim().to_lowercase().parse::<jiff::SignedDuration>().ok()?.try_into().ok();
+    seconds
+        .or_else(spelled)
+        .ok_or_else(|| format!("`{text}` is not a duration such as 90s, 10m or 1h"))
 }

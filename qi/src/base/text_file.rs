@@ -12,7 +12,9 @@ pub struct Mark(Option<&'static Encoding>);
 impl Mark {
     /// Splits a file into its mark and its content. Marked UTF-16 becomes UTF-8.
     pub fn split(bytes: &[u8]) -> Result<(Self, Vec<u8>)> {
-        let Some((encoding, length)) = Encoding::for_bom(bytes) else { return Ok((Self(None), bytes.to_vec())) };
+        let Some((encoding, length)) = Encoding::for_bom(bytes) else {
+            return Ok((Self(None), bytes.to_vec()));
+        };
         if encoding == UTF_8 {
             return Ok((Self(Some(encoding)), bytes[length..].to_vec()));
         }
@@ -25,7 +27,8 @@ impl Mark {
     pub fn join(self, content: Vec<u8>) -> Vec<u8> {
         const MARK: &str = "\u{feff}";
         let Some(encoding) = self.0 else { return content };
-        let marked = [MARK.as_bytes(), content.strip_prefix(MARK.as_bytes()).unwrap_or(&content)].concat();
+        let marked =
+            [MARK.as_bytes(), content.strip_prefix(MARK.as_bytes()).unwrap_or(&content)].concat();
         if encoding == UTF_8 {
             return marked;
         }
@@ -40,8 +43,8 @@ pub fn split_ending(line: &str) -> (&str, &str) {
     line.split_at(words.len())
 }
 
-/// Gives `new` the line endings of `old`. Where those are mixed, a line that stays keeps its own, and a changed line
-/// takes that of the line whose place it has.
+/// Gives `new` the line endings of `old`. Where those are mixed, a line that stays keeps its own,
+/// and a changed line takes that of the line whose place it has.
 pub fn keep_line_endings(old: &str, new: &str) -> String {
     let lines = old.matches('\n').count();
     let with_lf = || new.replace("\r\n", "\n");
@@ -52,8 +55,10 @@ pub fn keep_line_endings(old: &str, new: &str) -> String {
         crlf if crlf == lines => return with_lf().replace('\n', "\r\n"),
         _ => {}
     }
-    let (old_words, old_endings): (Vec<_>, Vec<_>) = old.split_inclusive('\n').map(split_ending).unzip();
-    let (new_words, new_endings): (Vec<_>, Vec<_>) = new.split_inclusive('\n').map(split_ending).unzip();
+    let (old_words, old_endings): (Vec<_>, Vec<_>) =
+        old.split_inclusive('\n').map(split_ending).unzip();
+    let (new_words, new_endings): (Vec<_>, Vec<_>) =
+        new.split_inclusive('\n').map(split_ending).unzip();
     let mut text = String::with_capacity(new.len());
     for (at, counterpart) in diff::counterparts(&old_words, &new_words).into_iter().enumerate() {
         text += new_words[at];

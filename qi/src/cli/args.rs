@@ -92,7 +92,13 @@ pub struct Cli {
     #[arg(long, value_name = "PATH|ID", group = "source", help_heading = "Session")]
     pub session: Option<String>,
     /// Go on with the session of exactly this id, creating it if need be
-    #[arg(long, value_name = "ID", group = "source", conflicts_with = "no_session", help_heading = "Session")]
+    #[arg(
+        long,
+        value_name = "ID",
+        group = "source",
+        conflicts_with = "no_session",
+        help_heading = "Session"
+    )]
     session_id: Option<String>,
     /// Go on in a copy of this session
     #[arg(long, value_name = "PATH|ID", group = "source", help_heading = "Session")]
@@ -190,15 +196,17 @@ impl Cli {
             })
         };
         for at in 1..words.iter().position(|word| word == "--").unwrap_or(words.len()) {
-            let (flag, value) =
-                words[at].to_str().map_or(("", ""), |word| word.split_at(word.find('=').unwrap_or(word.len())));
-            if let Some((_, long)) =
-                SHORTHANDS.iter().find(|(short, _)| *short == flag).filter(|_| !takes_value(&words[at - 1]))
+            let (flag, value) = words[at]
+                .to_str()
+                .map_or(("", ""), |word| word.split_at(word.find('=').unwrap_or(word.len())));
+            if let Some((_, long)) = SHORTHANDS.iter().find(|(short, _)| *short == flag)
+                && !takes_value(&words[at - 1])
             {
                 words[at] = format!("{long}{value}").into();
             }
         }
-        // In `qi -a sync`, the word after flags that every subcommand takes is the subcommand, and no message.
+        // In `qi -a sync`, the word after flags that every subcommand takes is the subcommand, and
+        // no message.
         let mut after = 1;
         while let Some(word) = words.get(after).and_then(|word| word.to_str()) {
             after += match word {
@@ -222,7 +230,10 @@ impl Cli {
 
     pub fn options(&self) -> Options {
         let names = |list: &Vec<String>| {
-            list.iter().flat_map(|item| item.split_whitespace()).map(str::to_owned).collect::<Vec<_>>()
+            list.iter()
+                .flat_map(|item| item.split_whitespace())
+                .map(str::to_owned)
+                .collect::<Vec<_>>()
         };
         let settings = [
             ("tuiMode", self.tui_mode.as_ref().map(|mode| json!(mode))),
@@ -252,9 +263,15 @@ impl Cli {
                 .ext
                 .iter()
                 .map(|pair| {
-                    pair.split_once('=').map_or((pair.clone(), None), |(name, value)| (name.into(), Some(value.into())))
+                    pair.split_once('=').map_or((pair.clone(), None), |(name, value)| {
+                        (name.into(), Some(value.into()))
+                    })
                 })
-                .chain(self.agent.clone().map(|name| (crate::backend::extensions::roles::FLAG.into(), Some(name))))
+                .chain(
+                    self.agent
+                        .clone()
+                        .map(|name| (crate::backend::extensions::roles::FLAG.into(), Some(name))),
+                )
                 .collect(),
             mcp_servers: Map::new(),
             offline: self.offline,

@@ -7,7 +7,7 @@ use super::signals::Signals;
 use super::terminal::columns;
 use crate::base::Abort;
 use crate::base::text::{compact_number, printable};
-use crate::config::catalog::{Agent, Offer, Standing};
+use crate::config::catalog::{Agent, Availability, Offer};
 use crate::config::{Config, Provider, Secrets};
 use crate::frontend::output::{complain, print};
 use crate::protocol::Halt;
@@ -50,11 +50,20 @@ pub fn run(config: &Config, command: &Command) -> Result<()> {
     };
     // The vendor's command may want a terminal.
     crate::base::stdout::release();
-    Ok(print(&action(config, bridge::agent(config, name)?, &Console::Inherited(&complain), abort)?)?)
+    Ok(print(&action(
+        config,
+        bridge::agent(config, name)?,
+        &Console::Inherited(&complain),
+        abort,
+    )?)?)
 }
 
 fn agents(config: &Config) -> impl Iterator<Item = (&Provider, &Agent)> {
-    config.catalog.agents().iter().filter_map(|provider| Some((provider, provider.agent.as_deref()?)))
+    config
+        .catalog
+        .agents()
+        .iter()
+        .filter_map(|provider| Some((provider, provider.agent.as_deref()?)))
 }
 
 /// An agent's own words, fit for a terminal.
@@ -87,7 +96,11 @@ fn status(config: &Config, name: Option<&str>, as_json: bool, abort: &Abort) -> 
     }
     let mut rows = vec![["provider", "state", "program", "notes"].map(String::from)];
     for status in all {
-        let program = status.program.iter().map(|path| config.paths.display(path)).chain(status.version.clone());
+        let program = status
+            .program
+            .iter()
+            .map(|path| config.paths.display(path))
+            .chain(status.version.clone());
         rows.push([
             status.name.clone(),
             status.summary(),
@@ -112,7 +125,9 @@ fn models(config: &Config, agent: &Agent, abort: &Abort) -> Result<()> {
     let mut rows = vec![["model", "window", "tiers", "efforts"].map(String::from)];
     for model in offer.listed(agent) {
         let Some(offered) = offer.get(&model.id) else { continue };
-        let window = offered.window.map_or_else(|| "unknown".into(), |_| compact_number(model.context_window));
+        let window = offered
+            .window
+            .map_or_else(|| "unknown".into(), |_| compact_number(model.context_window));
         let tiers = match offered.tiers[..] {
             [] | [_] => "fixed".into(),
             _ => offered.tiers.iter().map(u64::to_string).collect::<Vec<_>>().join(", "),
@@ -123,37 +138,49 @@ fn models(config: &Config, agent: &Agent, abort: &Abort) -> Result<()> {
     Ok(print(&columns(&rows))?)
 }
 
-/// Asks the agents that were never asked, if models.json or `search` names them. Returns the configuration after that.
+/// Asks the agents that were never asked, if models.json or `search` names them. Returns the
+/// configuration after that.
 pub fn read_unread(config: &Config, search: &str) -> Result<Option<Config>> {
     let is_wanted = |(provider, agent): &(&Provider, &Agent)| {
         (provider.file.is_some() || search.split('/').next() == Some(&agent.name))
-            && Offer::load(agent, &config.paths.agent).standing == Standing::Unread
+            && Offer::load(agent, &config.paths.agent).standing == Availability::Unread
     };
     let unread: Vec<_> = agents(config).filter(is_wanted).collect();
     if unread.is_empty() {
         return Ok(None);
     }
     let signals = Signals::watch(true);
-    unread.iter().try_for_each(|(_, agent)| try_refresh(config, agent, &signals.closing))?;
+    for (_, agent) in &unread {
+        try_refresh(config, agent, &signals.closing)?;
+    }
     Config::load(config.env.clone(), config.options.clone()).map(Some)
 }
 
 /// Reports the agents that are installed, defined or the default, starting none of them.
 pub fn examine(config: &Config, default: Option<&str>, checks: &mut Checks) {
     for (provider, agent) in agents(config) {
-        let (title, name, status) =
-            (format!("agent {}", agent.name), quote(&agent.name), account::status(config, agent));
+        let title = format!("agent {}", agent.name);
+        let name = quote(&agent.name);
+        let status = account::status(config, agent);
         let is_default = default == Some(&agent.name);
         let fix = |verb| format!("qi bridge {verb} {name}");
         match (program::find(config, agent), status.standing) {
             (Err(_), _) if !is_default && provider.file.is_none() => continue,
-            (Err(error), _) if agent.package.is_some() => checks.problem(&title, error, fix("install")),
+            (Err(error), _) if agent.package.is_some() => {
+                checks.problem(&title, error, fix("install"))
+            }
             (Err(error), _) => checks.problem(&title, error, "qi docs bridge"),
-            (_, Standing::Ready) => checks.ok(&title, status.summary()),
-            (_, Standing::SignedOut) if is_default => checks.problem(&title, status.summary(), fix("login")),
-            (_, Standing::SignedOut) => checks.note(&title, status.summary(), Some(fix("login"))),
+            (_, Availability::Ready) => checks.ok(&title, status.summary()),
+            (_, Availability::SignedOut) if is_default => {
+                checks.problem(&title, status.summary(), fix("login"))
+            }
+            (_, Availability::SignedOut) => {
+                checks.note(&title, status.summary(), Some(fix("login")))
+            }
             _ => checks.note(&title, status.summary(), Some(fix("models"))),
         }
-        status.hints.into_iter().for_each(|hint| checks.note(&title, hint, None));
+        for hint in status.hints {
+            checks.note(&title, hint, None);
+        }
     }
 }

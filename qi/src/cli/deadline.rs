@@ -1,7 +1,7 @@
 //! `--max-time` for a whole headless process.
 //!
-//! A run keeps to its own time. This ends what lies around a run or will not heed it: waiting for input, an extension
-//! that blocks, and a reader that no longer reads.
+//! A run keeps to its own time. This ends what lies around a run or will not heed it: waiting for
+//! input, an extension that blocks, and a reader that no longer reads.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -23,10 +23,15 @@ pub struct Deadline {
 }
 
 impl Deadline {
-    pub fn watch(config: &Config, front: Arc<Headless>, closing: Abort) -> anyhow::Result<Option<Arc<Self>>> {
+    pub fn watch(
+        config: &Config,
+        front: Arc<Headless>,
+        closing: Abort,
+    ) -> anyhow::Result<Option<Arc<Self>>> {
         let Some(limit) = config.settings.time_limit()? else { return Ok(None) };
         let started = config.env.started;
-        let deadline = Arc::new(Self { started, limit, front, has_run_begun: AtomicBool::new(false) });
+        let deadline =
+            Arc::new(Self { started, limit, front, has_run_begun: AtomicBool::new(false) });
         let watched = deadline.clone();
         runtime::handle().spawn(async move {
             tokio::time::sleep(limit.saturating_sub(started.elapsed())).await;

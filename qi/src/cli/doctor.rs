@@ -74,7 +74,11 @@ pub fn run(parts: &super::Parts, config: Result<Config>, as_json: bool) -> Resul
             examine_roles(&config, &mut checks);
             let config = Arc::new(config);
             super::mcp::examine(&config, &mut checks);
-            examine_extensions(parts, Arc::into_inner(config).context("an MCP server is still in use")?, &mut checks);
+            examine_extensions(
+                parts,
+                Arc::into_inner(config).context("an MCP server is still in use")?,
+                &mut checks,
+            );
         }
         Err(error) => checks.in_file("configuration", error),
     }
@@ -100,7 +104,9 @@ pub fn run(parts: &super::Parts, config: Result<Config>, as_json: bool) -> Resul
 fn examine_roles(config: &Config, checks: &mut Checks) {
     let mut warnings = Vec::new();
     let roles = crate::backend::extensions::roles::role::discover(config, &mut warnings);
-    warnings.iter().for_each(|warning| checks.in_file("role", warning));
+    for warning in &warnings {
+        checks.in_file("role", warning);
+    }
     for role in &roles {
         match role.model(config).and_then(|_| role.servers(config)) {
             Ok(_) => checks.ok("role", &role.name),
@@ -111,7 +117,9 @@ fn examine_roles(config: &Config, checks: &mut Checks) {
 
 fn examine(config: &Config, checks: &mut Checks) {
     checks.ok("agent folder", config.paths.agent.display().to_string());
-    config.warnings.iter().for_each(|warning| checks.in_file("configuration", warning));
+    for warning in &config.warnings {
+        checks.in_file("configuration", warning);
+    }
     let trust = format!(
         "{} is {} ({})",
         config.paths.project.display(),
@@ -129,12 +137,17 @@ fn examine(config: &Config, checks: &mut Checks) {
     }
     for provider in config.catalog.providers().filter(|provider| provider.agent.is_none()) {
         let in_use = default.as_ref().is_ok_and(|(model, _)| model.provider == provider.name);
-        let has_key = provider.key_variable.is_some() && config.credentials.source(provider).is_usable();
+        let has_key =
+            provider.key_variable.is_some() && config.credentials.source(provider).is_usable();
         if in_use || has_key || provider.file.is_some() {
             examine_provider(config, provider, checks);
         }
     }
-    super::bridge::examine(config, default.as_ref().ok().map(|(model, _)| model.provider.as_str()), checks);
+    super::bridge::examine(
+        config,
+        default.as_ref().ok().map(|(model, _)| model.provider.as_str()),
+        checks,
+    );
     #[cfg(unix)]
     if let Ok(metadata) = config.paths.auth_file().metadata()
         && std::os::unix::fs::MetadataExt::mode(&metadata) & 0o077 != 0
@@ -160,7 +173,9 @@ fn examine(config: &Config, checks: &mut Checks) {
     }
     match Resources::load(config, &Default::default()) {
         Ok(found) => {
-            found.warnings.iter().for_each(|warning| checks.in_file("context", warning));
+            for warning in &found.warnings {
+                checks.in_file("context", warning);
+            }
             let counts = [
                 (found.files.len(), "context file"),
                 (found.skills.len(), "skill"),
@@ -175,19 +190,31 @@ fn examine(config: &Config, checks: &mut Checks) {
 /// Loads the extensions, since nothing less shows that they load.
 fn examine_extensions(parts: &super::Parts, mut config: Config, checks: &mut Checks) {
     let inventory = Inventory::take(&config);
-    inventory.missing.iter().for_each(|missing| checks.problem("extensions", &missing.problem, &missing.fix));
+    for missing in &inventory.missing {
+        checks.problem("extensions", &missing.problem, &missing.fix);
+    }
     let warnings = inventory.found.iter().flat_map(|found| found.warnings());
-    warnings.chain(super::packages::remarks(&config)).for_each(|remark| checks.note("extensions", remark, None));
+    for remark in warnings.chain(super::packages::remarks(&config)) {
+        checks.note("extensions", remark, None);
+    }
     if !inventory.missing.is_empty() || !inventory.needs_host() {
         return;
     }
     config.options.offline = true;
     let host = match super::handover::python(parts, &config, false) {
         Ok(host) => Vec::from_iter(host.map(|host| host as _)),
-        Err(error) => return checks.problem("extensions", error, "cargo install --locked --path qi"),
+        Err(error) => {
+            return checks.problem("extensions", error, "cargo install --locked --path qi");
+        }
     };
-    let names: Vec<_> = inventory.found.iter().filter(|found| found.enabled).map(|found| found.name.as_str()).collect();
-    let engine = Engine::with_sink(config, Capabilities::PRINT, Arc::new(Silence), host, Abort::new());
+    let names: Vec<_> = inventory
+        .found
+        .iter()
+        .filter(|found| found.enabled)
+        .map(|found| found.name.as_str())
+        .collect();
+    let engine =
+        Engine::with_sink(config, Capabilities::PRINT, Arc::new(Silence), host, Abort::new());
     match engine.and_then(|engine| engine.load(&engine.job())) {
         Ok(()) => checks.ok("extensions", names.join(", ")),
         Err(error) if error.downcast_ref::<LoadError>().is_some_and(|error| error.needs_sync) => {
@@ -205,15 +232,22 @@ impl Sink for Silence {
 }
 
 fn examine_provider(config: &Config, provider: &Provider, checks: &mut Checks) {
-    let (name, title) = (quote(&provider.name), format!("provider {}", provider.name));
+    let name = quote(&provider.name);
+    let title = format!("provider {}", provider.name);
     let host = provider.models.first().map_or(&provider.template, |model| model);
     if provider.name == LLAMA && host.base_url.is_empty() {
         return match config.env.which("llama-server") {
             Some(path) => checks.ok(&title, path.display().to_string()),
-            None => checks.problem(&title, "llama-server is not on PATH", "conda install -c conda-forge llama.cpp"),
+            None => checks.problem(
+                &title,
+                "llama-server is not on PATH",
+                "conda install -c conda-forge llama.cpp",
+            ),
         };
     }
-    let Some(uri) = host.base_url.parse::<ureq::http::Uri>().ok().filter(|uri| uri.scheme().is_some()) else {
+    let Some(uri) =
+        host.base_url.parse::<ureq::http::Uri>().ok().filter(|uri| uri.scheme().is_some())
+    else {
         return checks.problem(
             &title,
             "its baseUrl is missing or is no URL",

@@ -100,7 +100,10 @@ impl Guards {
     /// A later flag replaces an earlier one, but a schema that was replaced would go unchecked.
     pub fn check(&self) -> anyhow::Result<()> {
         let is_single = self.output_schema.iter().all(|file| *file == self.output_schema[0]);
-        anyhow::ensure!(is_single, "--output-schema is given twice; to demand both, join them with `allOf`");
+        anyhow::ensure!(
+            is_single,
+            "--output-schema is given twice; to demand both, join them with `allOf`"
+        );
         Ok(())
     }
 }

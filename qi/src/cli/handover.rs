@@ -1,4 +1,5 @@
-//! Choosing the extensions, and handing over to a sibling executable that can do what this one cannot.
+//! Choosing the extensions, and handing over to a sibling executable that can do what this one
+//! cannot.
 
 use std::convert::Infallible;
 use std::ffi::OsString;
@@ -17,12 +18,15 @@ use crate::base::{stdout, text};
 use crate::config::{Config, Environment, Options};
 use crate::frontend::headless::Headless;
 
-/// Put first, it says that the next word is a message although it could be an extension's subcommand.
+/// Put first, it says that the next word is a message although it could be an extension's
+/// subcommand.
 const NOT_A_SUBCOMMAND: &str = "--not-a-subcommand";
 
 /// An executable beside this one, or else on `PATH`.
 pub fn sibling(env: &Environment, name: &str) -> Option<PathBuf> {
-    let beside = std::env::current_exe().ok()?.with_file_name(format!("{name}{}", std::env::consts::EXE_SUFFIX));
+    let beside = std::env::current_exe()
+        .ok()?
+        .with_file_name(format!("{name}{}", std::env::consts::EXE_SUFFIX));
     beside.exists().then_some(beside).or_else(|| env.which(name))
 }
 
@@ -34,15 +38,19 @@ pub fn exec(program: &std::path::Path, first: &[&str]) -> Result<Infallible> {
     #[cfg(unix)]
     let error = std::os::unix::process::CommandExt::exec(&mut command);
     #[cfg(not(unix))]
-    let error =
-        command.status().map(|status| std::process::exit(status.code().unwrap_or(1))).unwrap_or_else(|error| error);
+    let error = command
+        .status()
+        .map(|status| std::process::exit(status.code().unwrap_or(1)))
+        .unwrap_or_else(|error| error);
     Err(error).with_context(|| format!("cannot start {}", program.display()))
 }
 
-/// qi-python, once it has shown that it starts. After the hand-over nobody could explain a missing libpython.
+/// qi-python, once it has shown that it starts. After the hand-over nobody could explain a missing
+/// libpython.
 pub fn python_twin(env: &Environment) -> Result<PathBuf> {
     let twin = sibling(env, "qi-python").context(
-        "qi-python is not beside qi or on PATH; `cargo install` builds both where Python 3.10 or later is installed",
+        "qi-python is not beside qi or on PATH; `cargo install` builds both where Python 3.10 or \
+         later is installed",
     )?;
     let probe = Command::new(&twin)
         .arg("--version")
@@ -52,7 +60,8 @@ pub fn python_twin(env: &Environment) -> Result<PathBuf> {
     let complaint = text::one_line(&text::decode(&probe.stderr), 400);
     ensure!(
         probe.status.success(),
-        "{} does not start ({}): {complaint}. Install the Python that it was built for, or build qi again",
+        "{} does not start ({}): {complaint}. Install the Python that it was built for, or build \
+         qi again",
         twin.display(),
         probe.status
     );
@@ -65,7 +74,8 @@ pub fn python_twin(env: &Environment) -> Result<PathBuf> {
     Ok(twin)
 }
 
-/// The Python host if there may be work for it. Without one linked in, this process becomes qi-python instead.
+/// The Python host if there may be work for it. Without one linked in, this process becomes
+/// qi-python instead.
 pub fn python(
     parts: &Parts,
     config: &Config,
@@ -73,15 +83,23 @@ pub fn python(
 ) -> Result<Option<Arc<dyn crate::backend::extensions::python::Host>>> {
     let inventory = Inventory::take(config);
     let has_code = config.trust.wants_python;
-    let undecided = may_ask_for_trust && !config.trust.decided && has_code && !config.options.no_extensions;
+    let undecided =
+        may_ask_for_trust && !config.trust.decided && has_code && !config.options.no_extensions;
     match (parts.python, inventory.missing.first()) {
         (Some(host), _) => Ok(Some(host().0)),
         (None, Some(missing)) => {
-            bail!("{}. Try `{}`. To start without extensions, pass -ne", missing.problem, missing.fix)
+            bail!(
+                "{}. Try `{}`. To start without extensions, pass -ne",
+                missing.problem,
+                missing.fix
+            )
         }
         (None, None) if inventory.needs_host() || undecided => {
             let twin = python_twin(&config.env).map_err(|error| {
-                anyhow::anyhow!("there are Python extensions to load, but {error:#}. To start without them, pass -ne")
+                anyhow::anyhow!(
+                    "there are Python extensions to load, but {error:#}. To start without them, \
+                     pass -ne"
+                )
             })?;
             match exec(&twin, &[])? {}
         }
@@ -89,27 +107,40 @@ pub fn python(
     }
 }
 
-pub fn extensions(parts: &Parts, config: &Config, may_ask_for_trust: bool) -> Result<Vec<Arc<dyn Extension>>> {
+pub fn extensions(
+    parts: &Parts,
+    config: &Config,
+    may_ask_for_trust: bool,
+) -> Result<Vec<Arc<dyn Extension>>> {
     let host = python(parts, config, may_ask_for_trust)?.map(|host| host as Arc<dyn Extension>);
     let mcp = Arc::new(Mcp::default());
     Ok(host.into_iter().chain([mcp.clone() as _, Arc::new(Roles::new(mcp)) as _]).collect())
 }
 
-/// Runs `qi <word> …` if an extension has registered that word. Only loading them can tell, so if none has, qi starts
-/// afresh to take it as a message.
-pub fn extension_subcommand(parts: &Parts, env: &Arc<Environment>, is_valid_prompt: bool) -> Result<Option<u8>> {
+/// Runs `qi <word> …` if an extension has registered that word. Only loading them can tell, so if
+/// none has, qi starts afresh to take it as a message.
+pub fn extension_subcommand(
+    parts: &Parts,
+    env: &Arc<Environment>,
+    is_valid_prompt: bool,
+) -> Result<Option<u8>> {
     let words: Vec<OsString> = std::env::args_os().skip(1).collect();
     let is_word = |word: &&str| {
-        word.starts_with(char::is_alphabetic) && word.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
+        word.starts_with(char::is_alphabetic)
+            && word.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
     };
-    let Some(name) =
-        words.first().and_then(|word| word.to_str()).filter(is_word).filter(|name| !super::args::is_subcommand(name))
+    let Some(name) = words
+        .first()
+        .and_then(|word| word.to_str())
+        .filter(is_word)
+        .filter(|name| !super::args::is_subcommand(name))
     else {
         return Ok(None);
     };
     let has = |flags: &[&str]| words.iter().any(|word| flags.iter().any(|flag| word == flag));
     // A subcommand may have a `-p` of its own, as for a port, but then a value follows it.
-    let is_bare = |at: usize| words.get(at + 1).is_none_or(|next| next.as_encoded_bytes().starts_with(b"-"));
+    let is_bare =
+        |at: usize| words.get(at + 1).is_none_or(|next| next.as_encoded_bytes().starts_with(b"-"));
     let prints = has(&["--print"]) || (0..words.len()).any(|at| words[at] == "-p" && is_bare(at));
     if has(&["-ne", "--no-extensions"]) || (is_valid_prompt && prints) {
         return Ok(None);
@@ -117,12 +148,18 @@ pub fn extension_subcommand(parts: &Parts, env: &Arc<Environment>, is_valid_prom
     // The other words may be the subcommand's own, so only the flags that restrain qi are heeded.
     let trust = has(&["-na", "--no-approve"]).then_some(false);
     let options = Options { trust, offline: has(&["--offline"]), ..Options::default() };
-    // A configuration that does not load is reported on the ordinary path, in the form that the flags ask for.
-    let config = Config::load(env.clone(), options).ok().filter(|config| Inventory::take(config).needs_host());
-    let Some((Ok(Some(host)), config)) = config.map(|config| (python(parts, &config, false), config)) else {
+    // A configuration that does not load is reported on the ordinary path, in the form that the
+    // flags ask for.
+    let config = Config::load(env.clone(), options)
+        .ok()
+        .filter(|config| Inventory::take(config).needs_host());
+    let Some((Ok(Some(host)), config)) =
+        config.map(|config| (python(parts, &config, false), config))
+    else {
         return Ok(None);
     };
-    // If the word turns out to be a prompt, what extensions print as they load must not reach the answer.
+    // If the word turns out to be a prompt, what extensions print as they load must not reach the
+    // answer.
     stdout::claim();
     let closing = Signals::watch(true).closing;
     let engine = Engine::with_sink(
@@ -132,7 +169,8 @@ pub fn extension_subcommand(parts: &Parts, env: &Arc<Environment>, is_valid_prom
         vec![host.clone()],
         closing,
     )?;
-    let arguments: Vec<_> = words[1..].iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let arguments: Vec<_> =
+        words[1..].iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let job = engine.job();
     let loaded = engine.load(&job).is_ok();
     stdout::release();

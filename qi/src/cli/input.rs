@@ -16,23 +16,29 @@ use crate::protocol::Halt;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
-/// `None` if there is no message at all.
+/// Returns `None` if there is no message at all.
 pub fn gather(cli: &Cli, paths: &Paths, abort: &Abort) -> Result<Option<Input>> {
     let mut input = Input::default();
     if !cli.no_stdin && !io::stdin().is_terminal() {
         let piped = read_stdin(abort)?;
         if piped.is_empty() && is_pipe() && refers_to_input(&cli.message) {
             // The command before the pipe may have failed, and the model would work on nothing.
-            input.attached.warnings.push("standard input is an empty pipe, so the model gets only the message".into());
+            input
+                .attached
+                .warnings
+                .push("standard input is an empty pipe, so the model gets only the message".into());
         }
         let piped = input.attached.decode("standard input", &piped);
-        let piped = piped.context("standard input is not text; to send a picture, name it as @file")?;
+        let piped =
+            piped.context("standard input is not text; to send a picture, name it as @file")?;
         input.attached.add_text(piped.trim_end_matches(['\r', '\n']).to_owned())?;
     }
     let mut words = Vec::new();
     for word in &cli.message {
-        let file =
-            word.strip_prefix('@').filter(|name| !name.is_empty()).map(|name| (name, paths.expand(name, &paths.cwd)));
+        let file = word
+            .strip_prefix('@')
+            .filter(|name| !name.is_empty())
+            .map(|name| (name, paths.expand(name, &paths.cwd)));
         // A quoted sentence may begin with an @ and name no file.
         match file.filter(|(name, path)| !name.contains(char::is_whitespace) || path.exists()) {
             Some((name, path)) => input.attached.add_file(name, &path)?,
@@ -46,11 +52,12 @@ pub fn gather(cli: &Cli, paths: &Paths, abort: &Abort) -> Result<Option<Input>> 
 /// Waits for the end, however slow the producer, but does not wait in silence.
 fn read_stdin(abort: &Abort) -> Result<Vec<u8>> {
     if !can_block() {
-        return files::read_limited(io::stdin(), files::INPUT_LIMIT).context("cannot read standard input");
+        return files::read_limited(io::stdin(), files::INPUT_LIMIT)
+            .context("cannot read standard input");
     }
     let (sender, mut receiver) = tokio::sync::oneshot::channel();
     let heard = Arc::new(Notify::new());
-    let stdin = Overheard(heard.clone());
+    let stdin = NotifyingStdin(heard.clone());
     std::thread::spawn(move || sender.send(files::read_limited(stdin, files::INPUT_LIMIT)));
     let all = runtime::wait(abort, async {
         loop {
@@ -68,8 +75,19 @@ fn read_stdin(abort: &Abort) -> Result<Vec<u8>> {
 
 /// Many CI runners give every command an empty pipe, so that alone is no sign of a mistake.
 fn refers_to_input(message: &[String]) -> bool {
-    const WORDS: &[&str] =
-        &["this", "these", "above", "below", "following", "diff", "patch", "log", "input", "piped", "commit"];
+    const WORDS: &[&str] = &[
+        "this",
+        "these",
+        "above",
+        "below",
+        "following",
+        "diff",
+        "patch",
+        "log",
+        "input",
+        "piped",
+        "commit",
+    ];
     let mut words = message.iter().flat_map(|part| part.split(|c: char| !c.is_alphabetic()));
     words.any(|word| WORDS.iter().any(|known| word.eq_ignore_ascii_case(known)))
 }
@@ -82,7 +100,7 @@ fn is_pipe() -> bool {
     false
 }
 
-/// False for a file and for /dev/null, which need no thread to watch them.
+/// A file and /dev/null cannot block, and need no thread to watch them.
 fn can_block() -> bool {
     #[cfg(unix)]
     return rustix::fs::seek(io::stdin(), rustix::fs::SeekFrom::Current(0)).is_err();
@@ -91,15 +109,16 @@ fn can_block() -> bool {
 }
 
 /// Standard input, with a signal for each piece that arrives.
-struct Overheard(Arc<Notify>);
+struct NotifyingStdin(Arc<Notify>);
 
-impl Read for Overheard {
+impl Read for NotifyingStdin {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         io::stdin().read(buffer).inspect(|_| self.0.notify_one())
     }
 }
 
-/// Keeps stdin for the protocol. Whatever else reads descriptor 0, such as an extension, finds it empty.
+/// Keeps stdin for the protocol. Whatever else reads descriptor 0, such as an extension, finds it
+/// empty.
 #[cfg(unix)]
 pub fn claim_stdin() -> Result<Box<dyn Read + Send>> {
     let real = std::os::fd::AsFd::as_fd(&std::io::stdin()).try_clone_to_owned()?;

@@ -16,7 +16,8 @@ use crate::protocol::{Connection, Halt, Stop};
 
 /// Sets up an engine as the `qi` command would: from the user's settings, the project's, and flags.
 ///
-/// Several engines can live in one process. Python extensions cannot, so if there are any, pass `-ne`.
+/// Several engines can live in one process. Python extensions cannot, so if there are any, pass
+/// `-ne`.
 #[derive(Clone, Debug)]
 pub struct Builder {
     folder: PathBuf,
@@ -42,21 +43,28 @@ impl Builder {
         self
     }
 
-    /// Makes the engine, which starts at the first [`subscribe`](crate::protocol::Transport::subscribe) and ends when
-    /// the connection is closed or dropped.
+    /// Makes the engine, which starts at the first
+    /// [`subscribe`](crate::protocol::Transport::subscribe) and ends when the connection is closed
+    /// or dropped.
     ///
     /// # Errors
     ///
-    /// A flag or a file of settings cannot be used. A failure that shows only as the engine starts, such as a missing
-    /// model, comes as [`Event::Quit`](crate::protocol::Event::Quit).
+    /// A flag or a file of settings cannot be used. A failure that shows only as the engine starts,
+    /// such as a missing model, comes as [`Event::Quit`](crate::protocol::Event::Quit).
     pub fn connect(self) -> Result<Connection, Halt> {
-        self.startup().and_then(engine::connect).map_err(|error| Halt::from_error(error, Stop::Invalid))
+        self.startup()
+            .and_then(engine::connect)
+            .map_err(|error| Halt::from_error(error, Stop::Invalid))
     }
 
     fn startup(self) -> Result<Startup> {
         let cli = Cli::from_words(["qi".into()].into_iter().chain(self.flags).collect())?;
-        let is_only_flags = cli.command.is_none() && cli.message.is_empty() && cli.mode.is_none() && !cli.print;
-        ensure!(is_only_flags, "an engine takes no subcommand, message or mode: send it a `Command`");
+        let is_only_flags =
+            cli.command.is_none() && cli.message.is_empty() && cli.mode.is_none() && !cli.print;
+        ensure!(
+            is_only_flags,
+            "an engine takes no subcommand, message or mode: send it a `Command`"
+        );
         cli.guards.check()?;
         let mut env = Environment::capture()?;
         env.cwd = env.cwd.join(self.folder);
@@ -64,10 +72,12 @@ impl Builder {
             env.set("QI_AGENT_HOME".into(), std::path::absolute(home)?.into());
         }
         let config = Config::load(Arc::new(env), cli.options())?;
-        let may_need_python = config.trust.wants_python && !config.trust.decided && !config.options.no_extensions;
+        let may_need_python =
+            config.trust.wants_python && !config.trust.decided && !config.options.no_extensions;
         ensure!(
             !may_need_python && !Inventory::take(&config).needs_host(),
-            "there are Python extensions, which run only under `qi --mode rpc`. To start without them, pass -ne"
+            "there are Python extensions, which run only under `qi --mode rpc`. To start without \
+             them, pass -ne"
         );
         Ok(Startup {
             extensions: handover::extensions(&Parts::default(), &config, false)?,

@@ -37,8 +37,8 @@ impl Write for &Masking {
 
 pub fn start(env: &Environment, destination: Destination) -> Result<()> {
     let Some(filter) = env.get("QI_LOG") else { return Ok(()) };
-    let filter =
-        EnvFilter::try_new(filter).context("QI_LOG is not a filter such as `debug` or `qi=debug,rmcp=trace`")?;
+    let filter = EnvFilter::try_new(filter)
+        .context("QI_LOG is not a filter such as `debug` or `qi=debug,rmcp=trace`")?;
     let file = match destination {
         Destination::Stderr => None,
         Destination::File => {

@@ -57,52 +57,77 @@ pub enum Command {
 fn servers(config: &Arc<Config>) -> Result<Vec<Arc<Server>>> {
     let secrets = Arc::<Secrets>::default();
     secrets.learn_from(config);
-    Ok(declaration::all(config)?.into_iter().map(|declaration| Server::new(declaration, config, &secrets)).collect())
+    Ok(declaration::all(config)?
+        .into_iter()
+        .map(|declaration| Server::new(declaration, config, &secrets))
+        .collect())
 }
 
 fn pairs(written: &[String], separator: char) -> Result<Map<String, Value>> {
-    let pair =
-        |pair: &String| pair.split_once(separator).map(|(name, value)| (name.trim().into(), value.trim().into()));
-    written.iter().map(pair).collect::<Option<_>>().with_context(|| format!("write it as NAME{separator}VALUE"))
+    let pair = |pair: &String| {
+        pair.split_once(separator).map(|(name, value)| (name.trim().into(), value.trim().into()))
+    };
+    written
+        .iter()
+        .map(pair)
+        .collect::<Option<_>>()
+        .with_context(|| format!("write it as NAME{separator}VALUE"))
 }
 
 pub fn run(config: Config, command: &Command) -> Result<u8> {
-    let file = |local: bool| config.paths.writable(if local { Scope::Project } else { Scope::User }, "mcp.json");
+    let file = |local: bool| {
+        config.paths.writable(if local { Scope::Project } else { Scope::User }, "mcp.json")
+    };
     match command {
         Command::Add { name, target, env, header, direct, local } => {
             let mut entry = match &target[..] {
                 [url] if url.starts_with("http://") || url.starts_with("https://") => {
                     ensure!(env.is_empty(), "--env is for a command; a URL takes --header");
-                    json!({"type": "http", "url": url, "headers": pairs(header, ':').context("--header")?})
+                    json!({
+                        "type": "http",
+                        "url": url,
+                        "headers": pairs(header, ':').context("--header")?,
+                    })
                 }
                 _ if !header.is_empty() => bail!("--header is for a URL; a command takes --env"),
-                _ => json!({"command": target[0], "args": target[1..], "env": pairs(env, '=').context("--env")?}),
+                _ => {
+                    json!({
+                        "command": target[0],
+                        "args": target[1..],
+                        "env": pairs(env, '=').context("--env")?,
+                    })
+                }
             };
             entry["directTools"] = json!(direct);
-            entry
-                .as_object_mut()
-                .into_iter()
-                .for_each(|entry| entry.retain(|_, value| ![json!({}), json!([]), json!(false)].contains(value)));
+            if let Some(entry) = entry.as_object_mut() {
+                entry.retain(|_, value| ![json!({}), json!([]), json!(false)].contains(value));
+            }
             ensure!(!name.trim().is_empty(), "the server needs a name");
             let path = file(*local)?;
             Declaration::new(name, &entry, Some(&path))?;
-            document::edit(&path, if *local { Access::Keep } else { Access::OwnerOnly }, |draft| {
-                let table = declaration::table_name(&draft.value());
-                ensure!(
-                    draft.value()[&table].get(name).is_none(),
-                    "{} already has `{name}`; `qi mcp remove` it first",
-                    path.display()
-                );
-                draft.literal().set(&[&table, name], &entry);
-                Ok(())
-            })?;
+            document::edit(
+                &path,
+                if *local { Access::Keep } else { Access::OwnerOnly },
+                |draft| {
+                    let table = declaration::table_name(&draft.value());
+                    ensure!(
+                        draft.value()[&table].get(name).is_none(),
+                        "{} already has `{name}`; `qi mcp remove` it first",
+                        path.display()
+                    );
+                    draft.literal().set(&[&table, name], &entry);
+                    Ok(())
+                },
+            )?;
             print(&format!(
                 "Added {name} to {}. To try it: qi mcp list --tools {}",
                 config.paths.display(&path),
                 quote(name)
             ))?;
             if *local && !config.trust.granted {
-                complain("qi: it is used once this project is trusted: pass -a, or run `qi -p /trust`");
+                complain(
+                    "qi: it is used once this project is trusted: pass -a, or run `qi -p /trust`",
+                );
             }
         }
         Command::Remove { name, local } => {
@@ -120,10 +145,14 @@ pub fn run(config: Config, command: &Command) -> Result<u8> {
             print(&format!("Removed {name} from {}", config.paths.display(&path)))?;
         }
         Command::List { name, tools } => {
-            config.trust.notice().iter().for_each(|notice| complain(format_args!("qi: warning: {notice}")));
+            if let Some(notice) = &config.trust.notice() {
+                complain(format_args!("qi: warning: {notice}"));
+            }
             let servers = servers(&Arc::new(config))?;
-            let listing = describe(&servers, name.as_deref(), *tools, &Signals::watch(true).closing);
-            let has_failed = |server: &Arc<Server>| !server.declaration.is_disabled() && !server.is_connected();
+            let listing =
+                describe(&servers, name.as_deref(), *tools, &Signals::watch(true).closing);
+            let has_failed =
+                |server: &Arc<Server>| !server.declaration.is_disabled() && !server.is_connected();
             let code = (*tools && named(&servers, name.as_deref()).iter().any(has_failed)).into();
             together(&servers, |server| server.close());
             print(&listing?)?;
@@ -143,7 +172,9 @@ pub(super) fn examine(config: &Arc<Config>, checks: &mut Checks) {
     for (server, listing) in servers.iter().zip(listings) {
         let file = quote(&server.declaration.file.clone().unwrap_or_default().to_string_lossy());
         match listing {
-            Ok(tools) => checks.ok("mcp", format!("{}: {}", server.name(), text::count(tools.len(), "tool"))),
+            Ok(tools) => {
+                checks.ok("mcp", format!("{}: {}", server.name(), text::count(tools.len(), "tool")))
+            }
             Err(error) => checks.problem("mcp", error, format!("${{EDITOR:-vi}} {file}")),
         }
     }

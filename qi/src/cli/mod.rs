@@ -79,7 +79,10 @@ pub fn main(parts: Parts) -> ExitCode {
         }
     };
     let code = Environment::capture().map(Arc::new).and_then(run).unwrap_or_else(|error| {
-        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+        {
             return BROKEN_PIPE;
         }
         let halt = Halt::from_error(error, Stop::Invalid);
@@ -109,7 +112,10 @@ fn dispatch(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
     if !is_interactive {
         stdout::claim();
     }
-    log::start(&env, if is_interactive { log::Destination::File } else { log::Destination::Stderr })?;
+    log::start(
+        &env,
+        if is_interactive { log::Destination::File } else { log::Destination::Stderr },
+    )?;
     let scope = |local: &bool| if *local { Scope::Project } else { Scope::User };
     let config = || Config::load(env.clone(), cli.options());
     match &cli.command {
@@ -118,7 +124,9 @@ fn dispatch(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
         Some(Subcommand::Bridge { command }) => bridge::run(&config()?, command)?,
         Some(Subcommand::Config(args)) => return config::run(env.clone(), cli.options(), args),
         Some(Subcommand::Doctor { json }) => return doctor::run(parts, config(), *json),
-        Some(Subcommand::Install { source, local }) => packages::install(&config()?, source, scope(local))?,
+        Some(Subcommand::Install { source, local }) => {
+            packages::install(&config()?, source, scope(local))?
+        }
         Some(Subcommand::Remove { source, local, force }) => {
             packages::remove(&config()?, source, scope(local), *force)?
         }
@@ -127,7 +135,9 @@ fn dispatch(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
         Some(Subcommand::List { json }) => packages::list(&config()?, *json)?,
         Some(Subcommand::Sessions { command }) => sessions::run(&config()?, command.as_ref())?,
         Some(Subcommand::Mcp { command }) => return mcp::run(config()?, command),
-        Some(Subcommand::Docs { page }) => print(manual::page(page.as_deref().unwrap_or_default())?.trim_end())?,
+        Some(Subcommand::Docs { page }) => {
+            print(manual::page(page.as_deref().unwrap_or_default())?.trim_end())?
+        }
         Some(Subcommand::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "qi", &mut script);
@@ -146,20 +156,24 @@ fn dispatch(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
 }
 
 fn export(config: &Config, reference: Option<&str>, file: &std::path::Path) -> Result<()> {
-    let (folder, cwd) = (config.session_dir(), &config.paths.cwd);
+    let folder = config.session_dir();
+    let cwd = &config.paths.cwd;
     let source = match reference {
         Some(reference) => store::resolve(&folder, cwd, reference)?,
-        None => store::latest(config).context("this directory has no session to export; name one with --session")?,
+        None => store::latest(config)
+            .context("this directory has no session to export; name one with --session")?,
     };
     let session = Session::peek(&source)?;
-    session.warnings.iter().for_each(|warning| complain(format_args!("qi: warning: {warning}")));
+    for warning in &session.warnings {
+        complain(format_args!("qi: warning: {warning}"));
+    }
     Ok(session.export(&cwd.join(file)).map_err(Halt::from)?)
 }
 
 fn interactive(parts: &Parts, cli: &Cli, config: Config) -> Result<u8> {
     if cli.tui_mode.is_some() && parts.fullscreen.is_none() {
-        let fullscreen =
-            handover::sibling(&config.env, "qi-tui").context("--tui-mode needs qi-tui, which is not installed")?;
+        let fullscreen = handover::sibling(&config.env, "qi-tui")
+            .context("--tui-mode needs qi-tui, which is not installed")?;
         match handover::exec(&fullscreen, &[])? {}
     }
     let extensions = handover::extensions(parts, &config, true)?;
@@ -171,10 +185,17 @@ fn interactive(parts: &Parts, cli: &Cli, config: Config) -> Result<u8> {
         paths: config.paths.clone(),
         session_dir: config.options.session_dir.clone(),
     };
-    let capabilities = if parts.fullscreen.is_some() { Capabilities::TUI } else { Capabilities::REPL };
+    let capabilities =
+        if parts.fullscreen.is_some() { Capabilities::TUI } else { Capabilities::REPL };
     let choice = cli.session_choice(true)?;
-    let connection =
-        engine::connect(Startup { config, capabilities, extensions, closing: closing.clone(), choice, first })?;
+    let connection = engine::connect(Startup {
+        config,
+        capabilities,
+        extensions,
+        closing: closing.clone(),
+        choice,
+        first,
+    })?;
     match parts.fullscreen.unwrap_or(repl::run)(Launch { connection, closing, surroundings })? {
         Exit::Failed(failure) => Err(failure.into()),
         Exit::Asked => Ok(signals.exit_code().unwrap_or(0)),
@@ -192,15 +213,19 @@ fn headless(parts: &Parts, cli: &Cli, env: Arc<Environment>) -> Result<u8> {
     });
     let report = outcome.unwrap_or_else(|error| {
         let out_of_time = deadline.and_then(|deadline| deadline.check());
-        let Halt { stop, message } = out_of_time.unwrap_or_else(|| Halt::from_error(error, Stop::Invalid));
+        let Halt { stop, message } =
+            out_of_time.unwrap_or_else(|| Halt::from_error(error, Stop::Invalid));
         front.event(&Agent::main(), Event::Error { message, stop: Some(stop) });
         Report { stop, ..Report::default() }
     });
     let stop = report.stop;
     match front.finish(report) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(BROKEN_PIPE),
-        Err(error) => bail!(Halt::new(Stop::Error, format_args!("cannot write to stdout: {error}"))),
-        Ok(()) => Ok(signals.exit_code().filter(|_| stop != Stop::Done).unwrap_or(exit_code(stop))),
+        Err(error) => {
+            bail!(Halt::new(Stop::Error, format_args!("cannot write to stdout: {error}")))
+        }
+        Ok(()) if stop == Stop::Done => Ok(0),
+        Ok(()) => Ok(signals.exit_code().unwrap_or(exit_code(stop))),
     }
 }
 
@@ -219,17 +244,21 @@ fn run_headless(
         "there is nothing to do: give a message, as in `qi -p \"run the tests\"`, or pipe one in"
     );
     let settings = &config.settings;
-    let has_checks = !settings.until.is_empty() || settings.output_schema.as_ref().is_some_and(|file| !file.is_empty());
+    let has_checks = !settings.until.is_empty()
+        || settings.output_schema.as_ref().is_some_and(|file| !file.is_empty());
     let choice = cli.session_choice(false)?;
-    let capabilities = if cli.mode == Some(OutputMode::Json) { Capabilities::JSON } else { Capabilities::PRINT };
-    let engine = Engine::with_sink(config, capabilities, front, extensions, signals.closing.clone())?;
+    let capabilities =
+        if cli.mode == Some(OutputMode::Json) { Capabilities::JSON } else { Capabilities::PRINT };
+    let engine =
+        Engine::with_sink(config, capabilities, front, extensions, signals.closing.clone())?;
     let job = engine.job();
     let mut needs_proof = false;
     let report = engine.start(&job, choice).map(|()| {
         if let Some(deadline) = deadline {
             deadline.begin_run();
         }
-        let input = input.unwrap_or_else(|| Input::new(engine.recorded_prompt().unwrap_or_default()));
+        let input =
+            input.unwrap_or_else(|| Input::new(engine.recorded_prompt().unwrap_or_default()));
         // The checks in settings are for the model's work, and not for a command such as /undo.
         needs_proof = cli.guards.demands_proof() || (has_checks && !engine.is_command(&input.text));
         engine.submit_and_wait(input)
@@ -238,13 +267,16 @@ fn run_headless(
     let interrupted = signals.closing.is_cancelled();
     engine.shutdown();
     process::kill_all();
-    // The process is about to end, and freeing a long conversation piece by piece would only delay that.
+    // The process is about to end, and freeing a long conversation piece by piece would only delay
+    // that.
     std::mem::forget(engine);
     match report? {
         Report { session: None, .. } if interrupted => Err(Halt::aborted().into()),
-        Report { session: None, stop: Stop::Done, .. } if needs_proof => {
-            Err(Halt::new(Stop::Unmet, "the message did not reach the model, so nothing was checked").into())
-        }
+        Report { session: None, stop: Stop::Done, .. } if needs_proof => Err(Halt::new(
+            Stop::Unmet,
+            "the message did not reach the model, so nothing was checked",
+        )
+        .into()),
         report => Ok(report),
     }
 }

@@ -11,18 +11,29 @@ pub fn list(config: &Config, search: &str) -> Result<()> {
     let refreshed = super::bridge::read_unread(config, search)?;
     let config = refreshed.as_ref().unwrap_or(config);
     config.catalog.agents();
-    let mut providers: Vec<_> =
-        config.catalog.providers().map(|provider| (provider, config.credentials.source(provider))).collect();
+    let mut providers: Vec<_> = config
+        .catalog
+        .providers()
+        .map(|provider| (provider, config.credentials.source(provider)))
+        .collect();
     providers.sort_by_key(|(_, source)| !source.is_usable());
-    let mut rows =
-        vec![["model", "window", "output", "thinks", "images", "$/M in, out", "credential"].map(String::from)];
+    let mut rows = vec![
+        ["model", "window", "output", "thinks", "images", "$/M in, out", "credential"]
+            .map(String::from),
+    ];
     let yes = |flag| if flag { "yes" } else { "no" }.to_owned();
     for (provider, source) in providers {
-        for model in provider.models.iter().filter(|model| model.name().to_lowercase().contains(&search.to_lowercase()))
+        for model in provider
+            .models
+            .iter()
+            .filter(|model| model.name().to_lowercase().contains(&search.to_lowercase()))
         {
-            let price =
-                model.cost.as_ref().map_or_else(|| "unknown".into(), |cost| format!("{}, {}", cost.input, cost.output));
-            let (window, output) = (compact_number(model.context_window), compact_number(model.max_tokens));
+            let price = model.cost.as_ref().map_or_else(
+                || "unknown".into(),
+                |cost| format!("{}, {}", cost.input, cost.output),
+            );
+            let window = compact_number(model.context_window);
+            let output = compact_number(model.max_tokens);
             rows.push([
                 model.name(),
                 window,
@@ -36,7 +47,10 @@ pub fn list(config: &Config, search: &str) -> Result<()> {
     }
     ensure!(
         rows.len() > 1,
-        crate::protocol::Halt::new(crate::protocol::Stop::Error, format_args!("no model's name holds `{search}`"))
+        crate::protocol::Halt::new(
+            crate::protocol::Stop::Error,
+            format_args!("no model's name holds `{search}`")
+        )
     );
     Ok(print(&columns(&rows))?)
 }

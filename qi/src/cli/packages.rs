@@ -46,10 +46,16 @@ impl<'a> Installer<'a> {
     fn install_url(&self, url: &str, expected: Option<&String>) -> Result<String> {
         let before = self.site.distributions();
         self.install(url, None)?;
-        let fresh =
-            self.site.distributions().into_iter().filter(|after| after.url.is_some() && !before.contains(after));
-        let likeliest = fresh.min_by_key(|fresh| (Some(&fresh.name) != expected, fresh.entry_points.is_empty()));
-        Ok(likeliest.context("qi cannot tell which package that was; write it as `name @ URL`")?.name)
+        let fresh = self
+            .site
+            .distributions()
+            .into_iter()
+            .filter(|after| after.url.is_some() && !before.contains(after));
+        let likeliest = fresh
+            .min_by_key(|fresh| (Some(&fresh.name) != expected, fresh.entry_points.is_empty()));
+        Ok(likeliest
+            .context("qi cannot tell which package that was; write it as `name @ URL`")?
+            .name)
     }
 
     fn provide(&self, requirements: &[String]) -> Result<()> {
@@ -57,8 +63,8 @@ impl<'a> Installer<'a> {
     }
 }
 
-/// Changes one layer's `packages`: the entries for which `replace` gives something become that, or go if it is null.
-/// Returns how many those were.
+/// Changes one layer's `packages`: the entries for which `replace` gives something become that, or
+/// go if it is null. Returns how many those were.
 pub(super) fn rewrite(
     config: &Config,
     scope: Scope,
@@ -70,37 +76,52 @@ pub(super) fn rewrite(
         let changes: Vec<_> = before
             .iter()
             .map(|entry| {
-                replace(&Declaration::parse(config, packages::spec_of(entry), &config.paths.dir(scope), scope))
+                replace(&Declaration::parse(
+                    config,
+                    packages::spec_of(entry),
+                    &config.paths.dir(scope),
+                    scope,
+                ))
             })
             .collect();
         let count = changes.iter().flatten().count();
         if count > 0 {
-            let after = before.into_iter().zip(changes).map(|(entry, change)| change.unwrap_or(entry));
+            let after =
+                before.into_iter().zip(changes).map(|(entry, change)| change.unwrap_or(entry));
             draft.set(&["packages"], &after.filter(|entry| !entry.is_null()).collect());
         }
-        added.into_iter().for_each(|spec| draft.push(&["packages"], &spec.into()));
+        if let Some(spec) = added {
+            draft.push(&["packages"], &spec.into());
+        }
         Ok(count)
     })
 }
 
 /// A source as it is typed in the working directory.
 fn typed(config: &Config, source: &str, scope: Scope) -> Declaration {
-    let is_folder_here = config.paths.cwd.join(source).join(ENTRY_FILE).exists() && !source.starts_with(['.', '/']);
+    let is_folder_here =
+        config.paths.cwd.join(source).join(ENTRY_FILE).exists() && !source.starts_with(['.', '/']);
     let spec = if is_folder_here { format!("./{source}") } else { source.into() };
     Declaration::parse(config, &spec, &config.paths.cwd, scope)
 }
 
-/// The declarations that `source` means: by what `install` took, as they are written, or else by name.
+/// The declarations that `source` means: by what `install` took, as they are written, or else by
+/// name.
 fn meant(config: &Config, source: &str, declared: &[Declaration]) -> Result<Vec<Declaration>> {
     let wanted = typed(config, source, Scope::User);
     let is_exact = |one: &&Declaration| {
-        one.spec == source || one.is_same(&wanted) || one.url().is_some_and(|url| Some(url) == wanted.url())
+        one.spec == source
+            || one.is_same(&wanted)
+            || one.url().is_some_and(|url| Some(url) == wanted.url())
     };
     let mut found: Vec<_> = declared.iter().filter(is_exact).cloned().collect();
     if found.is_empty() {
         found.extend(declared.iter().filter(|one| one.name.as_deref() == Some(source)).cloned());
         let specs = found.iter().map(|one| one.spec.as_str()).collect::<Vec<_>>().join(" or ");
-        ensure!(found.iter().all(|one| one.is_same(&found[0])), "`{source}` could be {specs}; say which");
+        ensure!(
+            found.iter().all(|one| one.is_same(&found[0])),
+            "`{source}` could be {specs}; say which"
+        );
     }
     Ok(found)
 }
@@ -112,11 +133,15 @@ fn reload(config: &Config) -> Result<Config> {
 
 pub fn install(config: &Config, source: &str, scope: Scope) -> Result<()> {
     let wanted = typed(config, source, scope);
-    ensure!(!wanted.is_built_in(), "`{source}` is built into qi; see `qi docs mcp` and `qi docs roles`");
+    ensure!(
+        !wanted.is_built_in(),
+        "`{source}` is built into qi; see `qi docs mcp` and `qi docs roles`"
+    );
     let installer = Installer::new(config);
     let from_url = |url: &str| {
         let name = installer.install_url(url, wanted.name.as_ref())?;
-        let relative = wanted.path.as_ref().and_then(|path| packages::relative_path(config, path, scope));
+        let relative =
+            wanted.path.as_ref().and_then(|path| packages::relative_path(config, path, scope));
         anyhow::Ok(format!("pip:{name} @ {}", relative.as_deref().unwrap_or(url)))
     };
     let spec = match &wanted.source {
@@ -127,8 +152,13 @@ pub fn install(config: &Config, source: &str, scope: Scope) -> Result<()> {
             wanted.spec_for(config, scope)
         }
         Source::Folder(folder) => {
-            let is_package = ["pyproject.toml", "setup.py"].iter().any(|file| folder.join(file).exists());
-            ensure!(is_package, "{} holds neither an {ENTRY_FILE} nor a Python package", folder.display());
+            let is_package =
+                ["pyproject.toml", "setup.py"].iter().any(|file| folder.join(file).exists());
+            ensure!(
+                is_package,
+                "{} holds neither an {ENTRY_FILE} nor a Python package",
+                folder.display()
+            );
             from_url(&packages::file_url(folder))?
         }
         Source::Requirement(url) if wanted.url().as_ref() == Some(url) => from_url(url)?,
@@ -143,7 +173,8 @@ pub fn install(config: &Config, source: &str, scope: Scope) -> Result<()> {
         installer.site.note_met(std::slice::from_ref(requirement))?;
     }
     // An entry for the same URL goes too, since one without a name would keep qi from starting.
-    let is_replaced = |old: &Declaration| old.is_same(&added) || (old.name.is_none() && old.url() == added.url());
+    let is_replaced =
+        |old: &Declaration| old.is_same(&added) || (old.name.is_none() && old.url() == added.url());
     rewrite(config, scope, Some(&spec), |old| is_replaced(old).then_some(Value::Null))?;
     complain(format_args!("Installed {spec} for the {}.", scope.name()));
     let inventory = Inventory::take(&reload(config)?);
@@ -153,29 +184,37 @@ pub fn install(config: &Config, source: &str, scope: Scope) -> Result<()> {
         .filter(|found| found.declaration.as_ref().is_some_and(|declared| declared.is_same(&added)))
         .collect();
     let is_inert = own.is_empty() && !spec.starts_with("local:");
-    let warnings = own
-        .iter()
-        .flat_map(|found| found.warnings())
-        .chain(is_inert.then(|| "it has no `qi.extensions` entry point, so it adds no extension".into()));
-    warnings.for_each(|warning| complain(format_args!("qi: warning: {warning}")));
+    let warnings = own.iter().flat_map(|found| found.warnings()).chain(
+        is_inert.then(|| "it has no `qi.extensions` entry point, so it adds no extension".into()),
+    );
+    for warning in warnings {
+        complain(format_args!("qi: warning: {warning}"));
+    }
     Ok(())
 }
 
 pub fn remove(config: &Config, source: &str, scope: Scope, force: bool) -> Result<()> {
-    let (here, elsewhere): (Vec<_>, Vec<_>) =
-        packages::declared(&reload(config)?).into_iter().partition(|declared| declared.scope == scope);
+    let (here, elsewhere): (Vec<_>, Vec<_>) = packages::declared(&reload(config)?)
+        .into_iter()
+        .partition(|declared| declared.scope == scope);
     let chosen = meant(config, source, &here)?;
     let is_chosen = |declared: &Declaration| chosen.iter().any(|one| one.spec == declared.spec);
-    let removed = rewrite(config, scope, None, |declared| is_chosen(declared).then_some(Value::Null))?;
+    let removed =
+        rewrite(config, scope, None, |declared| is_chosen(declared).then_some(Value::Null))?;
     let target = chosen.first().cloned().unwrap_or_else(|| typed(config, source, scope));
     let still_declared = elsewhere.iter().any(|declared| declared.is_same(&target));
     let installer = Installer::new(config);
-    let name = target.name.filter(|_| matches!(target.source, Source::Requirement(_)));
-    let installed = installer.site.distributions().into_iter().find(|have| Some(&have.name) == name.as_ref());
-    match installed.filter(|_| force || !still_declared) {
-        Some(distribution) => installer.pip("uninstall", &[&distribution.name])?,
-        None if removed == 0 => bail!("`{source}` is not among the {}'s packages; see `qi list`", scope.name()),
-        None => {}
+    let name = if matches!(target.source, Source::Requirement(_)) { target.name } else { None };
+    let installed =
+        installer.site.distributions().into_iter().find(|have| Some(&have.name) == name.as_ref());
+    match installed {
+        Some(distribution) if force || !still_declared => {
+            installer.pip("uninstall", &[&distribution.name])?
+        }
+        _ if removed == 0 => {
+            bail!("`{source}` is not among the {}'s packages; see `qi list`", scope.name())
+        }
+        _ => {}
     }
     complain(format_args!(
         "Removed {source}{}.",
@@ -185,28 +224,46 @@ pub fn remove(config: &Config, source: &str, scope: Scope, force: bool) -> Resul
 }
 
 pub fn sync(config: &Config, dry_run: bool) -> Result<()> {
-    config.trust.notice().into_iter().for_each(|notice| complain(format_args!("qi: warning: {notice}")));
+    if let Some(notice) = config.trust.notice() {
+        complain(format_args!("qi: warning: {notice}"));
+    }
     let installer = Installer::new(config);
     let installed = installer.site.distributions();
     let is_missing = |declared: &Declaration| {
-        let (Some(name), Source::Requirement(requirement)) = (&declared.name, &declared.source) else { return false };
+        let (Some(name), Source::Requirement(requirement)) = (&declared.name, &declared.source)
+        else {
+            return false;
+        };
         let is_bare = package_name(requirement).len() == requirement.len();
         let Some(have) = installed.iter().find(|have| have.name == *name) else { return true };
         let is_from_there = have.url.is_some() && have.url == declared.url();
         !(is_bare || is_from_there || installer.site.satisfies(std::slice::from_ref(requirement)))
     };
-    let missing = requirements(packages::in_effect(packages::declared(config)).into_iter().filter(is_missing));
+    let missing = requirements(
+        packages::in_effect(packages::declared(config)).into_iter().filter(is_missing),
+    );
     let inventory = Inventory::take(config);
-    let scripts = inventory.found.iter().filter(|found| found.enabled).map(|found| found.script_requirements());
+    let scripts = inventory
+        .found
+        .iter()
+        .filter(|found| found.enabled)
+        .map(|found| found.script_requirements());
     let mut scripts = scripts.collect::<Result<Vec<_>>>()?;
     scripts.retain(|requirements| !installer.site.satisfies(requirements));
     if dry_run {
-        missing.iter().chain(scripts.iter().flatten()).try_for_each(|requirement| print(requirement))?;
+        for requirement in missing.iter().chain(scripts.iter().flatten()) {
+            print(requirement)?;
+        }
     } else {
-        missing.iter().try_for_each(|requirement| installer.install(requirement, None))?;
-        scripts.iter().try_for_each(|requirements| installer.provide(requirements))?;
+        for requirement in &missing {
+            installer.install(requirement, None)?;
+        }
+        for requirements in &scripts {
+            installer.provide(requirements)?;
+        }
     }
-    let beyond_help: Vec<_> = inventory.missing.iter().filter(|missing| missing.fix != SYNC).map(advice).collect();
+    let beyond_help: Vec<_> =
+        inventory.missing.iter().filter(|missing| missing.fix != SYNC).map(advice).collect();
     ensure!(beyond_help.is_empty(), "{}", beyond_help.join("\n"));
     if missing.is_empty() && scripts.is_empty() {
         complain("Everything that is declared is installed.");
@@ -220,33 +277,44 @@ fn advice(missing: &Missing) -> String {
 
 fn requirements(declarations: impl Iterator<Item = Declaration>) -> Vec<String> {
     declarations
-        .filter_map(
-            |declared| if let Source::Requirement(requirement) = declared.source { Some(requirement) } else { None },
-        )
+        .filter_map(|declared| {
+            if let Source::Requirement(requirement) = declared.source {
+                Some(requirement)
+            } else {
+                None
+            }
+        })
         .collect()
 }
 
 pub fn update(config: &Config, args: &UpdateArgs) -> Result<()> {
     let named = args.extension.as_ref().or(args.source.as_ref()).filter(|source| *source != "self");
     if args.models {
-        complain("Models come from models.json; `qi init --refresh-all` adds what your providers list.");
+        complain(
+            "Models come from models.json; `qi init --refresh-all` adds what your providers list.",
+        );
     } else if args.all || args.own || (named.is_none() && !args.extensions) {
         complain(
-            "qi does not replace itself: install it again the way you did before. `qi update --extensions` updates packages.",
+            "qi does not replace itself: install it again the way you did before. `qi update \
+             --extensions` updates packages.",
         );
     }
     if !(args.all || args.extensions || named.is_some()) {
         return Ok(());
     }
     let declared = packages::in_effect(packages::declared(config));
-    let chosen = named.map_or_else(|| Ok(declared.clone()), |source| meant(config, source, &declared))?;
+    let chosen =
+        named.map_or_else(|| Ok(declared.clone()), |source| meant(config, source, &declared))?;
     ensure!(named.is_none() || !chosen.is_empty(), "that is not a declared package; see `qi list`");
     for folder in chosen.iter().filter(|declared| matches!(declared.source, Source::Folder(_))) {
         complain(format_args!("{} is used where it is, so it needs no update.", folder.spec));
     }
     let installer = Installer::new(config);
     for requirement in &requirements(chosen.into_iter()) {
-        installer.install(requirement, Some(if args.force { "--force-reinstall" } else { "--upgrade" }))?;
+        installer.install(
+            requirement,
+            Some(if args.force { "--force-reinstall" } else { "--upgrade" }),
+        )?;
     }
     Ok(())
 }
@@ -254,23 +322,24 @@ pub fn update(config: &Config, args: &UpdateArgs) -> Result<()> {
 /// Where what is declared and what is installed differ, other than by something missing.
 pub(super) fn remarks(config: &Config) -> Vec<String> {
     let declared = packages::declared(config);
-    let installed =
-        Site::new(config).distributions().into_iter().filter(|installed| !installed.entry_points.is_empty());
-    let stray =
-        installed.filter(|installed| declared.iter().all(|declared| declared.name.as_ref() != Some(&installed.name)));
+    let installed = Site::new(config)
+        .distributions()
+        .into_iter()
+        .filter(|installed| !installed.entry_points.is_empty());
+    let stray = installed.filter(|installed| {
+        declared.iter().all(|declared| declared.name.as_ref() != Some(&installed.name))
+    });
     let stray = stray.map(|installed| {
         format!(
-            "{0} is installed but not declared here, so it is not loaded; `qi install {0}` declares it",
+            "{0} is installed but not declared here, so it is not loaded; `qi install {0}` \
+             declares it",
             installed.name
         )
     });
     stray
-        .chain(
-            declared
-                .iter()
-                .filter(|declared| declared.is_built_in())
-                .map(|declared| format!("{} is built in, so its declaration is not needed", declared.spec)),
-        )
+        .chain(declared.iter().filter(|declared| declared.is_built_in()).map(|declared| {
+            format!("{} is built in, so its declaration is not needed", declared.spec)
+        }))
         .collect()
 }
 
@@ -279,7 +348,9 @@ pub fn list(config: &Config, as_json: bool) -> Result<()> {
     let rows = inventory.found.iter().map(|found| {
         let (version, source) = match &found.code {
             Code::Folder(folder) => ("-".into(), config.paths.display(folder)),
-            Code::EntryPoint(_, distribution) => (distribution.version.clone(), distribution.name.clone()),
+            Code::EntryPoint(_, distribution) => {
+                (distribution.version.clone(), distribution.name.clone())
+            }
         };
         [
             found.name.clone(),
@@ -298,7 +369,8 @@ pub fn list(config: &Config, as_json: bool) -> Result<()> {
         .chain(config.trust.notice())
         .collect();
     if as_json {
-        let extensions: Vec<Value> = rows.map(|row| heading.iter().cloned().zip(row).collect()).collect();
+        let extensions: Vec<Value> =
+            rows.map(|row| heading.iter().cloned().zip(row).collect()).collect();
         return Ok(print(&json!({"extensions": extensions, "notes": notes}).to_string())?);
     }
     let table = if inventory.found.is_empty() {
@@ -306,5 +378,9 @@ pub fn list(config: &Config, as_json: bool) -> Result<()> {
     } else {
         columns(&std::iter::once(heading).chain(rows).collect::<Vec<_>>())
     };
-    Ok(std::iter::once(table).chain(notes).try_for_each(|line| print(&line))?)
+    print(&table)?;
+    for note in notes {
+        print(&note)?;
+    }
+    Ok(())
 }

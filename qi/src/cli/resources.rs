@@ -37,8 +37,9 @@ pub fn all(config: &Config) -> Result<Vec<Resource>> {
         Some(Resource { name: found.name, kind: "extensions", enabled: found.enabled, switch })
     });
     let active = skills::discover(config, &[], &mut Vec::new())?;
-    let skills =
-        skills::discover(&config.without_exclusions()?, &[], &mut Vec::new())?.into_iter().map(|skill| Resource {
+    let skills = skills::discover(&config.without_exclusions()?, &[], &mut Vec::new())?
+        .into_iter()
+        .map(|skill| Resource {
             enabled: active.iter().any(|active| active.path == skill.path),
             switch: Switch::Path(skill.extent().to_owned()),
             name: skill.name,
@@ -49,7 +50,12 @@ pub fn all(config: &Config) -> Result<Vec<Resource>> {
 
 impl Resource {
     pub fn line(&self) -> String {
-        format!("[{}] {} ({})", if self.enabled { 'x' } else { ' ' }, self.name, self.kind.trim_end_matches('s'))
+        format!(
+            "[{}] {} ({})",
+            if self.enabled { 'x' } else { ' ' },
+            self.name,
+            self.kind.trim_end_matches('s')
+        )
     }
 
     /// Off is written down, not deleted, so a project can turn off what the user has on.
@@ -57,7 +63,9 @@ impl Resource {
         let path = match &self.switch {
             Switch::Path(path) => path,
             Switch::Package(declaration) => {
-                let entry = |spec: &str| if on { json!(spec) } else { json!({"source": spec, "extensions": []}) };
+                let entry = |spec: &str| {
+                    if on { json!(spec) } else { json!({"source": spec, "extensions": []}) }
+                };
                 let spec = declaration.spec_for(config, scope);
                 rewrite(config, scope, (declaration.scope != scope).then_some(&spec), |_| None)?;
                 return rewrite(config, scope, None, |declared| {
@@ -70,14 +78,16 @@ impl Resource {
         let names_it = |entry: &Value| {
             let marked = entry.as_str().and_then(|entry| entry.strip_prefix(['-', '!', '+']));
             marked.is_some_and(|marked| {
-                files::real_path(&config.paths.expand(marked, &base)).ok() == files::real_path(path).ok()
+                files::real_path(&config.paths.expand(marked, &base)).ok()
+                    == files::real_path(path).ok()
             })
         };
         document::edit(&config.paths.writable(scope, "settings.json")?, Access::Keep, |draft| {
             let mut entries = draft.value()[self.kind].as_array().cloned().unwrap_or_default();
             let was_marked = entries.extract_if(.., |entry| names_it(entry)).count() > 0;
-            let written =
-                path.strip_prefix(&base).map_or_else(|_| config.paths.display(path), |rest| rest.display().to_string());
+            let written = path
+                .strip_prefix(&base)
+                .map_or_else(|_| config.paths.display(path), |rest| rest.display().to_string());
             if !on || (!was_marked && !self.enabled) {
                 entries.push(format!("{}{written}", if on { '+' } else { '-' }).into());
             }
@@ -107,7 +117,8 @@ pub fn panel(mut config: Config, scope: Scope) -> Result<()> {
         } else {
             terminal::choose("A number to turn on or off; Enter leaves", &lines, "")?
         };
-        let Some(resource) = resources.iter().find(|resource| resource.line() == chosen || resource.name == chosen)
+        let Some(resource) =
+            resources.iter().find(|resource| resource.line() == chosen || resource.name == chosen)
         else {
             return Ok(());
         };

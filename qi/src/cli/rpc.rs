@@ -11,7 +11,10 @@ use crate::frontend::{output, rpc};
 use crate::protocol::Stop;
 
 pub fn run(parts: &Parts, cli: &Cli, config: Config) -> Result<u8> {
-    ensure!(cli.message.is_empty(), "`--mode rpc` takes no message: send a `prompt` command on standard input");
+    ensure!(
+        cli.message.is_empty(),
+        "`--mode rpc` takes no message: send a `prompt` command on standard input"
+    );
     let extensions = handover::extensions(parts, &config, true)?;
     let input = super::input::claim_stdin()?;
     let signals = Signals::watch(true);

@@ -38,7 +38,10 @@ impl<'a> Row<'a> {
             title: session.title(),
             cwd: header.cwd.as_deref(),
             created_at: &header.created_at,
-            modified_at: format!("{:.0}", jiff::Timestamp::try_from(session.modified).unwrap_or_default()),
+            modified_at: format!(
+                "{:.0}",
+                jiff::Timestamp::try_from(session.modified).unwrap_or_default()
+            ),
             bytes: session.bytes,
             path: session.path.to_string_lossy(),
             parent: header.parent.as_deref(),
@@ -47,11 +50,16 @@ impl<'a> Row<'a> {
 }
 
 pub fn run(config: &Config, command: Option<&SessionsCommand>) -> Result<()> {
-    let find = |reference: &String| store::resolve(&config.session_dir(), &config.paths.cwd, reference);
+    let find =
+        |reference: &String| store::resolve(&config.session_dir(), &config.paths.cwd, reference);
     match command {
         None => list(config, None, false, false),
-        Some(SessionsCommand::List { search, all, json }) => list(config, search.as_deref(), *all, *json),
-        Some(SessionsCommand::Show { session, json }) => show(&Session::peek(&find(session)?)?, *json),
+        Some(SessionsCommand::List { search, all, json }) => {
+            list(config, search.as_deref(), *all, *json)
+        }
+        Some(SessionsCommand::Show { session, json }) => {
+            show(&Session::peek(&find(session)?)?, *json)
+        }
         Some(SessionsCommand::Rm { sessions, json }) => {
             let paths = Vec::from_iter(sessions.iter().map(find).collect::<Result<IndexSet<_>>>()?);
             store::remove_all(&paths)?;
@@ -67,7 +75,8 @@ pub fn run(config: &Config, command: Option<&SessionsCommand>) -> Result<()> {
 
 fn list(config: &Config, search: Option<&str>, all: bool, as_json: bool) -> Result<()> {
     let folder = config.session_dir();
-    let mut sessions = if all { store::list(&folder) } else { store::list_from(&folder, &config.paths.cwd) };
+    let mut sessions =
+        if all { store::list(&folder) } else { store::list_from(&folder, &config.paths.cwd) };
     if let Some(words) = search {
         sessions = store::search(&sessions, words)?;
     }
@@ -75,11 +84,19 @@ fn list(config: &Config, search: Option<&str>, all: bool, as_json: bool) -> Resu
         return Ok(print(&serde_json::to_string(&Vec::from_iter(sessions.iter().map(Row::new)))?)?);
     }
     if sessions.is_empty() {
-        complain(if all { "No sessions." } else { "No sessions here; --all adds those of other directories." });
+        complain(if all {
+            "No sessions."
+        } else {
+            "No sessions here; --all adds those of other directories."
+        });
         return Ok(());
     }
     let rows = sessions.iter().map(|session| {
-        let folder = session.header.cwd.as_deref().filter(|_| all).map(|cwd| config.paths.display(cwd.as_ref()));
+        let folder = if all {
+            session.header.cwd.as_deref().map(|cwd| config.paths.display(cwd.as_ref()))
+        } else {
+            None
+        };
         [
             text::one_line(&session.header.id, 100),
             age(session),
@@ -91,15 +108,25 @@ fn list(config: &Config, search: Option<&str>, all: bool, as_json: bool) -> Resu
 }
 
 fn show(session: &Session, as_json: bool) -> Result<()> {
-    session.warnings.iter().for_each(|warning| complain(format_args!("qi: warning: {warning}")));
+    for warning in &session.warnings {
+        complain(format_args!("qi: warning: {warning}"));
+    }
     if !as_json {
         return Ok(print(text::printable(&export::markdown(session)?).trim_end())?);
     }
-    let entries = (0..session.nodes().len()).map(|node| session.json(node)).collect::<Result<Vec<Value>>>()?;
-    let branch: Vec<_> = session.branch().into_iter().map(|node| &session.nodes()[node].id).collect();
+    let entries = (0..session.nodes().len())
+        .map(|node| session.json(node))
+        .collect::<Result<Vec<Value>>>()?;
+    let branch: Vec<_> =
+        session.branch().into_iter().map(|node| &session.nodes()[node].id).collect();
     let usage = crate::session::entry::usage_json(&session.usage()?);
-    let mut report =
-        json!({"id": session.id(), "name": session.name(), "header": session.header, "usage": usage, "branch": branch});
+    let mut report = json!({
+        "id": session.id(),
+        "name": session.name(),
+        "header": session.header,
+        "usage": usage,
+        "branch": branch,
+    });
     report["entries"] = entries.into();
     Ok(print(&report.to_string())?)
 }

@@ -26,14 +26,21 @@ impl Signals {
 
     /// 128 plus the signal that stopped qi.
     pub fn exit_code(&self) -> Option<u8> {
-        Some(self.first.load(Ordering::Acquire)).filter(|signal| *signal > 0).map(|signal| 128 + signal)
+        Some(self.first.load(Ordering::Acquire))
+            .filter(|signal| *signal > 0)
+            .map(|signal| 128 + signal)
     }
 
     fn on(&self, signal: i32, arrival: impl Future<Output = Option<()>> + Send + 'static) {
         let this = self.clone();
         tokio::spawn(async move {
             if arrival.await.is_some() {
-                let _ = this.first.compare_exchange(0, signal as u8, Ordering::AcqRel, Ordering::Acquire);
+                let _ = this.first.compare_exchange(
+                    0,
+                    signal as u8,
+                    Ordering::AcqRel,
+                    Ordering::Acquire,
+                );
                 this.closing.cancel();
                 tokio::time::sleep(GRACE).await;
                 process::kill_all();
@@ -52,18 +59,27 @@ impl Signals {
 
         // With a handler, a write past `ulimit -f` is an error to report and not sudden death.
         let _ = signal(SignalKind::from_raw(libc::SIGXFSZ));
-        let fatal = [libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT].into_iter().chain(headless.then_some(libc::SIGINT));
+        let fatal = [libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT]
+            .into_iter()
+            .chain(headless.then_some(libc::SIGINT));
         for number in fatal.filter(|number| *number != libc::SIGHUP || !is_ignored(*number)) {
             if let Ok(mut stream) = signal(SignalKind::from_raw(number)) {
                 self.on(number, async move { stream.recv().await });
             }
         }
-        // SAFETY: the claimed stdout stays open, and the same file, for as long as the process lives.
+        // SAFETY: the claimed stdout stays open, and the same file, for as long as the process
+        // lives.
         let register = |stdout: &std::fs::File| unsafe {
-            tokio::io::unix::AsyncFd::register_with_interest(std::os::fd::AsRawFd::as_raw_fd(stdout), Interest::ERROR)
+            tokio::io::unix::AsyncFd::register_with_interest(
+                std::os::fd::AsRawFd::as_raw_fd(stdout),
+                Interest::ERROR,
+            )
         };
-        if let Some(Ok(stdout)) = crate::base::stdout::claimed().filter(|_| headless).map(register) {
-            self.on(libc::SIGPIPE, async move { stdout.ready(Interest::ERROR).await.ok().map(drop) });
+        if headless && let Some(Ok(stdout)) = crate::base::stdout::claimed().map(register) {
+            self.on(
+                libc::SIGPIPE,
+                async move { stdout.ready(Interest::ERROR).await.ok().map(drop) },
+            );
         }
     }
 
@@ -82,6 +98,7 @@ fn is_ignored(signal: i32) -> bool {
     // SAFETY: with no new action, `sigaction` only fills in the plain struct that it is given.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
     }
 }

@@ -137,11 +137,11 @@ pub enum AuthCommand {
     /// List the providers that have a stored key
     List,
     /// Print a provider's key
-    PrintApiKey(Whose),
+    PrintApiKey(ProviderArgs),
     /// Print a provider's key, for scripts that expect a token
     PrintBearerToken {
         #[command(flatten)]
-        whose: Whose,
+        whose: ProviderArgs,
         /// Checked for form only: keys do not expire
         #[arg(long, value_name = "DURATION", value_parser = crate::base::text::parse_duration)]
         min_expiry: Option<std::time::Duration>,
@@ -149,7 +149,7 @@ pub enum AuthCommand {
     /// Say whether a provider has a key: exit 0 ready, 1 not ready, 2 invalid
     Check {
         #[command(flatten)]
-        whose: Whose,
+        whose: ProviderArgs,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -160,7 +160,7 @@ pub enum AuthCommand {
 }
 
 #[derive(Debug, Args)]
-pub struct Whose {
+pub struct ProviderArgs {
     /// The provider
     #[arg(long, value_name = "NAME", required_unless_present = "model")]
     pub provider: Option<String>,

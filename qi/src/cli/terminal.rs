@@ -30,16 +30,24 @@ pub fn ask_secret(question: &str) -> Result<String> {
 
 /// Takes a number from the list, or any name.
 pub fn choose(question: &str, options: &[String], default: &str) -> Result<String> {
-    (1..).zip(options).for_each(|(number, option)| complain(format_args!("{number:>3}  {option}")));
+    for (number, option) in (1..).zip(options) {
+        complain(format_args!("{number:>3}  {option}"));
+    }
     let answer = ask(question, default)?;
-    Ok(answer.parse::<usize>().ok().and_then(|number| options.get(number.checked_sub(1)?).cloned()).unwrap_or(answer))
+    Ok(answer
+        .parse::<usize>()
+        .ok()
+        .and_then(|number| options.get(number.checked_sub(1)?).cloned())
+        .unwrap_or(answer))
 }
 
 /// Rows with aligned columns.
 pub fn columns<const N: usize>(rows: &[[String; N]]) -> String {
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line =
-        |row: &[String; N]| row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+    });
+    let line = |row: &[String; N]| {
+        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
+    };
     rows.iter().map(|row| line(row).trim_end().to_owned()).collect::<Vec<_>>().join("\n")
 }

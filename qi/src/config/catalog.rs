@@ -16,7 +16,7 @@ use serde_json::{Map, Value, json};
 pub use self::agents::Agent;
 use self::agents::BRANDS;
 use self::models::Models;
-pub use self::offer::{DEFAULT_MODEL, Offer, Offered, Standing};
+pub use self::offer::{Availability, DEFAULT_MODEL, Offer, Offered};
 pub use self::presets::{PRESETS, Preset};
 use super::{Api, Environment, Model, Paths, Scope, Thinking, document};
 use crate::base::text::did_you_mean;
@@ -58,9 +58,13 @@ impl Provider {
         if Agent::is_meant(name, &own) {
             return Agent::new(name, own, slips).map(Self::bridged);
         }
-        let preset = PRESETS.get(if name == "gemini" { "google" } else { name }).unwrap_or(Preset::NONE);
-        let host = |value: &Value| value["baseUrl"].as_str().map(|url| url.split('/').nth(2).map(str::to_owned));
-        // The quirks and protocol of a vendor's own host say nothing about a gateway that borrows its name.
+        let preset =
+            PRESETS.get(if name == "gemini" { "google" } else { name }).unwrap_or(Preset::NONE);
+        let host = |value: &Value| {
+            value["baseUrl"].as_str().map(|url| url.split('/').nth(2).map(str::to_owned))
+        };
+        // The quirks and protocol of a vendor's own host say nothing about a gateway that borrows
+        // its name.
         let same_host = host(&own).is_none() || host(&own) == host(&preset.host);
         let mut shared = json!({});
         for source in [if same_host { &preset.host } else { &Value::Null }, &own] {
@@ -90,18 +94,28 @@ impl Provider {
         let definition: Definition = document::typed(&own)?;
         let written = definition.models.clone();
         let build_all = move |slips: &mut Vec<String>| -> Result<Vec<Arc<Model>>> {
-            let (known, mut models) = (preset.models(), Vec::new());
-            for mut entry in written.unwrap_or_else(|| known.iter().map(|model| model["id"].clone()).collect()) {
+            let known = preset.models();
+            let mut models = Vec::new();
+            for mut entry in
+                written.unwrap_or_else(|| known.iter().map(|model| model["id"].clone()).collect())
+            {
                 if entry.is_string() {
                     entry = json!({"id": entry});
                 } else {
                     document::normalize(&mut entry, &MODEL_SHAPE, slips);
                 }
-                let id = entry["id"].as_str().filter(|id| !id.is_empty()).context("a model has no `id`")?.to_owned();
+                let id = entry["id"]
+                    .as_str()
+                    .filter(|id| !id.is_empty())
+                    .context("a model has no `id`")?
+                    .to_owned();
                 let mut json = shared.clone();
                 if let Some(Value::Object(facts)) = known.iter().find(|model| model["id"] == *id) {
                     let facts = facts.iter().filter(|(key, _)| same_host || *key != "compat");
-                    document::merge(&mut json, facts.map(|(key, value)| (key.clone(), value.clone())).collect());
+                    document::merge(
+                        &mut json,
+                        facts.map(|(key, value)| (key.clone(), value.clone())).collect(),
+                    );
                 }
                 document::merge(&mut json, entry);
                 models.push(Arc::new(build(&json).with_context(|| format!("model `{id}`"))?));
@@ -110,7 +124,9 @@ impl Provider {
         };
         // What the user wrote is checked at once.
         let models = match own == json!({}) {
-            true => Models::later(|| build_all(&mut Vec::new()).expect("the presets' models are valid")),
+            true => {
+                Models::later(|| build_all(&mut Vec::new()).expect("the presets' models are valid"))
+            }
             false => build_all(slips)?.into(),
         };
         let key_variable = preset.host["env"].as_str().map(str::to_owned);
@@ -141,9 +157,11 @@ impl Provider {
 
     /// The list of models as a file wrote it, or else their ids.
     pub fn entries(&self) -> Vec<Value> {
-        let ids =
-            || self.models.iter().filter(|_| self.agent.is_none()).map(|model| model.id.as_str().into()).collect();
-        self.written.clone().unwrap_or_else(ids)
+        match &self.written {
+            Some(entries) => entries.clone(),
+            None if self.agent.is_some() => Vec::new(),
+            None => self.models.iter().map(|model| model.id.as_str().into()).collect(),
+        }
     }
 
     /// The listed model of this id, or one with the provider's defaults.
@@ -154,7 +172,11 @@ impl Provider {
 
     pub fn default_model(&self) -> Result<Arc<Model>> {
         let name = &self.name;
-        let first = self.models.first().cloned().or_else(|| self.agent.is_some().then(|| self.model(DEFAULT_MODEL)));
+        let first = self
+            .models
+            .first()
+            .cloned()
+            .or_else(|| self.agent.is_some().then(|| self.model(DEFAULT_MODEL)));
         first.with_context(|| format!("`{name}` lists no models; name one: --model {name}/ID"))
     }
 }
@@ -171,14 +193,21 @@ fn default_base_url(api: Api) -> Option<&'static str> {
 
 static MODEL_SHAPE: LazyLock<Value> = LazyLock::new(|| {
     let mut shape = json!(Model::default());
-    shape["cost"] = json!({"input": 0.5, "output": 0.5, "cacheRead": 0.5, "cacheWrite": 0.5, "tiers": []});
+    shape["cost"] =
+        json!({"input": 0.5, "output": 0.5, "cacheRead": 0.5, "cacheWrite": 0.5, "tiers": []});
     shape
 });
 
 /// Brings one provider's JSON to its canonical spelling.
 pub fn normalize(provider: &mut Value, slips: &mut Vec<String>) {
-    let shape =
-        json!({"baseUrl": "", "api": "", "apiKey": "", "headers": {}, "compat": MODEL_SHAPE["compat"], "models": []});
+    let shape = json!({
+        "baseUrl": "",
+        "api": "",
+        "apiKey": "",
+        "headers": {},
+        "compat": MODEL_SHAPE["compat"],
+        "models": [],
+    });
     document::normalize(provider, &shape, slips);
 }
 
@@ -187,7 +216,8 @@ pub struct Catalog {
     providers: IndexMap<String, Provider>,
     /// The agents that a file or an extension defines, without their models.
     defined_agents: IndexMap<String, Provider>,
-    /// Those and the brands, with their saved models. Nothing is read until one of them is asked for.
+    /// These are the user's agents and the known brands, with their saved models. Nothing is read
+    /// until one of them is asked for.
     agents: OnceLock<Vec<Provider>>,
     agent_folder: PathBuf,
 }
@@ -195,14 +225,22 @@ pub struct Catalog {
 impl Catalog {
     /// The files in force, lowest first.
     pub fn files(paths: &Paths, env: &Environment, trusted: bool) -> Vec<PathBuf> {
-        let project = paths.file(Scope::Project, "models.json").filter(|_| trusted);
+        let project = if trusted { paths.file(Scope::Project, "models.json") } else { None };
         let named = env.get("QI_AGENT_CONFIG").map(|path| paths.expand(path, &paths.cwd));
         [paths.file(Scope::User, "models.json"), project, named].into_iter().flatten().collect()
     }
 
-    pub(super) fn load(paths: &Paths, env: &Environment, trusted: bool, warnings: &mut Vec<String>) -> Result<Self> {
+    pub(super) fn load(
+        paths: &Paths,
+        env: &Environment,
+        trusted: bool,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
         if let Some(name) = env.get("QI_AGENT_CONFIG") {
-            ensure!(paths.expand(name, &paths.cwd).exists(), "QI_AGENT_CONFIG names {name}, which does not exist");
+            ensure!(
+                paths.expand(name, &paths.cwd).exists(),
+                "QI_AGENT_CONFIG names {name}, which does not exist"
+            );
         }
         let mut defined: IndexMap<String, (Value, PathBuf)> = IndexMap::new();
         for path in Self::files(paths, env, trusted) {
@@ -215,10 +253,17 @@ impl Catalog {
             let providers = match json["providers"].take() {
                 Value::Object(providers) => providers,
                 Value::Null => Map::new(),
-                _ => bail!("{}: `providers` must be an object with one key for each provider", path.display()),
+                _ => bail!(
+                    "{}: `providers` must be an object with one key for each provider",
+                    path.display()
+                ),
             };
             for (name, mut provider) in providers {
-                ensure!(provider.is_object(), "{}: provider `{name}` must be an object", path.display());
+                ensure!(
+                    provider.is_object(),
+                    "{}: provider `{name}` must be an object",
+                    path.display()
+                );
                 normalize(&mut provider, &mut slips);
                 let entry = defined.entry(name).or_default();
                 document::merge(&mut entry.0, provider);
@@ -235,7 +280,8 @@ impl Catalog {
         for (name, (json, file)) in defined {
             let mut slips = Vec::new();
             let provider = Provider::new(&name, json, &mut slips);
-            let provider = provider.with_context(|| format!("{}: provider `{name}`", file.display()))?;
+            let provider =
+                provider.with_context(|| format!("{}: provider `{name}`", file.display()))?;
             warnings.extend(slips.iter().map(|slip| format!("{}: {slip}", file.display())));
             catalog.insert(Provider { file: Some(file), ..provider });
         }
@@ -255,12 +301,18 @@ impl Catalog {
     /// The providers that are programs and are not switched off.
     pub fn agents(&self) -> &[Provider] {
         self.agents.get_or_init(|| {
-            let is_taken = |name: &String| self.providers.contains_key(name) || self.defined_agents.contains_key(name);
+            let is_taken = |name: &String| {
+                self.providers.contains_key(name) || self.defined_agents.contains_key(name)
+            };
             let brands = BRANDS.keys().filter(|name| !is_taken(name));
-            let brands = brands.filter_map(|name| Provider::new(name, json!({}), &mut Vec::new()).ok());
+            let brands =
+                brands.filter_map(|name| Provider::new(name, json!({}), &mut Vec::new()).ok());
             let with_models = |provider: Provider| {
                 let agent = provider.agent.as_ref().filter(|agent| agent.enabled)?;
-                Some(Provider { models: Offer::load(agent, &self.agent_folder).listed(agent).into(), ..provider })
+                Some(Provider {
+                    models: Offer::load(agent, &self.agent_folder).listed(agent).into(),
+                    ..provider
+                })
             };
             self.defined_agents.values().cloned().chain(brands).filter_map(with_models).collect()
         })
@@ -283,16 +335,19 @@ impl Catalog {
             let mut names = self.defined_agents.keys().chain(BRANDS.keys());
             names.any(fits).then(|| self.agents().iter().find(|provider| fits(&provider.name)))?
         };
-        let alias = || self.providers.get("google").filter(|_| name == "gemini");
+        let alias = || if name == "gemini" { self.providers.get("google") } else { None };
         self.providers.get(name).or_else(loosely).or_else(agent).or_else(alias)
     }
 
     pub fn provider(&self, name: &str) -> Result<&Provider> {
         self.get(name).ok_or_else(|| {
             if self.defined_agents.contains_key(name) {
-                return anyhow!("the provider `{name}` is switched off: its `enabled` is false in models.json");
+                return anyhow!(
+                    "the provider `{name}` is switched off: its `enabled` is false in models.json"
+                );
             }
-            let names = self.providers.values().chain(self.agents()).map(|provider| provider.name.as_str());
+            let names =
+                self.providers.values().chain(self.agents()).map(|provider| provider.name.as_str());
             anyhow!("there is no provider `{name}`.{}", did_you_mean(name, names))
         })
     }
@@ -303,18 +358,25 @@ impl Catalog {
         provider: Option<&str>,
         usable: &dyn Fn(&Provider) -> bool,
     ) -> Result<(Arc<Model>, Option<Thinking>)> {
-        let leveled = pattern.rsplit_once(':').and_then(|(name, level)| Some((name, Some(level.parse().ok()?))));
+        let leveled = pattern
+            .rsplit_once(':')
+            .and_then(|(name, level)| Some((name, Some(level.parse().ok()?))));
         let (name, level) = leveled.unwrap_or((pattern, None));
         let prefixed = name.split_once('/').and_then(|(prefix, id)| Some((self.get(prefix)?, id)));
-        let (provider, id) = match (provider.map(|name| self.provider(name)).transpose()?, prefixed) {
+        let (provider, id) = match (provider.map(|name| self.provider(name)).transpose()?, prefixed)
+        {
             (Some(given), Some((prefix, id))) if given.name == prefix.name => (Some(given), id),
             (Some(given), _) => (Some(given), name),
-            // `anthropic/x` may also be a gateway's id for the model, and only the gateway may have a key.
-            (None, Some((prefix, id))) if usable(prefix) || !self.lists(name, usable) => (Some(prefix), id),
+            // `anthropic/x` may also be a gateway's id for the model, and only the gateway may have
+            // a key.
+            (None, Some((prefix, id))) if usable(prefix) || !self.lists(name, usable) => {
+                (Some(prefix), id)
+            }
             (None, _) => (None, name),
         };
         ensure!(!id.is_empty(), "`{pattern}` names no model");
-        let pool: Vec<&Provider> = provider.map_or_else(|| self.providers().collect(), |provider| vec![provider]);
+        let pool: Vec<&Provider> =
+            provider.map_or_else(|| self.providers().collect(), |provider| vec![provider]);
         let wanted = id.to_lowercase();
         for (exact, needs_key) in [(true, true), (false, true), (true, false), (false, false)] {
             // The agents' models are read only once no host with a key has the model.
@@ -324,10 +386,17 @@ impl Catalog {
             }
             let providers = pool.iter().filter(|provider| !needs_key || usable(provider));
             let matches = |model: &&Arc<Model>| {
-                let mut names = [Some(&model.id), model.label.as_ref()].into_iter().flatten().map(|n| n.to_lowercase());
+                let mut names = [Some(&model.id), model.label.as_ref()]
+                    .into_iter()
+                    .flatten()
+                    .map(|n| n.to_lowercase());
                 names.any(|name| if exact { name == wanted } else { name.contains(&wanted) })
             };
-            match providers.flat_map(|provider| &provider.models).filter(matches).collect::<Vec<_>>()[..] {
+            match providers
+                .flat_map(|provider| &provider.models)
+                .filter(matches)
+                .collect::<Vec<_>>()[..]
+            {
                 [] => {}
                 [model] => return Ok((model.clone(), level)),
                 ref several => {
@@ -340,8 +409,11 @@ impl Catalog {
             // A host may serve models that no list has yet.
             Some(provider) => Ok((provider.model(id), level)),
             None => {
-                let names: Vec<_> =
-                    pool.iter().flat_map(|p| &p.models).flat_map(|m| [m.id.clone(), m.name()]).collect();
+                let names: Vec<_> = pool
+                    .iter()
+                    .flat_map(|p| &p.models)
+                    .flat_map(|m| [m.id.clone(), m.name()])
+                    .collect();
                 let hint = did_you_mean(id, names.iter().map(String::as_str));
                 bail!("there is no model `{id}`.{hint} `qi --list-models` shows them all")
             }
@@ -349,6 +421,7 @@ impl Catalog {
     }
 
     fn lists(&self, id: &str, usable: &dyn Fn(&Provider) -> bool) -> bool {
-        self.providers().any(|provider| usable(provider) && provider.models.iter().any(|model| model.id == id))
+        self.providers()
+            .any(|provider| usable(provider) && provider.models.iter().any(|model| model.id == id))
     }
 }

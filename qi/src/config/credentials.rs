@@ -25,7 +25,7 @@ pub enum Source {
     Literal,
     Command,
     NotNeeded,
-    /// With the variable that would have held it.
+    /// There is no key. This names the variable that would have held it.
     Missing(Option<String>),
 }
 
@@ -75,18 +75,24 @@ impl Credentials {
         if self.stored(&provider.name).is_some() {
             return Source::Store;
         }
-        if let Some(name) = provider.key_variable.as_ref().filter(|name| self.env.get(name).is_some()) {
+        if let Some(name) =
+            provider.key_variable.as_ref().filter(|name| self.env.get(name).is_some())
+        {
             return Source::Variable(name.clone());
         }
         match provider.api_key.as_deref().filter(|reference| !reference.is_empty()) {
             Some(reference) if reference.starts_with('!') => Source::Command,
             Some(reference) => match self.env.interpolate(reference) {
-                Ok(_) => environment::referenced(reference).pop().map_or(Source::Literal, Source::Variable),
+                Ok(_) => environment::referenced(reference)
+                    .pop()
+                    .map_or(Source::Literal, Source::Variable),
                 Err(name) => Source::Missing(Some(name)),
             },
             None if provider.name == LLAMA || provider.name == "ollama" => Source::NotNeeded,
             // A local server, or a gateway that takes its key in a header of its own.
-            None if is_loopback(&provider.template.base_url) || signs_in_by_header(provider) => Source::NotNeeded,
+            None if is_loopback(&provider.template.base_url) || signs_in_by_header(provider) => {
+                Source::NotNeeded
+            }
             None => Source::Missing(provider.key_variable.clone()),
         }
     }
@@ -100,7 +106,9 @@ impl Credentials {
             Source::Missing(Some(variable)) => {
                 bail!("`{name}` has no key. Set {variable}, or run `qi auth login {name}`")
             }
-            Source::Missing(None) => bail!("`{name}` has no key. Run `qi auth login {name}`, or give it an `apiKey`"),
+            Source::Missing(None) => {
+                bail!("`{name}` has no key. Run `qi auth login {name}`, or give it an `apiKey`")
+            }
             Source::Store => self.stored(name).unwrap_or_default().to_owned(),
             Source::Variable(variable) if Some(variable) == provider.key_variable.as_ref() => {
                 self.env.get(variable).unwrap_or_default().to_owned()
@@ -109,7 +117,9 @@ impl Credentials {
                 .resolve(provider.api_key.as_deref().unwrap_or_default(), abort)
                 .with_context(|| format!("cannot get the key for `{name}`"))?,
         };
-        check_key(&key).with_context(|| format!("the key for `{name}` ({source}) cannot be used")).map(Some)
+        check_key(&key)
+            .with_context(|| format!("the key for `{name}` ({source}) cannot be used"))
+            .map(Some)
     }
 
     /// The value of a reference: a literal, text with `$VARIABLE`, or `!command`.
@@ -124,22 +134,31 @@ impl Credentials {
         Ok(printed[command].clone())
     }
 
-    /// Forgets what commands printed, since a short-lived token may have expired. Returns whether there was any.
+    /// Forgets what commands printed, since a short-lived token may have expired. Returns whether
+    /// there was any.
     pub fn refresh(&self) -> bool {
         self.printed.lock().drain().count() > 0
     }
 }
 
-/// A vendor is known to want a key, so there a header such as `HTTP-Referer` does not stand in for one.
+/// A vendor is known to want a key, so there a header such as `HTTP-Referer` does not stand in for
+/// one.
 fn signs_in_by_header(provider: &Provider) -> bool {
-    provider.template.headers.keys().any(|name| provider.key_variable.is_none() || is_secret_header(name))
+    provider
+        .template
+        .headers
+        .keys()
+        .any(|name| provider.key_variable.is_none() || is_secret_header(name))
 }
 
 /// Trims a key, and refuses what cannot be one.
 pub fn check_key(key: &str) -> Result<String> {
     let key = key.trim();
     ensure!(!key.is_empty(), "it is empty");
-    ensure!(key.bytes().all(|byte| (b' '..=b'~').contains(&byte)), "it holds a line break or a non-ASCII character");
+    ensure!(
+        key.bytes().all(|byte| (b' '..=b'~').contains(&byte)),
+        "it holds a line break or a non-ASCII character"
+    );
     Ok(key.to_owned())
 }
 
@@ -148,9 +167,11 @@ fn run(line: &str, abort: &Abort) -> Result<String> {
     let (program, arguments) = words.split_first().context("the key command is empty")?;
     let mut command = Command::new(program);
     command.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let (child, group) = process::spawn(command).with_context(|| format!("cannot run `{program}`"))?;
-    let finished =
-        runtime::wait(abort, async { tokio::time::timeout(COMMAND_TIMEOUT, child.wait_with_output()).await });
+    let (child, group) =
+        process::spawn(command).with_context(|| format!("cannot run `{program}`"))?;
+    let finished = runtime::wait(abort, async {
+        tokio::time::timeout(COMMAND_TIMEOUT, child.wait_with_output()).await
+    });
     let Some(Ok(output)) = finished else {
         group.kill();
         bail!("`{program}` did not finish within {} seconds", COMMAND_TIMEOUT.as_secs());
@@ -172,14 +193,17 @@ pub fn is_loopback(url: &str) -> bool {
 
 /// Stores a key in auth.json, or with `None` removes it. Returns whether one was there.
 pub fn save(paths: &Paths, provider: &str, key: Option<&str>) -> Result<bool> {
-    files::create_private_dir(&paths.agent).with_context(|| format!("cannot create {}", paths.agent.display()))?;
+    files::create_private_dir(&paths.agent)
+        .with_context(|| format!("cannot create {}", paths.agent.display()))?;
     let key = key.map(check_key).transpose().context("the key was not saved")?;
     document::edit(&paths.auth_file(), Access::OwnerOnly, |draft| {
         let draft = draft.literal();
         let existed = draft.value().get(provider).is_some();
         match key {
             Some(key) => draft.set(&[provider], &json!({"type": "api_key", "key": key})),
-            None => drop(draft.remove(&[provider])),
+            None => {
+                draft.remove(&[provider]);
+            }
         }
         Ok(existed)
     })

@@ -19,10 +19,16 @@ pub struct Environment {
 impl Environment {
     pub fn capture() -> Result<Self> {
         let cwd = std::env::current_dir().context("the working directory cannot be read")?;
-        Ok(Self { cwd, home: std::env::home_dir(), started: Instant::now(), variables: std::env::vars_os().collect() })
+        Ok(Self {
+            cwd,
+            home: std::env::home_dir(),
+            started: Instant::now(),
+            variables: std::env::vars_os().collect(),
+        })
     }
 
-    /// Changes what qi itself reads from a variable. The process and its commands keep the real one.
+    /// Changes what qi itself reads from a variable. The process and its commands keep the real
+    /// one.
     pub fn set(&mut self, name: OsString, value: OsString) {
         self.variables.insert(name, value);
     }
@@ -41,7 +47,8 @@ impl Environment {
         which::which_in(program, self.get("PATH").or_else(|| self.get("Path")), &self.cwd).ok()
     }
 
-    /// Replaces `$NAME` and `${NAME}`; `$$` and `$!` stand for `$` and `!`. An error is the name that is not set.
+    /// Replaces `$NAME` and `${NAME}`; `$$` and `$!` stand for `$` and `!`. An error is the name
+    /// that is not set.
     pub fn interpolate(&self, template: &str) -> Result<String, String> {
         substitute(template, |name| self.get(name))
     }
@@ -57,7 +64,10 @@ pub fn referenced(template: &str) -> Vec<String> {
     names
 }
 
-fn substitute<'a>(template: &str, mut lookup: impl FnMut(&str) -> Option<&'a str>) -> Result<String, String> {
+fn substitute<'a>(
+    template: &str,
+    mut lookup: impl FnMut(&str) -> Option<&'a str>,
+) -> Result<String, String> {
     let mut output = String::new();
     let mut rest = template;
     while let Some((before, after)) = rest.split_once('$') {
@@ -67,12 +77,18 @@ fn substitute<'a>(template: &str, mut lookup: impl FnMut(&str) -> Option<&'a str
             rest = &after[1..];
             continue;
         }
-        let word = after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len());
+        let word =
+            after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len());
         let braced = after.strip_prefix('{').and_then(|inner| inner.split_once('}'));
         let (reference, remainder) = braced.unwrap_or(after.split_at(word));
-        let (name, fallback) = reference.split_once(":-").map_or((reference, None), |(name, or)| (name, Some(or)));
+        let (name, fallback) =
+            reference.split_once(":-").map_or((reference, None), |(name, or)| (name, Some(or)));
         let name = name.strip_prefix("env:").unwrap_or(name);
-        output.push_str(if name.is_empty() { "$" } else { lookup(name).or(fallback).ok_or(name)? });
+        output.push_str(if name.is_empty() {
+            "$"
+        } else {
+            lookup(name).or(fallback).ok_or(name)?
+        });
         rest = remainder;
     }
     Ok(output + rest)

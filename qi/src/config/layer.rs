@@ -4,12 +4,13 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
 use super::document::{self, same_key};
-use super::settings::{Retry, Settings, shape};
+use super::settings::{Retry, Settings, shape, split_key};
 use super::{Paths, Scope};
+use crate::base::files::Access;
 use crate::base::text;
 
-/// The keys that an untrusted project may set as it likes. It is a list of what is harmless, so a new key needs trust
-/// by default.
+/// The keys that an untrusted project may set as it likes. It is a list of what is harmless, so a
+/// new key needs trust by default.
 const PREFERENCES: &[&str] = &[
     "defaultProvider",
     "defaultModel",
@@ -102,7 +103,8 @@ impl Layer {
             return Ok(Self::empty());
         };
         let mut slips = Vec::new();
-        let layer = Self::new(document::read(&path)?, &mut slips).with_context(|| path.display().to_string());
+        let layer = Self::new(document::read(&path)?, &mut slips)
+            .with_context(|| path.display().to_string());
         warnings.extend(slips.iter().map(|slip| format!("{}: {slip}", path.display())));
         layer
     }
@@ -111,7 +113,9 @@ impl Layer {
         if json != json!({}) {
             let shape = shape();
             document::normalize(&mut json, &shape, slips);
-            for (key, value) in json.as_object().into_iter().flatten().filter(|(key, _)| shape.get(key).is_none()) {
+            for (key, value) in
+                json.as_object().into_iter().flatten().filter(|(key, _)| shape.get(key).is_none())
+            {
                 refuse_unread_guard(key, value)?;
             }
         }
@@ -122,7 +126,10 @@ impl Layer {
     pub fn gated_keys(&self, user: &Self) -> Vec<String> {
         let keys = self.json.as_object().into_iter().flat_map(|map| map.keys());
         let gated = keys.filter(|key| !PREFERENCES.contains(&key.as_str()) && *key != USER_ONLY);
-        gated.filter(|key| shape().get(key).is_some() && !self.only_tightens(key, user)).cloned().collect()
+        gated
+            .filter(|key| shape().get(key).is_some() && !self.only_tightens(key, user))
+            .cloned()
+            .collect()
     }
 
     /// Whether a key restrains a run at least as much as the user's own settings do.
@@ -130,9 +137,11 @@ impl Layer {
         fn is_within<T: PartialOrd>(wanted: Option<T>, own: Option<T>) -> bool {
             wanted.is_some() && (own.is_none() || wanted <= own)
         }
-        let (wanted, own) = (&self.typed, &user.typed);
+        let wanted = &self.typed;
+        let own = &user.typed;
         let time = |settings: &Settings| settings.time_limit().ok().flatten();
-        let repeats = |settings: &Settings| Some(settings.max_repeats).filter(|repeats| *repeats > 0);
+        let repeats =
+            |settings: &Settings| Some(settings.max_repeats).filter(|repeats| *repeats > 0);
         match key {
             "maxTurns" => is_within(wanted.max_turns, own.max_turns),
             "maxTokensTotal" => is_within(wanted.max_tokens_total, own.max_tokens_total),
@@ -163,31 +172,52 @@ impl Layer {
     }
 
     /// Takes out of a project's layer what the project has no right to say.
-    pub fn restrict(&mut self, user: &Self, trusted: bool, warnings: &mut Vec<String>) -> Result<()> {
+    pub fn restrict(
+        &mut self,
+        user: &Self,
+        trusted: bool,
+        warnings: &mut Vec<String>,
+    ) -> Result<()> {
         let gated = if trusted { Vec::new() } else { self.gated_keys(user) };
         let Some(map) = self.json.as_object_mut() else { return Ok(()) };
         if map.shift_remove(USER_ONLY).is_some() {
-            warnings.push(format!("`{USER_ONLY}` in the project's settings is ignored: only your own settings set it"));
+            warnings.push(format!(
+                "`{USER_ONLY}` in the project's settings is ignored: only your own settings set it"
+            ));
         }
         map.retain(|key, _| !gated.contains(key));
-        // It may choose among the models of the user's provider, but not send the conversation to another.
+        // It may choose among the models of the user's provider, but not send the conversation to
+        // another.
         let provider = |settings: &Settings| {
-            let from_model = settings.default_model.as_ref().and_then(|name| Some(name.split_once('/')?.0.to_owned()));
+            let from_model = settings
+                .default_model
+                .as_ref()
+                .and_then(|name| Some(name.split_once('/')?.0.to_owned()));
             settings.default_provider.clone().or(from_model).map(|name| name.to_lowercase())
         };
-        let (own, wanted) = (&user.typed, &self.typed);
+        let own = &user.typed;
+        let wanted = &self.typed;
         let is_at_own = own.default_provider.is_some() && wanted.default_provider.is_none();
         let stays = is_at_own || provider(own).is_some_and(|name| Some(name) == provider(wanted));
-        let chooses = |settings: &Settings| settings.default_provider.is_some() || settings.default_model.is_some();
+        let chooses = |settings: &Settings| {
+            settings.default_provider.is_some() || settings.default_model.is_some()
+        };
         if !trusted && chooses(own) && chooses(wanted) && !stays {
             map.retain(|key, _| key != "defaultProvider" && key != "defaultModel");
-            warnings.push("this project is not trusted, so it cannot change your provider. Pass -a to trust it".into());
+            warnings.push(
+                "this project is not trusted, so it cannot change your provider. Pass -a to trust \
+                 it"
+                .into(),
+            );
         }
         // An untrusted project may narrow the user's choice of tools, but not widen it.
-        if let (false, Some(allowed), Some(wanted)) = (trusted, &user.typed.default_tools, &self.typed.default_tools)
+        if let (false, Some(allowed), Some(wanted)) =
+            (trusted, &user.typed.default_tools, &self.typed.default_tools)
             && !allowed.iter().any(|name| name == "*")
         {
-            let both = allowed.iter().filter(|name| wanted.iter().any(|want| want == *name || want == "*"));
+            let both = allowed
+                .iter()
+                .filter(|name| wanted.iter().any(|want| want == *name || want == "*"));
             map.insert("defaultTools".into(), both.cloned().collect());
         }
         self.typed = document::typed(&self.json)?;
@@ -195,10 +225,13 @@ impl Layer {
     }
 }
 
-/// Other unknown keys may be an extension's. One that was meant as a guard must not leave the run unguarded.
+/// Other unknown keys may be an extension's. One that was meant as a guard must not leave the run
+/// unguarded.
 fn refuse_unread_guard(key: &str, value: &Value) -> Result<()> {
     let spelling = key.to_lowercase().replace(['_', '-', ' '], "");
-    let is_meant = |guard: &&str| strsim::normalized_damerau_levenshtein(&spelling, &guard.to_lowercase()) >= 0.75;
+    let is_meant = |guard: &&str| {
+        strsim::normalized_damerau_levenshtein(&spelling, &guard.to_lowercase()) >= 0.75
+    };
     if let Some(guard) = text::closest(key, GUARDS.iter().chain(PREFERENCES).copied())
         .filter(|key| GUARDS.contains(key))
         .filter(is_meant)
@@ -208,8 +241,26 @@ fn refuse_unread_guard(key: &str, value: &Value) -> Result<()> {
     let is_empty = *value == json!({}) || *value == json!([]);
     if !is_empty && FOREIGN_GUARDS.iter().any(|guard| same_key(guard, key)) {
         bail!(
-            "qi does not read `{key}`, so it would restrain nothing. Remove it; `qi docs unattended` lists qi's own guards"
+            "qi does not read `{key}`, so it would restrain nothing. Remove it; `qi docs \
+             unattended` lists qi's own guards"
         );
     }
     Ok(())
+}
+
+/// Applies changes to dotted keys, and refuses those after which the file would no longer load.
+pub fn save_settings(paths: &Paths, scope: Scope, changes: &[(&str, Option<Value>)]) -> Result<()> {
+    document::edit(&paths.writable(scope, "settings.json")?, Access::Keep, |draft| {
+        for (key, value) in changes {
+            let keys = split_key(key);
+            match value {
+                Some(value) => draft.set(&keys, value),
+                None => {
+                    draft.remove(&keys);
+                }
+            }
+        }
+        Layer::new(draft.value(), &mut Vec::new()).context("the setting was not saved")?;
+        Ok(())
+    })
 }

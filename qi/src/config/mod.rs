@@ -1,6 +1,7 @@
 //! Paths, settings, models, credentials and trust, resolved once into one [`Config`].
 //!
-//! Nothing below this module looks at the process's environment or home folder: it is handed this value.
+//! Nothing below this module looks at the process's environment or home folder: it is handed this
+//! value.
 
 pub mod catalog;
 pub mod credentials;
@@ -25,6 +26,7 @@ pub use self::catalog::{Catalog, Provider};
 pub use self::credentials::Credentials;
 pub use self::environment::Environment;
 use self::layer::Layer;
+pub use self::layer::save_settings;
 #[cfg(test)]
 pub use self::model::Compat;
 pub use self::model::{Api, Model, ReasoningReplay, Thinking, ThinkingFormat, ThinkingMode};
@@ -107,7 +109,18 @@ impl Config {
         let catalog = Catalog::load(&paths, &env, trust.granted, &mut warnings)?;
         let credentials = Credentials::load(&paths, env.clone())?;
         let layers = [user.typed, project.typed];
-        Ok(Self { env, options, paths, settings, merged, layers, catalog, credentials, trust, warnings })
+        Ok(Self {
+            env,
+            options,
+            paths,
+            settings,
+            merged,
+            layers,
+            catalog,
+            credentials,
+            trust,
+            warnings,
+        })
     }
 
     pub fn layer(&self, scope: Scope) -> &Settings {
@@ -117,20 +130,24 @@ impl Config {
     /// The same configuration with no skill turned off, to list what could be turned on.
     pub fn without_exclusions(&self) -> Result<Self> {
         let mut config = Self::load(self.env.clone(), self.options.clone())?;
-        config.layers.iter_mut().for_each(|layer| layer.skills.retain(|entry| !entry.starts_with(['-', '!'])));
+        for layer in &mut config.layers {
+            layer.skills.retain(|entry| !entry.starts_with(['-', '!']));
+        }
         Ok(config)
     }
 
     pub fn session_dir(&self) -> PathBuf {
         let configured = [Scope::Project, Scope::User].into_iter().find_map(|scope| {
-            let folder = self.layer(scope).session_dir.as_deref().filter(|folder| !folder.is_empty())?;
+            let folder =
+                self.layer(scope).session_dir.as_deref().filter(|folder| !folder.is_empty())?;
             Some(self.paths.expand(folder, &self.paths.dir(scope)))
         });
         let flag = self.options.session_dir.as_ref().map(|folder| self.paths.cwd.join(folder));
         flag.or(configured).unwrap_or_else(|| self.paths.agent.join("sessions"))
     }
 
-    /// Whether a file that the project names may be read: an untrusted project's links do not lead out of it.
+    /// Whether a file that the project names may be read: an untrusted project's links do not lead
+    /// out of it.
     pub fn project_may_use(&self, path: &Path) -> bool {
         self.trust.granted || self.paths.is_inside_project(path)
     }
@@ -143,20 +160,30 @@ impl Config {
 
     /// The same, without reading the agents' saved models.
     fn usable_so_far(&self) -> impl Iterator<Item = Arc<Model>> {
-        let usable = self.catalog.providers().filter(|provider| self.credentials.source(provider).is_usable());
+        let usable = self
+            .catalog
+            .providers()
+            .filter(|provider| self.credentials.source(provider).is_usable());
         usable.flat_map(|provider| provider.models.iter().cloned())
     }
 
     /// Finds a model by what a person would type, with the level if the name ends in `:level`.
-    pub fn find_model(&self, pattern: &str, provider: Option<&str>) -> Result<(Arc<Model>, Option<Thinking>)> {
-        self.catalog.find(pattern, provider, &|provider| self.credentials.source(provider).is_usable())
+    pub fn find_model(
+        &self,
+        pattern: &str,
+        provider: Option<&str>,
+    ) -> Result<(Arc<Model>, Option<Thinking>)> {
+        self.catalog
+            .find(pattern, provider, &|provider| self.credentials.source(provider).is_usable())
     }
 
     /// The model that the flags name, if they name one.
     pub fn flagged_model(&self) -> Result<Option<(Arc<Model>, Option<Thinking>)>> {
         match (&self.options.model, &self.options.provider) {
             (Some(pattern), provider) => self.find_model(pattern, provider.as_deref()).map(Some),
-            (None, Some(provider)) => Ok(Some((self.catalog.provider(provider)?.default_model()?, None))),
+            (None, Some(provider)) => {
+                Ok(Some((self.catalog.provider(provider)?.default_model()?, None)))
+            }
             (None, None) => Ok(None),
         }
     }
@@ -164,23 +191,34 @@ impl Config {
     /// The model for a new session, and in a few words why it is that one.
     pub fn default_model(&self) -> Result<(Arc<Model>, String)> {
         let named = |name: &Option<String>| name.clone().filter(|name| !name.is_empty());
-        let model = match (named(&self.settings.default_provider), named(&self.settings.default_model)) {
-            (Some(provider), Some(id)) => self.catalog.provider(&provider).map(|provider| provider.model(&id)),
-            (None, Some(pattern)) => self.find_model(&pattern, None).map(|(model, _)| model),
-            (Some(provider), None) => self.catalog.provider(&provider).and_then(Provider::default_model),
-            (None, None) => {
-                let Some(model) = self.usable_so_far().next().or_else(|| self.usable_models().into_iter().next())
-                else {
-                    bail!(
-                        "no model is set up. Export a provider's key, such as ANTHROPIC_API_KEY or OPENAI_API_KEY, \
-                         or run `qi init`"
-                    );
-                };
-                let source = self.credentials.source(self.catalog.provider(&model.provider)?);
-                return Ok((model, format!("no default is set, and it has a key ({source})")));
-            }
-        };
-        Ok((model.context("the default model in settings.json cannot be used")?, "the default in settings".into()))
+        let model =
+            match (named(&self.settings.default_provider), named(&self.settings.default_model)) {
+                (Some(provider), Some(id)) => {
+                    self.catalog.provider(&provider).map(|provider| provider.model(&id))
+                }
+                (None, Some(pattern)) => self.find_model(&pattern, None).map(|(model, _)| model),
+                (Some(provider), None) => {
+                    self.catalog.provider(&provider).and_then(Provider::default_model)
+                }
+                (None, None) => {
+                    let Some(model) = self
+                        .usable_so_far()
+                        .next()
+                        .or_else(|| self.usable_models().into_iter().next())
+                    else {
+                        bail!(
+                            "no model is set up. Export a provider's key, such as \
+                             ANTHROPIC_API_KEY or OPENAI_API_KEY, or run `qi init`"
+                        );
+                    };
+                    let source = self.credentials.source(self.catalog.provider(&model.provider)?);
+                    return Ok((model, format!("no default is set, and it has a key ({source})")));
+                }
+            };
+        Ok((
+            model.context("the default model in settings.json cannot be used")?,
+            "the default in settings".into(),
+        ))
     }
 
     /// The level that `model` starts at when the user has not chosen one.
@@ -188,11 +226,15 @@ impl Config {
         let levels = &self.settings.model_thinking_levels;
         let own = levels.get(&model.name()).or_else(|| levels.get(&model.id));
         let wants_strongest = model.bridged && self.merged.get("defaultThinkingLevel").is_none();
-        own.copied().unwrap_or(if wants_strongest { Thinking::Max } else { self.settings.default_thinking_level })
+        own.copied().unwrap_or(if wants_strongest {
+            Thinking::Max
+        } else {
+            self.settings.default_thinking_level
+        })
     }
 
     /// Changes one settings file, keeping its comments and all other keys. `None` removes a key.
     pub fn save_settings(&self, scope: Scope, changes: &[(&str, Option<Value>)]) -> Result<()> {
-        settings::save(&self.paths, scope, changes)
+        save_settings(&self.paths, scope, changes)
     }
 }

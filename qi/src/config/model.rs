@@ -126,7 +126,7 @@ pub struct Compat {
     pub thinking_binding: bool,
     /// The `thinking.type` that turns a Claude model's thinking off.
     pub thinking_off: String,
-    /// Error codes that mean a spent quota elsewhere, but only a passing limit on this host.
+    /// Error codes that mean a spent quota elsewhere, but only a transient limit on this host.
     pub throttle_codes: Vec<String>,
 }
 
@@ -178,14 +178,19 @@ impl Model {
         self.input.iter().any(|kind| kind.eq_ignore_ascii_case("image"))
     }
 
-    /// The accepted level nearest to `wanted`, the higher of two equally near. `None` if the model does not think.
+    /// The accepted level nearest to `wanted`, the higher of two equally near. It is `None` if the
+    /// model does not think.
     pub fn level(&self, wanted: Thinking) -> Option<Thinking> {
         if self.bridged && wanted != Thinking::Off && !self.thinking_levels.contains(&wanted) {
-            // Each vendor has levels of its own, so none is near another's. The strongest is the default.
+            // Each vendor has levels of its own, so none is near another's. The strongest is the
+            // default.
             return self.thinking_levels.last().copied();
         }
         // Asking for a little thinking should not turn it off.
-        let levels = self.thinking_levels.iter().filter(|level| wanted == Thinking::Off || **level != Thinking::Off);
+        let levels = self
+            .thinking_levels
+            .iter()
+            .filter(|level| wanted == Thinking::Off || **level != Thinking::Off);
         let nearest = levels.rev().min_by_key(|level| (**level as u8).abs_diff(wanted as u8));
         self.reasoning.then(|| nearest.copied().unwrap_or(wanted))
     }

@@ -13,24 +13,29 @@ pub struct Paths {
     pub home: Option<PathBuf>,
     /// The agent folder, which holds all of the user's own state.
     pub agent: PathBuf,
-    /// The folder whose `.qi/` applies; where there is none yet, the git root or else the working directory.
+    /// The folder whose `.qi/` applies; where there is none yet, the git root or else the working
+    /// directory.
     pub project: PathBuf,
     pub git_root: Option<PathBuf>,
-    /// False in the home folder, whose `.qi` is the user's and never a project's.
+    /// This is false in the home folder, whose `.qi` is the user's and never a project's.
     pub has_project: bool,
 }
 
 impl Paths {
     pub fn resolve(env: &Environment) -> Result<Self> {
-        let cwd = dunce::canonicalize(&env.cwd).with_context(|| format!("cannot work in {}", env.cwd.display()))?;
+        let cwd = dunce::canonicalize(&env.cwd)
+            .with_context(|| format!("cannot work in {}", env.cwd.display()))?;
         let home = env.home.as_ref().map(|home| files::real_path(&cwd.join(home))).transpose()?;
         let variable = |name| env.get(name).map(|value| expand(value, &cwd, home.as_deref()));
         let own = home.as_ref().map(|home| home.join(".qi"));
         let namespace = variable("QI_CONFIG_DIR").or(own.clone());
         let agent = variable("QI_AGENT_HOME").or_else(|| Some(namespace.as_ref()?.join("agent")));
-        let agent = files::real_path(&agent.context("there is no home folder; set HOME or QI_AGENT_HOME")?)?;
+        let agent = files::real_path(
+            &agent.context("there is no home folder; set HOME or QI_AGENT_HOME")?,
+        )?;
 
-        let git_root = cwd.ancestors().find(|folder| folder.join(".git").exists()).map(Path::to_owned);
+        let git_root =
+            cwd.ancestors().find(|folder| folder.join(".git").exists()).map(Path::to_owned);
         let is_users = |folder: &Path| {
             let dir = folder.join(".qi");
             dir == agent || [&own, &namespace].iter().any(|users| users.as_ref() == Some(&dir))
@@ -54,9 +59,10 @@ impl Paths {
         (scope == Scope::User || self.has_project).then(|| self.dir(scope).join(name))
     }
 
-    /// Like [`Self::file`], for writing.
+    /// The same path as [`Self::file`], or an error where there can be none to write.
     pub fn writable(&self, scope: Scope, name: &str) -> Result<PathBuf> {
-        self.file(scope, name).context("the home folder cannot be a project; run this in the project's folder")
+        self.file(scope, name)
+            .context("the home folder cannot be a project; run this in the project's folder")
     }
 
     pub fn auth_file(&self) -> PathBuf {
@@ -73,7 +79,8 @@ impl Paths {
         let root = self.git_root.as_ref()?;
         // In a worktree or a submodule, `.git` is a file that says where the rest is.
         let pointer = files::read_text(&root.join(".git")).unwrap_or_default();
-        dunce::canonicalize(root.join(pointer.trim().strip_prefix("gitdir: ").unwrap_or(".git"))).ok()
+        dunce::canonicalize(root.join(pointer.trim().strip_prefix("gitdir: ").unwrap_or(".git")))
+            .ok()
     }
 
     /// The folder that all worktrees of the repository share.
@@ -85,30 +92,44 @@ impl Paths {
 
     /// In a linked worktree, the same project in the repository's main checkout.
     pub fn project_in_main_checkout(&self) -> Option<PathBuf> {
-        let (root, git_dir) = (self.git_root.as_ref()?, self.git_dir()?);
-        let common_dir = git_dir.parent().filter(|folder| folder.ends_with("worktrees"))?.parent()?;
+        let root = self.git_root.as_ref()?;
+        let git_dir = self.git_dir()?;
+        let common_dir =
+            git_dir.parent().filter(|folder| folder.ends_with("worktrees"))?.parent()?;
         // Any folder can claim to be a worktree, so the repository must name it too.
-        let named = dunce::canonicalize(git_dir.join(files::read_text(&git_dir.join("gitdir")).ok()?.trim())).ok()?;
+        let named = dunce::canonicalize(
+            git_dir.join(files::read_text(&git_dir.join("gitdir")).ok()?.trim()),
+        )
+        .ok()?;
         if named != root.join(".git") || !common_dir.ends_with(".git") {
             return None;
         }
-        Some(common_dir.parent()?.join(self.project.strip_prefix(root).ok()?).components().collect())
+        Some(
+            common_dir.parent()?.join(self.project.strip_prefix(root).ok()?).components().collect(),
+        )
     }
 
     /// The branch that is checked out, or the start of the commit if none is.
     pub fn git_branch(&self) -> Option<String> {
         let head = files::read_text(&self.git_dir()?.join("HEAD")).ok()?;
-        Some(head.trim().strip_prefix("ref: refs/heads/").unwrap_or(crate::base::text::head(&head, 7)).to_owned())
+        Some(
+            head.trim()
+                .strip_prefix("ref: refs/heads/")
+                .unwrap_or(crate::base::text::head(&head, 7))
+                .to_owned(),
+        )
     }
 
     /// Git's own folder is no part of the project: its settings may hold a token.
     pub fn is_inside_project(&self, path: &Path) -> bool {
         let Ok(real) = files::real_path(path) else { return false };
         let inside = real.strip_prefix(self.top());
-        inside.is_ok_and(|inside| inside.iter().all(|name| name != ".git")) && real != self.auth_file()
+        inside.is_ok_and(|inside| inside.iter().all(|name| name != ".git"))
+            && real != self.auth_file()
     }
 
-    /// Resolves a path as a person writes it: `~` is the home folder, and the rest is relative to `base`.
+    /// Resolves a path as a person writes it: `~` is the home folder, and the rest is relative to
+    /// `base`.
     pub fn expand(&self, path: &str, base: &Path) -> PathBuf {
         expand(path, base, self.home.as_deref())
     }

@@ -35,7 +35,8 @@ impl PathList {
     pub fn excludes(lists: &[Self], path: &Path) -> bool {
         let real = |path: &Path| files::real_path(path).unwrap_or_else(|_| path.to_owned());
         let under = |roots: &[PathBuf]| roots.iter().any(|root| real(path).starts_with(real(root)));
-        lists.iter().any(|list| under(&list.excluded)) && !lists.iter().any(|list| under(&list.forced))
+        lists.iter().any(|list| under(&list.excluded))
+            && !lists.iter().any(|list| under(&list.forced))
     }
 }
 

@@ -2,15 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
+use super::Thinking;
 use super::document::{self, words};
-use super::layer::Layer;
-use super::{Paths, Scope, Thinking};
-use crate::base::files::Access;
 use crate::base::text;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,7 +51,7 @@ pub struct Settings {
     pub sandbox: SandboxMode,
     pub sandbox_net: bool,
     pub confirm: bool,
-    /// By default, in interactive use and in a git repository.
+    /// By default there are checkpoints in interactive use and in a git repository.
     pub checkpoints: Option<bool>,
     pub theme: String,
     pub tui_mode: String,
@@ -125,11 +123,15 @@ impl Default for Settings {
 impl Settings {
     pub fn time_limit(&self) -> Result<Option<Duration>> {
         let written = self.max_time.as_ref().map(text::plain);
-        written.map(|time| text::parse_duration(&time)).transpose().map_err(|why| anyhow!("maxTime: {why}"))
+        written
+            .map(|time| text::parse_duration(&time))
+            .transpose()
+            .map_err(|why| anyhow!("maxTime: {why}"))
     }
 }
 
-/// One command or a list of them. A blank one is none, with which a project can take back the user's.
+/// One command or a list of them. A blank one is none, with which a project can take back the
+/// user's.
 fn commands<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     let commands = match Value::deserialize(deserializer)? {
         Value::String(one) => vec![one],
@@ -182,7 +184,13 @@ pub struct Retry {
 impl Default for Retry {
     fn default() -> Self {
         let provider = ProviderRetry::default();
-        Self { enabled: true, max_retries: None, base_delay_ms: 1000, max_retry_delay_ms: 120_000, provider }
+        Self {
+            enabled: true,
+            max_retries: None,
+            base_delay_ms: 1000,
+            max_retry_delay_ms: 120_000,
+            provider,
+        }
     }
 }
 
@@ -223,20 +231,6 @@ pub fn shape() -> Value {
     });
     document::merge(&mut shape, optional);
     shape
-}
-
-/// Applies changes to dotted keys, and refuses those after which the file would no longer load.
-pub fn save(paths: &Paths, scope: Scope, changes: &[(&str, Option<Value>)]) -> Result<()> {
-    document::edit(&paths.writable(scope, "settings.json")?, Access::Keep, |draft| {
-        for (key, value) in changes {
-            let keys = split_key(key);
-            match value {
-                Some(value) => draft.set(&keys, value),
-                None => drop(draft.remove(&keys)),
-            }
-        }
-        Layer::new(draft.value(), &mut Vec::new()).map(drop).context("the setting was not saved")
-    })
 }
 
 /// Splits a dotted key. Model names hold dots of their own.

@@ -14,7 +14,7 @@ const GATED_FILES: &[&str] = &["models.json", "extensions", "mcp.json", "agents"
 #[derive(Clone, Debug)]
 pub struct Trust {
     pub granted: bool,
-    /// False while the answer is only the cautious default, so that a person may be asked.
+    /// This is false while the answer is only the cautious default, so that a person may be asked.
     pub decided: bool,
     pub reason: &'static str,
     /// What the project holds that needs trust.
@@ -25,7 +25,8 @@ pub struct Trust {
 
 impl Trust {
     pub(super) fn decide(paths: &Paths, flag: Option<bool>, default: TrustDefault) -> Result<Self> {
-        let present = |name: &&&str| paths.file(Scope::Project, name).is_some_and(|path| path.exists());
+        let present =
+            |name: &&&str| paths.file(Scope::Project, name).is_some_and(|path| path.exists());
         let files = GATED_FILES.iter().filter(present).map(|name| format!(".qi/{name}"));
         let (answer, reason) = match (flag, remembered(paths)?, default) {
             (Some(answer), ..) => (Some(answer), "chosen for this run"),
@@ -36,13 +37,22 @@ impl Trust {
         };
         let wants_python = present(&&"extensions");
         let granted = answer == Some(true);
-        Ok(Self { granted, decided: answer.is_some(), reason, wants: files.collect(), wants_python })
+        Ok(Self {
+            granted,
+            decided: answer.is_some(),
+            reason,
+            wants: files.collect(),
+            wants_python,
+        })
     }
 
     /// What to tell the user when something was left out.
     pub fn notice(&self) -> Option<String> {
         (!self.granted && !self.wants.is_empty()).then(|| {
-            format!("this project is not trusted, so qi left out {}. Pass -a to trust it", self.wants.join(", "))
+            format!(
+                "this project is not trusted, so qi left out {}. Pass -a to trust it",
+                self.wants.join(", ")
+            )
         })
     }
 }
@@ -64,7 +74,9 @@ pub fn remember(paths: &Paths, answer: Option<bool>) -> Result<()> {
     document::edit(&store(paths), Access::OwnerOnly, |draft| {
         match answer {
             Some(answer) => draft.set(&[&project], &answer.into()),
-            None => drop(draft.remove(&[&project])),
+            None => {
+                draft.remove(&[&project]);
+            }
         }
         Ok(())
     })

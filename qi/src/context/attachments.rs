@@ -49,7 +49,10 @@ impl Composer {
     /// Adds the text of a file that someone else has read.
     pub fn add_content(&mut self, name: &str, content: &str) -> Result<()> {
         let newline = if content.ends_with('\n') { "" } else { "\n" };
-        self.add_text(format!("<file name=\"{}\">\n{content}{newline}</file>", text::escape_markup(name)))
+        self.add_text(format!(
+            "<file name=\"{}\">\n{content}{newline}</file>",
+            text::escape_markup(name)
+        ))
     }
 
     fn content(&mut self, name: &str, path: &Path) -> Result<String> {
@@ -75,13 +78,15 @@ impl Composer {
         self.decode(name, &bytes).context("it is neither text nor a PNG, JPEG, GIF or WebP image")
     }
 
-    /// The text in `bytes`, or `None` if they are binary. If they are not UTF-8, both the model and the user are told.
+    /// The text in `bytes`, or `None` if they are binary. If they are not UTF-8, both the model and
+    /// the user are told.
     pub fn decode(&mut self, name: &str, bytes: &[u8]) -> Option<String> {
         match text::decode_checked(bytes) {
             (content, _) if content.contains('\0') => None,
             (content, None) => Some(content.into_owned()),
             (content, Some(damage)) => {
-                self.warnings.push(format!("{name}: {damage}, so the model cannot read all of its letters"));
+                self.warnings
+                    .push(format!("{name}: {damage}, so the model cannot read all of its letters"));
                 Some(format!("{}\n{content}", damage.note()))
             }
         }
@@ -90,16 +95,23 @@ impl Composer {
     /// Adds the files that typed text mentions. An `@word` that names no file is left as a word.
     pub fn add_mentions(&mut self, typed: &str, paths: &Paths) -> Result<()> {
         let mut seen = Vec::new();
-        for (at, _) in
-            typed.match_indices('@').filter(|(at, _)| typed[..*at].chars().next_back().is_none_or(char::is_whitespace))
+        for (at, _) in typed
+            .match_indices('@')
+            .filter(|(at, _)| typed[..*at].chars().next_back().is_none_or(char::is_whitespace))
         {
             let rest = text::head(&typed[at + 1..], 4096);
-            let quoted = rest.strip_prefix('"').and_then(|inner| inner.split_once('"')).map(|(name, _)| name);
+            let quoted = rest
+                .strip_prefix('"')
+                .and_then(|inner| inner.split_once('"'))
+                .map(|(name, _)| name);
             let word = quoted.or(rest.split(char::is_whitespace).next()).unwrap_or_default();
             let names = [word, word.trim_end_matches(['.', ',', ';', ':', '!', '?', ')'])];
-            let candidates =
-                names.into_iter().filter(|name| !name.is_empty()).map(|name| (name, paths.expand(name, &paths.cwd)));
-            if let Some((name, path)) = candidates.into_iter().find(|(_, path)| path.is_file() || path.is_dir())
+            let candidates = names
+                .into_iter()
+                .filter(|name| !name.is_empty())
+                .map(|name| (name, paths.expand(name, &paths.cwd)));
+            if let Some((name, path)) =
+                candidates.into_iter().find(|(_, path)| path.is_file() || path.is_dir())
                 && !seen.contains(&path)
             {
                 self.add_file(name, &path)?;

@@ -16,11 +16,18 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// The defaults shrink with a small window. So does a configured size that would leave no room to work.
+    /// The defaults shrink with a small window. So does a configured size that would leave no room
+    /// to work.
     pub fn new(window: u64, settings: &settings::Compaction) -> Self {
-        let reserve = settings.reserve_tokens.filter(|reserve| *reserve < window).unwrap_or(RESERVE.min(window / 4));
+        let reserve = settings
+            .reserve_tokens
+            .filter(|reserve| *reserve < window)
+            .unwrap_or(RESERVE.min(window / 4));
         let threshold = window - reserve;
-        let keep = settings.keep_recent_tokens.filter(|keep| *keep < threshold).unwrap_or(KEEP.min(threshold / 3));
+        let keep = settings
+            .keep_recent_tokens
+            .filter(|keep| *keep < threshold)
+            .unwrap_or(KEEP.min(threshold / 3));
         Self { threshold, keep }
     }
 }
@@ -33,7 +40,8 @@ pub struct Cut {
     pub turn_start: usize,
 }
 
-/// Keeps about `keep` tokens, never parting a call from its result. `None` if that leaves nothing to summarise.
+/// Keeps about `keep` tokens, never parting a call from its result. It is `None` if that leaves
+/// nothing to summarise.
 pub fn find(items: &[Item], keep: u64) -> Option<Cut> {
     let mut kept = 0;
     let boundary = items.iter().rposition(|item| {
@@ -41,9 +49,12 @@ pub fn find(items: &[Item], keep: u64) -> Option<Cut> {
         kept >= keep
     })?;
     let can_start = |at: &usize| !matches!(*items[*at].message, Message::Tool(_));
-    let first_kept =
-        (boundary..items.len()).find(can_start).or_else(|| (0..boundary).rfind(can_start)).filter(|at| *at > 0)?;
-    let turn_start = items[..=first_kept].iter().rposition(|item| matches!(*item.message, Message::User(_)));
+    let first_kept = (boundary..items.len())
+        .find(can_start)
+        .or_else(|| (0..boundary).rfind(can_start))
+        .filter(|at| *at > 0)?;
+    let turn_start =
+        items[..=first_kept].iter().rposition(|item| matches!(*item.message, Message::User(_)));
     Some(Cut { first_kept, turn_start: turn_start.unwrap_or(first_kept) })
 }
 
@@ -60,18 +71,23 @@ mod tests {
     fn conversation(turns: &[(Option<usize>, u64)]) -> Vec<Item> {
         let mut items = Vec::new();
         for (turn, (calls, tokens)) in turns.iter().enumerate() {
-            let mut add = |message| items.push(Item { node: turn, message: Arc::new(message), tokens: *tokens });
+            let mut add = |message| {
+                items.push(Item { node: turn, message: Arc::new(message), tokens: *tokens })
+            };
             let Some(count) = calls else {
                 add(Message::user("prompt"));
                 continue;
             };
-            let calls: Vec<_> =
-                (0..*count).map(|n| ToolCall { id: format!("{turn}.{n}"), ..ToolCall::default() }).collect();
+            let calls: Vec<_> = (0..*count)
+                .map(|n| ToolCall { id: format!("{turn}.{n}"), ..ToolCall::default() })
+                .collect();
             add(Message::Assistant(Assistant {
                 blocks: calls.iter().cloned().map(Block::ToolCall).collect(),
                 ..Assistant::default()
             }));
-            calls.iter().for_each(|call| add(Message::Tool(ToolResult::new(call, Outcome::ok("done")))));
+            for call in &calls {
+                add(Message::Tool(ToolResult::new(call, Outcome::ok("done"))));
+            }
         }
         items
     }

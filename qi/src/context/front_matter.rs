@@ -15,20 +15,31 @@ impl<'a> Document<'a> {
     /// `source` has LF line endings.
     pub fn parse(source: &'a str) -> Result<Self> {
         let source = source.trim_start();
-        let Some((_, rest)) = source.split_once('\n').filter(|(first, _)| first.trim_end() == "---") else {
+        let Some((_, rest)) =
+            source.split_once('\n').filter(|(first, _)| first.trim_end() == "---")
+        else {
             return Ok(Self { fields: Map::new(), yaml: "", body: source.trim_end() });
         };
         let mut length = 0;
         let mut lines = rest.split_inclusive('\n').inspect(|line| length += line.len());
-        let closing = lines.find(|line| line.trim_end() == "---").context("its front matter has no closing `---`")?;
+        let closing = lines
+            .find(|line| line.trim_end() == "---")
+            .context("its front matter has no closing `---`")?;
         let yaml = &rest[..length - closing.len()];
         let fields = yaml_map(yaml).or_else(|error| field_by_field(yaml).ok_or(error));
         let mut fields = fields.context("its front matter is not valid YAML")?;
-        // A description is prose even where YAML sees a map in `Steps: tag`, or a comment in `Post to #ops`.
-        for (key, words) in split_fields(yaml).filter_map(as_words).filter(|(key, _)| same_key(key, "description")) {
-            let has_hash = words.split(' ').skip(1).any(|word| word.len() > 1 && word.starts_with('#'));
+        // A description is prose even where YAML sees a map in `Steps: tag`, or a comment in
+        // `Post to #ops`.
+        for (key, words) in
+            split_fields(yaml).filter_map(as_words).filter(|(key, _)| same_key(key, "description"))
+        {
+            let has_hash =
+                words.split(' ').skip(1).any(|word| word.len() > 1 && word.starts_with('#'));
             let is_plain = !words.starts_with(['"', '\'']);
-            if is_plain && (has_hash || fields.get(key).is_some_and(|value| value.is_object() || value.is_array())) {
+            if is_plain
+                && (has_hash
+                    || fields.get(key).is_some_and(|value| value.is_object() || value.is_array()))
+            {
                 fields.insert(key.to_owned(), words.into());
             }
         }
@@ -36,7 +47,10 @@ impl<'a> Document<'a> {
     }
 
     pub fn get(&self, key: &str) -> Option<&Value> {
-        self.fields.iter().find(|(name, value)| same_key(name, key) && !value.is_null()).map(|(_, value)| value)
+        self.fields
+            .iter()
+            .find(|(name, value)| same_key(name, key) && !value.is_null())
+            .map(|(_, value)| value)
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
@@ -66,12 +80,20 @@ impl<'a> Document<'a> {
     /// A YAML list of strings, or one string with commas.
     pub fn list(&self, key: &str) -> Option<Vec<String>> {
         let items: Vec<_> = match self.get(key)? {
-            Value::Array(items) => {
-                items.iter().filter(|item| !item.is_null()).map(Value::as_str).collect::<Option<_>>()?
-            }
+            Value::Array(items) => items
+                .iter()
+                .filter(|item| !item.is_null())
+                .map(Value::as_str)
+                .collect::<Option<_>>()?,
             other => other.as_str()?.split(',').collect(),
         };
-        Some(items.iter().map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect())
+        Some(
+            items
+                .iter()
+                .map(|item| item.trim().to_owned())
+                .filter(|item| !item.is_empty())
+                .collect(),
+        )
     }
 }
 
@@ -101,11 +123,13 @@ fn as_words(field: &str) -> Option<(&str, String)> {
     Some((key.trim(), words.collect::<Vec<_>>().join(" ")))
 }
 
-/// People write `description: Steps: tag, then push`, which YAML forbids. Such a value is taken as it was typed.
+/// People write `description: Steps: tag, then push`, which YAML forbids. Such a value is taken as
+/// it was typed.
 fn field_by_field(yaml: &str) -> Option<Map<String, Value>> {
     let mut fields = Map::new();
     for field in split_fields(yaml) {
-        let typed = || as_words(field).map(|(key, words)| Map::from_iter([(key.to_owned(), words.into())]));
+        let typed =
+            || as_words(field).map(|(key, words)| Map::from_iter([(key.to_owned(), words.into())]));
         fields.extend(yaml_map(field).ok().or_else(typed)?);
     }
     Some(fields)

@@ -13,7 +13,8 @@ pub const PAGES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/manual.rs
 pub fn page(name: &str) -> Result<&'static str> {
     // Pages link to each other's sections, and a link is passed on as it was written.
     let name = name.split('#').next().unwrap_or_default().trim().to_lowercase();
-    let name = Some(name.trim_end_matches(".md")).filter(|name| !name.is_empty()).unwrap_or("index");
+    let name =
+        Some(name.trim_end_matches(".md")).filter(|name| !name.is_empty()).unwrap_or("index");
     let names = || PAGES.iter().map(|(name, _)| *name);
     PAGES.iter().find(|(known, _)| *known == name).map(|(_, text)| *text).ok_or_else(|| {
         anyhow!(

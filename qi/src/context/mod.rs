@@ -43,8 +43,11 @@ impl Resources {
     /// A file that qi came across and cannot use is a warning. One that the user named is an error.
     pub fn load(config: &Config, extra: &ExtraPaths) -> Result<Self> {
         let mut warnings = Vec::new();
-        let appended =
-            config.options.append_system_prompt.iter().map(|value| instructions::text_or_file(config, value));
+        let appended = config
+            .options
+            .append_system_prompt
+            .iter()
+            .map(|value| instructions::text_or_file(config, value));
         Ok(Self {
             base: instructions::base(config, &mut warnings)?,
             appended: appended.collect::<Result<_>>()?,

@@ -19,20 +19,27 @@ pub struct Skill {
     pub name: String,
     pub description: String,
     pub path: PathBuf,
-    /// False when only `/skill:name` should bring it in.
+    /// This is false when only `/skill:name` should bring it in.
     pub listed: bool,
 }
 
 impl Skill {
-    /// What `read` must be able to open: a skill's whole folder, or just the file of one that has none.
+    /// What `read` must be able to open: a skill's whole folder, or just the file of one that has
+    /// none.
     pub fn extent(&self) -> &Path {
-        self.path.parent().filter(|_| is_skill_file(&self.path)).unwrap_or(&self.path)
+        if is_skill_file(&self.path) {
+            self.path.parent().unwrap_or(&self.path)
+        } else {
+            &self.path
+        }
     }
 
     /// The message that `/skill:name arguments` sends.
     pub fn invoke(&self, arguments: &str) -> Result<String> {
-        let source = files::read_text(&self.path).with_context(|| format!("cannot read {}", self.path.display()))?;
-        let (name, location) = (text::escape_markup(&self.name), text::escape_markup(&self.path.to_string_lossy()));
+        let source = files::read_text(&self.path)
+            .with_context(|| format!("cannot read {}", self.path.display()))?;
+        let name = text::escape_markup(&self.name);
+        let location = text::escape_markup(&self.path.to_string_lossy());
         let request = if arguments.is_empty() { "Follow this skill now." } else { arguments };
         Ok(format!(
             "<skill name=\"{name}\" location=\"{location}\">\n{}\n</skill>\n\n{request}",
@@ -49,35 +56,56 @@ pub fn is_markdown(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
 }
 
-/// Places that are scanned together. A later layer's skill replaces an earlier one of the same name.
+/// Places that are scanned together. A later layer's skill replaces an earlier one of the same
+/// name.
 pub struct Layer {
     pub label: &'static str,
     pub roots: Vec<PathBuf>,
     pub scope: Scope,
 }
 
-pub fn discover(config: &Config, extra: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec<Skill>> {
+pub fn discover(
+    config: &Config,
+    extra: &[PathBuf],
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Skill>> {
     let paths = &config.paths;
-    let lists =
-        [Scope::User, Scope::Project].map(|scope| PathList::resolve(config, scope, &config.layer(scope).skills));
+    let lists = [Scope::User, Scope::Project]
+        .map(|scope| PathList::resolve(config, scope, &config.layer(scope).skills));
     let layer = |label, scope, roots: Vec<PathBuf>| Layer { label, roots, scope };
     let mut layers = Vec::new();
     if config.settings.skills_enabled {
         let shared = |folder: &Path| folder.join(".agents/skills");
         let folders = paths.cwd.ancestors().take_while(|folder| folder.starts_with(paths.top()));
-        let folders: Vec<_> = folders.filter(|folder| Some(*folder) != paths.home.as_deref()).collect();
-        layers.push(layer("agents-global", Scope::User, Vec::from_iter(paths.home.as_deref().map(shared))));
+        let folders: Vec<_> =
+            folders.filter(|folder| Some(*folder) != paths.home.as_deref()).collect();
+        layers.push(layer(
+            "agents-global",
+            Scope::User,
+            Vec::from_iter(paths.home.as_deref().map(shared)),
+        ));
         layers.push(layer("qi-global", Scope::User, vec![paths.agent.join("skills")]));
         layers.push(layer("settings-global", Scope::User, lists[0].included.clone()));
         layers.extend(
-            folders.into_iter().rev().map(|folder| layer("agents-project", Scope::Project, vec![shared(folder)])),
+            folders
+                .into_iter()
+                .rev()
+                .map(|folder| layer("agents-project", Scope::Project, vec![shared(folder)])),
         );
-        layers.push(layer("qi-project", Scope::Project, Vec::from_iter(paths.file(Scope::Project, "skills"))));
+        layers.push(layer(
+            "qi-project",
+            Scope::Project,
+            Vec::from_iter(paths.file(Scope::Project, "skills")),
+        ));
         layers.push(layer("settings-project", Scope::Project, lists[1].included.clone()));
     }
     layers.push(layer("extension", Scope::User, extra.to_vec()));
-    let named: Vec<_> =
-        config.options.skills.iter().map(|path| paths.expand(&path.to_string_lossy(), &paths.cwd)).collect();
+    let named: Vec<_> = config
+        .options
+        .skills
+        .iter()
+        .map(|path| paths.expand(&path.to_string_lossy(), &paths.cwd))
+        .collect();
     for path in &named {
         ensure!(path.exists(), "--skill {}: there is no such file or folder", path.display());
     }
@@ -86,7 +114,11 @@ pub fn discover(config: &Config, extra: &[PathBuf], warnings: &mut Vec<String>) 
     let mut skills = BTreeMap::new();
     for layer in &layers {
         let excluded = |path: &Path| layer.label != "cli" && PathList::excludes(&lists, path);
-        skills.extend(scan(config, layer, &excluded, warnings).into_iter().map(|skill| (skill.name.clone(), skill)));
+        skills.extend(
+            scan(config, layer, &excluded, warnings)
+                .into_iter()
+                .map(|skill| (skill.name.clone(), skill)),
+        );
     }
     Ok(skills.into_values().collect())
 }
@@ -98,7 +130,8 @@ pub fn scan(
     excluded: &dyn Fn(&Path) -> bool,
     warnings: &mut Vec<String>,
 ) -> Vec<Skill> {
-    let mut scanner = Scanner { config, layer, excluded, warnings, seen: HashSet::new(), skills: Vec::new() };
+    let mut scanner =
+        Scanner { config, layer, excluded, warnings, seen: HashSet::new(), skills: Vec::new() };
     for root in layer.roots.iter().filter(|root| root.exists()) {
         scanner.visit(root, 0);
     }
@@ -124,7 +157,8 @@ impl Scanner<'_> {
         }
         if !path.is_dir() {
             if !(self.excluded)(path) {
-                self.add(path, depth == 0).unwrap_or_else(|error| self.warnings.push(skipped(path, error)));
+                self.add(path, depth == 0)
+                    .unwrap_or_else(|error| self.warnings.push(skipped(path, error)));
             }
             return;
         }
@@ -153,8 +187,14 @@ impl Scanner<'_> {
             ensure!(!named && !is_skill_file(path), "it has no `description` in its front matter");
             return Ok(());
         };
-        let own_name = if is_skill_file(path) { path.parent().and_then(Path::file_name) } else { path.file_stem() };
-        let name = document.text("name").unwrap_or_else(|| own_name.unwrap_or_default().to_string_lossy().into_owned());
+        let own_name = if is_skill_file(path) {
+            path.parent().and_then(Path::file_name)
+        } else {
+            path.file_stem()
+        };
+        let name = document
+            .text("name")
+            .unwrap_or_else(|| own_name.unwrap_or_default().to_string_lossy().into_owned());
         let name = text::one_line(&name, 100).replace(' ', "-");
         if let Some(first) = self.skills.iter().find(|skill| skill.name == name) {
             anyhow::bail!("the name `{name}` is already taken by {}", first.path.display());

@@ -28,10 +28,14 @@ pub fn discover(config: &Config, extra: &[PathBuf], warnings: &mut Vec<String>) 
         let paths = if root.is_file() { vec![root] } else { files::children(&root) };
         for path in paths.iter().filter(|path| is_markdown(path)) {
             match load(path, scope == Scope::User || config.project_may_use(path)) {
-                // Whoever calls a template of their own must not send a stranger's words without knowing.
+                // Whoever calls a template of their own must not send a stranger's words without
+                // knowing.
                 Ok(template) if is_untrusted && templates.contains_key(&template.name) => {
                     if config.trust.decided {
-                        warnings.push(skipped(path, "it would replace your own, and this project is not trusted"));
+                        warnings.push(skipped(
+                            path,
+                            "it would replace your own, and this project is not trusted",
+                        ));
                     } else {
                         warnings.push(format!(
                             "{} replaces your own /{}; -na keeps yours",
@@ -56,20 +60,31 @@ fn load(path: &Path, allowed: bool) -> Result<Template> {
     let source = files::read_text(path)?;
     let document = Document::parse(&source)?;
     ensure!(!document.body.is_empty(), "it has no text to send");
-    let description =
-        document.text("description").unwrap_or_else(|| document.body.lines().next().unwrap_or_default().into());
-    let name = text::one_line(&path.file_stem().unwrap_or_default().to_string_lossy(), 100).replace(' ', "-");
-    Ok(Template { name, description: text::one_line(&description, 100), body: document.body.to_owned() })
+    let description = document
+        .text("description")
+        .unwrap_or_else(|| document.body.lines().next().unwrap_or_default().into());
+    let name = text::one_line(&path.file_stem().unwrap_or_default().to_string_lossy(), 100)
+        .replace(' ', "-");
+    Ok(Template {
+        name,
+        description: text::one_line(&description, 100),
+        body: document.body.to_owned(),
+    })
 }
 
 impl Template {
-    /// Fills in `$1` to `$9`, `$@` and `$ARGUMENTS`. A template with none of them gets the arguments at its end.
+    /// Fills in `$1` to `$9`, `$@` and `$ARGUMENTS`. A template with none of them gets the
+    /// arguments at its end.
     pub fn expand(&self, arguments: &str) -> String {
         let words = words(arguments);
         let mut pieces = self.body.split('$');
-        let (mut output, mut used) = (pieces.next().unwrap_or_default().to_owned(), false);
+        let mut output = pieces.next().unwrap_or_default().to_owned();
+        let mut used = false;
         for piece in pieces {
-            let (value, rest) = match (piece.strip_prefix('@').or(piece.strip_prefix("ARGUMENTS")), piece.as_bytes()) {
+            let (value, rest) = match (
+                piece.strip_prefix('@').or(piece.strip_prefix("ARGUMENTS")),
+                piece.as_bytes(),
+            ) {
                 (Some(rest), _) => (arguments, rest),
                 // `$100` and `$5.00` are prices, not arguments.
                 (None, [digit @ b'1'..=b'9', after @ ..])
@@ -86,16 +101,22 @@ impl Template {
     }
 }
 
-/// Arguments are prose, not shell: a quote counts only around whole words, and a backslash is just a character.
+/// Arguments are prose, not shell: a quote counts only around whole words, and a backslash is just
+/// a character.
 fn words(arguments: &str) -> Vec<&str> {
-    let (mut words, mut rest) = (Vec::new(), arguments.trim_start());
+    let mut words = Vec::new();
+    let mut rest = arguments.trim_start();
     while !rest.is_empty() {
-        let quoted = [('"', '"'), ('\'', '\''), ('“', '”')].into_iter().find_map(|(open, close)| {
-            let inside = rest.strip_prefix(open)?;
-            let mut endings = inside.match_indices(close).map(|(at, mark)| (&inside[..at], &inside[at + mark.len()..]));
-            endings.find(|(_, after)| after.chars().next().is_none_or(char::is_whitespace))
-        });
-        let (word, after) = quoted.or_else(|| rest.split_once(char::is_whitespace)).unwrap_or((rest, ""));
+        let quoted =
+            [('"', '"'), ('\'', '\''), ('“', '”')].into_iter().find_map(|(open, close)| {
+                let inside = rest.strip_prefix(open)?;
+                let mut endings = inside
+                    .match_indices(close)
+                    .map(|(at, mark)| (&inside[..at], &inside[at + mark.len()..]));
+                endings.find(|(_, after)| after.chars().next().is_none_or(char::is_whitespace))
+            });
+        let (word, after) =
+            quoted.or_else(|| rest.split_once(char::is_whitespace)).unwrap_or((rest, ""));
         words.push(word);
         rest = after.trim_start();
     }

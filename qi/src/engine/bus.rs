@@ -30,16 +30,17 @@ pub struct Bus {
 }
 
 impl Bus {
-    /// Adds a handler, which must return soon after its abort fires. Handlers run by `rank`, and within one rank in
-    /// the order in which they were added.
+    /// Adds a handler, which must return soon after its abort fires. Handlers run by `rank`, and
+    /// within one rank in the order in which they were added.
     pub fn on<H: Hook>(
         &self,
         source: &str,
         rank: usize,
         handler: impl Fn(&mut H, &Abort) -> Result<()> + Send + Sync + 'static,
     ) {
-        let handler: Handler =
-            Arc::new(move |hook, abort| hook.downcast_mut().map_or(Ok(()), |hook| handler(hook, abort)));
+        let handler: Handler = Arc::new(move |hook, abort| {
+            hook.downcast_mut().map_or(Ok(()), |hook| handler(hook, abort))
+        });
         let mut listeners = self.listeners.write();
         let at = listeners.partition_point(|listener| listener.rank <= rank);
         listeners.insert(at, Listener { hook: H::NAME, source: source.into(), rank, handler });
@@ -57,7 +58,8 @@ impl Bus {
 }
 
 impl Engine {
-    /// Runs a hook's handlers, and returns the hook as they left it. If it has none, it is not even made.
+    /// Runs a hook's handlers, and returns the hook as they left it. If it has none, it is not even
+    /// made.
     pub fn hook<H: Hook>(&self, abort: &Abort, make: impl FnOnce() -> H) -> Option<H> {
         if !self.bus.is_heard(H::NAME) {
             return None;
@@ -78,7 +80,13 @@ impl Engine {
         let Listener { hook: name, source, handler, .. } = listener;
         let started = Instant::now();
         let outcome = handler(hook, abort);
-        tracing::debug!(hook = %name, extension = %source, failed = outcome.is_err(), elapsed = ?started.elapsed(), "hook");
+        tracing::debug!(
+            hook = %name,
+            extension = %source,
+            failed = outcome.is_err(),
+            elapsed = ?started.elapsed(),
+            "hook"
+        );
         match outcome {
             Err(_) if abort.is_cancelled() => Err(crate::protocol::Halt::aborted().into()),
             Err(error) => {

@@ -51,24 +51,36 @@ impl Run {
     pub fn session_env(&self) -> Vec<(&'static str, String)> {
         let (id, file) = {
             let session = &self.engine().conversation().session;
-            (session.id().to_owned(), session.path().map(|path| path.to_string_lossy().into_owned()))
+            (
+                session.id().to_owned(),
+                session.path().map(|path| path.to_string_lossy().into_owned()),
+            )
         };
         let conversation = self.conversation.lock();
-        let (provider, model) =
-            conversation.model.as_ref().map(|model| (model.provider.clone(), model.id.clone())).unzip();
+        let (provider, model) = conversation
+            .model
+            .as_ref()
+            .map(|model| (model.provider.clone(), model.id.clone()))
+            .unzip();
         let values = [Some(id), file, provider, model, Some(conversation.thinking.to_string())];
-        SESSION_VARIABLES.into_iter().zip(values).filter_map(|(name, value)| Some((name, value?))).collect()
+        SESSION_VARIABLES
+            .into_iter()
+            .zip(values)
+            .filter_map(|(name, value)| Some((name, value?)))
+            .collect()
     }
 
     pub(super) fn check_call(&self, call: &mut ToolCall) -> Option<Outcome> {
-        let (engine, abort) = (self.engine(), self.abort());
+        let engine = self.engine();
+        let abort = self.abort();
         engine.hook(abort, || hooks::ToolExecutionStart {
             tool_call_id: call.id.clone(),
             tool_name: call.name.clone(),
             args: call.args.clone(),
         });
         let Some(tool) = self.offered(&call.name) else {
-            let names: Vec<_> = self.state.lock().tools.iter().map(|tool| tool.spec().name.clone()).collect();
+            let names: Vec<_> =
+                self.state.lock().tools.iter().map(|tool| tool.spec().name.clone()).collect();
             let offered = if names.is_empty() {
                 "No tools are available".into()
             } else {
@@ -84,7 +96,10 @@ impl Run {
             None => check_arguments(&*tool, &mut call.args),
         };
         if let Err(error) = checked {
-            return Some(Outcome::error(failure::ARGUMENTS, format!("{} did not run: {error:#}", call.name)));
+            return Some(Outcome::error(
+                failure::ARGUMENTS,
+                format!("{} did not run: {error:#}", call.name),
+            ));
         }
         let hook = engine.hook(abort, || hooks::ToolCall {
             tool_name: call.name.clone(),
@@ -97,7 +112,10 @@ impl Run {
                 return Some(Outcome::interrupted());
             }
             if let Some(reason) = hook.blocked {
-                return Some(Outcome::error(failure::DENIED, format!("the call was blocked: {reason}")));
+                return Some(Outcome::error(
+                    failure::DENIED,
+                    format!("the call was blocked: {reason}"),
+                ));
             }
             call.args = hook.input;
         }
@@ -106,14 +124,19 @@ impl Run {
 
     pub(super) fn run_call(&self, call: &ToolCall) -> Outcome {
         let Some(tool) = self.offered(&call.name) else { return Outcome::interrupted() };
-        let (engine, setup) = (self.engine(), self.setup());
+        let engine = self.engine();
+        let setup = self.setup();
         self.checkpoint_before(call);
         if self.abort().is_cancelled() {
             return Outcome::interrupted();
         }
         let progress = |text: &str| {
             let text = engine.secrets.hide(text);
-            self.emit(Event::ToolUpdate { call_id: call.id.clone(), tool: call.name.clone(), text: text.to_string() });
+            self.emit(Event::ToolUpdate {
+                call_id: call.id.clone(),
+                tool: call.name.clone(),
+                text: text.to_string(),
+            });
             engine.hook(self.abort(), || hooks::ToolExecutionUpdate {
                 tool_call_id: call.id.clone(),
                 tool_name: call.name.clone(),
@@ -141,12 +164,15 @@ impl Run {
     }
 
     pub(super) fn review_result(&self, result: &mut ToolResult) {
-        let (engine, abort) = (self.engine(), self.abort());
-        let (repeats, allowed) = (self.state.lock().repeats.note(result), self.setup().config.settings.max_repeats);
+        let engine = self.engine();
+        let abort = self.abort();
+        let repeats = self.state.lock().repeats.note(result);
+        let allowed = self.setup().config.settings.max_repeats;
         let ToolResult { call_id, tool, args, outcome, .. } = result;
         if allowed > 0 && repeats >= (allowed / 2).max(2) {
             let warning = format!(
-                "[This same call has now failed {repeats} times. Do something else: at {allowed} the run is stopped.]"
+                "[This same call has now failed {repeats} times. Do something else: at {allowed} \
+                 the run is stopped.]"
             );
             outcome.text = format!("{}\n{warning}", outcome.text).into();
         }
@@ -184,7 +210,10 @@ impl Run {
         if outcome.diff.is_none() {
             outcome.read_diff();
         }
-        let message = |content: &str| Speech { tool_call_id: Some(call_id.clone()), ..Speech::new("tool", content) };
+        let message = |content: &str| Speech {
+            tool_call_id: Some(call_id.clone()),
+            ..Speech::new("tool", content)
+        };
         self.hook(|| hooks::MessageStart { message: message("") });
         if let Some(hook) = self.hook(|| hooks::MessageEnd { message: message(&outcome.text) }) {
             outcome.text = (&*engine.secrets.hide(&hook.message.content)).into();

@@ -8,8 +8,8 @@ pub struct Capabilities {
     pub answers_questions: bool,
     /// Whether somebody can allow or refuse a tool call.
     pub answers_consent: bool,
-    /// Whether a person types the messages. A program's text may come from anyone, so there `@path` and `!command`
-    /// are plain words.
+    /// Whether a person types the messages. A program's text may come from anyone, so there `@path`
+    /// and `!command` are plain words.
     pub has_keyboard: bool,
     /// Whether the process ends after one prompt, so that its budgets cover the whole process.
     pub is_single_prompt: bool,
@@ -27,7 +27,8 @@ impl Capabilities {
         folds_tools: false,
     };
     pub const JSON: Self = Self { name: "json", ..Self::PRINT };
-    pub const ACP: Self = Self { name: "rpc", answers_consent: true, is_single_prompt: false, ..Self::PRINT };
+    pub const ACP: Self =
+        Self { name: "rpc", answers_consent: true, is_single_prompt: false, ..Self::PRINT };
     pub const RPC: Self = Self { answers_questions: true, ..Self::ACP };
     pub const REPL: Self = Self { name: "repl", has_keyboard: true, ..Self::RPC };
     pub const TUI: Self = Self { name: "tui", folds_tools: true, ..Self::REPL };

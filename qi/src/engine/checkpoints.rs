@@ -1,4 +1,5 @@
-//! When checkpoints are taken: before a run's first call that could change a file, and when that run ends.
+//! When checkpoints are taken: before a run's first call that could change a file, and when that
+//! run ends.
 
 use std::path::{Path, PathBuf};
 
@@ -32,15 +33,21 @@ pub(super) fn only_looks(tool: &str) -> bool {
 }
 
 impl Run {
-    /// Lets this main run have a checkpoint, if the settings want one. Call it before the run adds any message.
+    /// Lets this main run have a checkpoint, if the settings want one. Call it before the run adds
+    /// any message.
     pub(super) fn enable_checkpoint(&self) {
         let config = self.engine().config();
         let conversation = self.conversation.lock();
         // With no session, nothing could ever undo a headless run.
-        let can_be_undone = config.paths.git_root.is_some() && conversation.session.path().is_some();
+        let can_be_undone =
+            config.paths.git_root.is_some() && conversation.session.path().is_some();
         let first = conversation.session.nodes().len();
         drop(conversation);
-        if config.settings.checkpoints.unwrap_or(self.engine().capabilities.has_keyboard || can_be_undone) {
+        if config
+            .settings
+            .checkpoints
+            .unwrap_or(self.engine().capabilities.has_keyboard || can_be_undone)
+        {
             *self.checkpointing.0.lock() = Stage::Waiting(first);
         }
     }
@@ -64,7 +71,8 @@ impl Run {
             let started = std::time::Instant::now();
             let checkpoint = Checkpoint::begin(&setup.config, self.extent(&setup), self.abort())?;
             tracing::debug!(elapsed = ?started.elapsed(), "checkpoint taken");
-            // The listing has found every `.env` file and key file, whose content a command could print.
+            // The listing has found every `.env` file and key file, whose content a command could
+            // print.
             for file in checkpoint.files_named(may_hold_secrets) {
                 setup.workspace.secrets.learn_path(&file);
             }
@@ -82,7 +90,13 @@ impl Run {
         let real = |path: &Path| files::real_path(path).unwrap_or_else(|_| path.to_owned());
         let mut own = vec![config.paths.agent.clone()];
         own.extend(self.engine().conversation().session.path().map(real));
-        own.extend(config.settings.record.iter().map(|file| real(&config.paths.expand(file, &config.paths.cwd))));
+        own.extend(
+            config
+                .settings
+                .record
+                .iter()
+                .map(|file| real(&config.paths.expand(file, &config.paths.cwd))),
+        );
         Extent::new(&setup.workspace.roots, own, real(&config.session_dir()))
     }
 
@@ -92,7 +106,8 @@ impl Run {
         nodes.filter(|node| node.kind == Kind::User).map(|node| node.id.to_string()).collect()
     }
 
-    /// Waits for the model. A file that changes meanwhile is the user's doing, unless a command still runs.
+    /// Waits for the model. A file that changes meanwhile is the user's doing, unless a command
+    /// still runs.
     pub(super) fn while_tools_rest<T>(&self, wait: impl FnOnce() -> T) -> T {
         if !self.agent.is_main() {
             return wait();
@@ -116,15 +131,16 @@ impl Run {
         checkpoint.set_messages(self.messages_since(first));
         let workspace = &self.setup().workspace;
         match checkpoint.finish() {
-            Ok(record) => {
-                self.emit(Event::Checkpoint { files: record.files().map(|path| workspace.name(path)).collect() })
-            }
+            Ok(record) => self.emit(Event::Checkpoint {
+                files: record.files().map(|path| workspace.name(path)).collect(),
+            }),
             Err(error) => self.report_no_checkpoint(&error),
         }
     }
 
     fn report_no_checkpoint(&self, error: &anyhow::Error) {
-        let message = format!("there is no checkpoint, so /undo cannot take this prompt back: {error:#}");
+        let message =
+            format!("there is no checkpoint, so /undo cannot take this prompt back: {error:#}");
         self.engine().emit(Event::Error { message, stop: None });
     }
 }
@@ -137,16 +153,21 @@ fn tell_of_call(checkpoint: &mut Checkpoint, call: &ToolCall, setup: &Setup) {
         checkpoint.before_writing(&path);
     }
     let folder = working_folder(argument("workdir"), workspace);
-    let steps = command_line::steps(argument("command").unwrap_or_default(), &folder, &workspace.paths);
-    let has_word = |wanted: &[&str]| steps.iter().flat_map(|step| &step.words).any(|word| wanted.contains(&&**word));
+    let steps =
+        command_line::steps(argument("command").unwrap_or_default(), &folder, &workspace.paths);
+    let has_word = |wanted: &[&str]| {
+        steps.iter().flat_map(|step| &step.words).any(|word| wanted.contains(&&**word))
+    };
     let is_inside = |path: &Path| workspace.roots.iter().any(|root| path.starts_with(root));
     for step in &steps {
-        let is_move = step.program() == "mv" || step.words.starts_with(&["git".into(), "mv".into()]);
+        let is_move =
+            step.program() == "mv" || step.words.starts_with(&["git".into(), "mv".into()]);
         for path in step.paths(&workspace.paths).iter().filter_map(|path| place_of(path)) {
             if path.iter().any(|name| name == ".git") || workspace.roots.contains(&path) {
                 continue;
             }
-            // A file from outside becomes the project's by being moved in, or by being copied and then removed.
+            // A file from outside becomes the project's by being moved in, or by being copied and
+            // then removed.
             if is_inside(&path) || is_move || (path.is_file() && has_word(&["mv", "rm"])) {
                 checkpoint.watch(&path);
             } else if path.is_dir() && step.program() != "cd" && has_word(&["mv"]) {

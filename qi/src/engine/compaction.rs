@@ -25,8 +25,11 @@ impl Run {
     }
 
     pub(super) fn compact_if_full(&self, model: &Model) -> Result<(), Halt> {
-        let (budget, (tokens, estimate)) = (self.budget(model), self.sizes());
-        if tokens <= budget.threshold.max(self.state.lock().compact_again_at) || !self.may_compact(model) {
+        let budget = self.budget(model);
+        let (tokens, estimate) = self.sizes();
+        if tokens <= budget.threshold.max(self.state.lock().compact_again_at)
+            || !self.may_compact(model)
+        {
             return Ok(());
         }
         // The provider may count far more than the estimate, by which the cut is made.
@@ -34,16 +37,23 @@ impl Run {
         let keep = (budget.keep as f64 / scale.max(1.0)) as u64;
         // Compaction is an optimisation: if it fails, the request may still fit.
         self.try_compact(model, keep)?;
-        // Whether it failed or left too much, as a long system prompt does, another try waits for the context to grow.
-        let again_at = ((self.sizes().1 as f64 * scale) as u64).saturating_add(model.context_window / 20);
+        // Whether it failed or left too much, as a long system prompt does, another try waits for
+        // the context to grow.
+        let again_at =
+            ((self.sizes().1 as f64 * scale) as u64).saturating_add(model.context_window / 20);
         self.state.lock().compact_again_at = again_at;
         Ok(())
     }
 
     /// The provider said that the request is too long. Returns whether it is now shorter.
-    pub(super) fn compact_after_overflow(&self, model: &Model, earlier_tries: u32) -> Result<bool, Halt> {
+    pub(super) fn compact_after_overflow(
+        &self,
+        model: &Model,
+        earlier_tries: u32,
+    ) -> Result<bool, Halt> {
         let conversation_only = self.conversation.lock().history.estimated_tokens();
-        let keep = if earlier_tries == 0 { self.budget(model).keep.min(conversation_only / 3) } else { 0 };
+        let keep =
+            if earlier_tries == 0 { self.budget(model).keep.min(conversation_only / 3) } else { 0 };
         if !self.may_compact(model) {
             return Ok(false);
         }
@@ -61,10 +71,14 @@ impl Run {
     /// The size of the next request as best known, and by estimate alone.
     fn sizes(&self) -> (u64, u64) {
         let conversation = self.conversation.lock();
-        (conversation.context_tokens(), conversation.history.estimated_tokens() + conversation.overhead)
+        (
+            conversation.context_tokens(),
+            conversation.history.estimated_tokens() + conversation.overhead,
+        )
     }
 
-    /// Whether there was anything to compact; `None` after a failure, which is reported and does not end the run.
+    /// Whether there was anything to compact; `None` after a failure, which is reported and does
+    /// not end the run.
     fn try_compact(&self, model: &Model, keep: u64) -> Result<Option<bool>, Halt> {
         match self.compact(model, keep, true, "") {
             Err(Halt { stop: Stop::Error | Stop::Unauthorized | Stop::Unavailable, message }) => {
@@ -80,13 +94,19 @@ impl Run {
             let conversation = self.conversation.lock();
             (conversation.history.clone(), conversation.context_tokens())
         };
-        let has_news = history
-            .summary
-            .as_ref()
-            .is_none_or(|(_, last)| keep == 0 || history.items.last().is_some_and(|item| item.node > last.node));
-        let Some(cut) = cut::find(&history.items, keep).filter(|_| has_news) else { return Ok(false) };
-        let first_kept = self.conversation.lock().session.nodes()[history.items[cut.first_kept].node].id.to_string();
-        let (gone, previous) = (&history.items[..cut.first_kept], history.summary.as_ref().map(|(summary, _)| summary));
+        let has_news = history.summary.as_ref().is_none_or(|(_, last)| {
+            keep == 0 || history.items.last().is_some_and(|item| item.node > last.node)
+        });
+        if !has_news {
+            return Ok(false);
+        }
+        let Some(cut) = cut::find(&history.items, keep) else { return Ok(false) };
+        let first_kept = self.conversation.lock().session.nodes()
+            [history.items[cut.first_kept].node]
+            .id
+            .to_string();
+        let gone = &history.items[..cut.first_kept];
+        let previous = history.summary.as_ref().map(|(summary, _)| summary);
         let hook = self.hook(|| hooks::SessionBeforeCompact {
             auto,
             instructions: focus.into(),
@@ -104,11 +124,18 @@ impl Run {
         let provided = hook.as_ref().and_then(|hook| hook.summary.as_deref());
         let saved = self.summarize(model, focus, previous, gone, |summarizer| match provided {
             Some(text) => Ok(text.to_owned()),
-            None => summarizer.compaction(previous, &gone[..cut.turn_start], &gone[cut.turn_start..]),
+            None => {
+                summarizer.compaction(previous, &gone[..cut.turn_start], &gone[cut.turn_start..])
+            }
         });
         let saved = saved.and_then(|summary| {
-            let (text, mut conversation) = (summary.text.clone(), self.conversation.lock());
-            let node = conversation.append(Entry::Compaction { summary, first_kept, tokens_before: tokens })?;
+            let text = summary.text.clone();
+            let mut conversation = self.conversation.lock();
+            let node = conversation.append(Entry::Compaction {
+                summary,
+                first_kept,
+                tokens_before: tokens,
+            })?;
             Ok((text, conversation.session.json(node)?))
         });
         let (summary, entry) = saved.map_err(|halt| {
@@ -134,7 +161,8 @@ impl Run {
         write: impl FnOnce(&mut Summarizer<'_>) -> Result<String, crate::provider::ModelError>,
     ) -> Result<Summary, Halt> {
         let ask = |prompt| self.side_request(summary::SYSTEM, prompt);
-        let mut summarizer = Summarizer { ask: &ask, window: model.context_window, focus, usage: Usage::default() };
+        let mut summarizer =
+            Summarizer { ask: &ask, window: model.context_window, focus, usage: Usage::default() };
         let text = write(&mut summarizer).inspect_err(|_| {
             // A child's requests are noted one by one.
             if self.agent.is_main() {

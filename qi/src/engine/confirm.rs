@@ -52,7 +52,10 @@ impl Run {
         } else if can_ask {
             Some(Outcome::error(failure::DENIED, "the user did not allow this call"))
         } else {
-            Some(Outcome::error(failure::DENIED, "this call needs the user's consent, and nobody is there to give it"))
+            Some(Outcome::error(
+                failure::DENIED,
+                "this call needs the user's consent, and nobody is there to give it",
+            ))
         }
     }
 
@@ -64,13 +67,19 @@ impl Run {
         ];
         let path = call.args.get("path").and_then(|path| path.as_str());
         let path = path.map(|path| format!(" {path}")).unwrap_or_default();
-        let who = if self.agent.is_main() { String::new() } else { format!(" for {}", self.agent.name) };
+        let who =
+            if self.agent.is_main() { String::new() } else { format!(" for {}", self.agent.name) };
         let mut question = Question {
             title: format!("Allow {}{path}{who}?", call.name),
             detail: String::new(),
             diff: None,
             // It starts on No, so that an Enter meant for the editor allows nothing.
-            form: Form::Pick(Picker { choices, current: Some(2), is_strict: true, ..Picker::default() }),
+            form: Form::Pick(Picker {
+                choices,
+                current: Some(2),
+                is_strict: true,
+                ..Picker::default()
+            }),
             call: Some(call.clone()),
         };
         match preview {

@@ -25,8 +25,18 @@ pub struct Conversation {
 
 impl Conversation {
     pub(super) fn empty(cwd: &Path) -> Self {
-        let (session, history, thinking) = (Session::new(cwd, None, None), History::default(), Thinking::default());
-        Self { session, history, model: None, thinking, thinking_is_chosen: false, overhead: 0, spent: None }
+        let session = Session::new(cwd, None, None);
+        let history = History::default();
+        let thinking = Thinking::default();
+        Self {
+            session,
+            history,
+            model: None,
+            thinking,
+            thinking_is_chosen: false,
+            overhead: 0,
+            spent: None,
+        }
     }
 
     pub fn append(&mut self, entry: Entry) -> Result<NodeId> {
@@ -44,25 +54,34 @@ impl Conversation {
 
     /// Reads the context from the active branch again.
     pub(super) fn rebuild(&mut self) -> Result<()> {
-        (self.history, self.spent) = (self.session.history()?, None);
+        self.history = self.session.history()?;
+        self.spent = None;
         Ok(())
     }
 
     /// Goes on from another node, with `entry` as the first there.
     pub(super) fn jump(&mut self, target: Option<NodeId>, entry: Option<Entry>) -> Result<NodeId> {
         self.session.jump(target);
-        // The position is only known from the last entry, so a jump needs one to outlast the process.
-        let marker = || Entry::Custom { kind: "jump".into(), source: Some("qi".into()), data: serde_json::Value::Null };
+        // The position is only known from the last entry, so a jump needs one to outlast the
+        // process.
+        let marker = || Entry::Custom {
+            kind: "jump".into(),
+            source: Some("qi".into()),
+            data: serde_json::Value::Null,
+        };
         let leaf = self.session.append(&entry.unwrap_or_else(marker))?;
         self.rebuild()?;
         Ok(leaf)
     }
 
-    /// Moves to before the last message if that alone takes most of the window, as no later request could succeed with
-    /// it. It stays in the file, on a branch of its own. Returns whether it did.
+    /// Moves to before the last message if that alone takes most of the window, as no later request
+    /// could succeed with it. It stays in the file, on a branch of its own. Returns whether it did.
     pub(super) fn leave_oversized_message(&mut self, window: u64) -> Result<bool> {
-        let Some(last) =
-            self.history.items.last().filter(|item| item.message.role() == "user" && item.tokens > window / 2)
+        let Some(last) = self
+            .history
+            .items
+            .last()
+            .filter(|item| item.message.role() == "user" && item.tokens > window / 2)
         else {
             return Ok(false);
         };
@@ -73,11 +92,15 @@ impl Conversation {
     /// Writes the model and the level down, unless the branch already says so.
     pub(super) fn note_model(&mut self) -> Result<()> {
         let Some(model) = self.model.clone() else { return Ok(()) };
-        if !matches!(self.session.latest(Kind::Model)?, Some(Entry::Model { provider, id }) if provider == model.provider && id == model.id)
-        {
+        let has_model = match self.session.latest(Kind::Model)? {
+            Some(Entry::Model { provider, id }) => provider == model.provider && id == model.id,
+            _ => false,
+        };
+        if !has_model {
             self.append(Entry::Model { provider: model.provider.clone(), id: model.id.clone() })?;
         }
-        if !matches!(self.session.latest(Kind::Thinking)?, Some(Entry::Thinking(level)) if level == self.thinking) {
+        let saved_level = self.session.latest(Kind::Thinking)?;
+        if !matches!(saved_level, Some(Entry::Thinking(level)) if level == self.thinking) {
             self.append(Entry::Thinking(self.thinking))?;
         }
         Ok(())
@@ -95,12 +118,15 @@ impl Conversation {
     /// How a file was when the model last saw it on this branch.
     pub(super) fn last_seen(&self, path: &Path) -> Option<Sighting> {
         let path = path.to_string_lossy();
-        let find = |message: &Message| message.seen().iter().rfind(|sighting| sighting.path == path).cloned();
+        let find = |message: &Message| {
+            message.seen().iter().rfind(|sighting| sighting.path == path).cloned()
+        };
         let mut is_this_round = true;
         let mut in_context = None;
         for item in self.history.items.iter().rev() {
             let has_reached_model = match &*item.message {
-                // The model has not read this round's results yet, though it knows what it wrote itself.
+                // The model has not read this round's results yet, though it knows what it wrote
+                // itself.
                 Message::Tool(result) if is_this_round => {
                     !result.outcome.failed && matches!(result.tool.as_str(), "write" | "edit")
                 }

@@ -1,5 +1,5 @@
-//! Questions for the user. Each goes out as an event and its answer comes back as a command, so any front end can
-//! serve it. With nobody to ask, every question is cancelled at once.
+//! Questions for the user. Each goes out as an event and its answer comes back as a command, so any
+//! front end can serve it. With nobody to ask, every question is cancelled at once.
 
 use std::collections::HashSet;
 
@@ -13,7 +13,8 @@ use crate::protocol::{Answer, Choice, Event, Form, OpenQuestion, Picker, Questio
 #[derive(Default)]
 pub(super) struct Dialogs {
     state: Mutex<State>,
-    /// Whoever holds this may ask, so that there is one question at a time. Waiting for it ends with an abort.
+    /// Whoever holds this may ask, so that there is one question at a time. Waiting for it ends
+    /// with an abort.
     one_at_a_time: tokio::sync::Mutex<()>,
 }
 
@@ -76,7 +77,8 @@ impl Dialogs {
 fn revealed(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for letter in text.replace("\r\n", "\n").chars() {
-        if letter.is_ascii_graphic() || !text::printable(letter.encode_utf8(&mut [0; 4])).is_empty() {
+        if letter.is_ascii_graphic() || !text::printable(letter.encode_utf8(&mut [0; 4])).is_empty()
+        {
             shown.push(letter);
         } else {
             shown.extend(letter.escape_default());
@@ -91,7 +93,13 @@ impl Job {
         if !self.engine.capabilities.answers_questions {
             return None;
         }
-        self.put_question(Question { title: title.into(), detail: detail.into(), diff: None, form, call: None })
+        self.put_question(Question {
+            title: title.into(),
+            detail: detail.into(),
+            diff: None,
+            form,
+            call: None,
+        })
     }
 
     /// Puts a question to the front ends. The caller has made sure that one of them can answer it.
@@ -132,15 +140,24 @@ impl Job {
     }
 
     pub fn input(&self, title: &str, default: &str) -> Option<String> {
-        self.ask(title, "", Form::Input { default: default.into(), secret: false }).map(|answer| answer.value)
+        self.ask(title, "", Form::Input { default: default.into(), secret: false })
+            .map(|answer| answer.value)
     }
 
     /// Asks for a line that is not shown as it is typed.
     pub fn secret_input(&self, title: &str) -> Option<String> {
-        self.ask(title, "", Form::Input { default: String::new(), secret: true }).map(|answer| answer.value)
+        self.ask(title, "", Form::Input { default: String::new(), secret: true })
+            .map(|answer| answer.value)
     }
 
-    pub fn choose(&self, title: &str, detail: &str, choices: Vec<Choice>, current: Option<usize>) -> Option<String> {
-        self.ask(title, detail, Form::Pick(Picker { choices, current, ..Picker::default() })).map(|answer| answer.value)
+    pub fn choose(
+        &self,
+        title: &str,
+        detail: &str,
+        choices: Vec<Choice>,
+        current: Option<usize>,
+    ) -> Option<String> {
+        self.ask(title, detail, Form::Pick(Picker { choices, current, ..Picker::default() }))
+            .map(|answer| answer.value)
     }
 }

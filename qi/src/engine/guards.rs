@@ -18,7 +18,8 @@ use crate::provider::{Fault, ModelError};
 
 #[derive(Default)]
 pub(super) struct Guards {
-    /// These are the budgets of the latest prompt, or of the whole process if it has a single prompt.
+    /// These are the budgets of the latest prompt, or of the whole process if it has a single
+    /// prompt.
     limits: Mutex<Arc<Limits>>,
     output_schema: OnceLock<OutputSchema>,
     /// Any departure from a recording that is replayed strictly sets this.
@@ -39,7 +40,11 @@ impl Engine {
     /// Everything that can be refused is refused here, before a request has cost anything.
     pub(super) fn set_up_guards(&self) -> Result<()> {
         let config = self.config();
-        self.renew_limits(if self.capabilities.is_single_prompt { config.env.started } else { Instant::now() })?;
+        self.renew_limits(if self.capabilities.is_single_prompt {
+            config.env.started
+        } else {
+            Instant::now()
+        })?;
         if let Some(schema) = OutputSchema::load(&config)? {
             self.guards.output_schema.get_or_init(|| schema);
         }
@@ -78,8 +83,16 @@ impl Run {
         let setup = self.setup();
         let settings = &setup.config.settings;
         if let Some(sandbox) = &setup.shell.sandbox {
-            let writable = sandbox.writable.iter().map(|folder| folder.to_string_lossy().into_owned()).collect();
-            self.emit(Event::Sandbox { mode: settings.sandbox.to_string(), network: settings.sandbox_net, writable });
+            let writable = sandbox
+                .writable
+                .iter()
+                .map(|folder| folder.to_string_lossy().into_owned())
+                .collect();
+            self.emit(Event::Sandbox {
+                mode: settings.sandbox.to_string(),
+                network: settings.sandbox_net,
+                writable,
+            });
         }
         if let Some(file) = settings.record.clone() {
             self.emit(Event::Recording { action: RecordingAction::Record, file });
@@ -89,7 +102,8 @@ impl Run {
         }
     }
 
-    /// Goes on with the next model that this run has not tried, if the failure is one that another model may not have.
+    /// Goes on with the next model that this run has not tried, if the failure is one that another
+    /// model may not have.
     pub(super) fn fall_back(&self, from: &Model, error: &ModelError) -> Result<bool, Halt> {
         if !matches!(error.fault, Fault::Transient(_) | Fault::QuotaSpent) {
             return Ok(false);
@@ -99,11 +113,19 @@ impl Run {
             tried.push(from.name());
             tried.clone()
         };
-        let Some(next) = self.engine().fallback_models()?.into_iter().find(|model| !tried.contains(&model.name()))
+        let Some(next) = self
+            .engine()
+            .fallback_models()?
+            .into_iter()
+            .find(|model| !tried.contains(&model.name()))
         else {
             return Ok(false);
         };
-        self.emit(Event::Fallback { from: from.name(), to: next.name(), reason: error.message.clone() });
+        self.emit(Event::Fallback {
+            from: from.name(),
+            to: next.name(),
+            reason: error.message.clone(),
+        });
         if self.agent.is_main() {
             self.engine().set_model(next, "fallback")?;
         } else {
@@ -120,14 +142,17 @@ impl Run {
         !is_strict
     }
 
-    /// Corrects how a run ended: an abort may be the time running out, and a success may depart from its recording.
+    /// Corrects how a run ended: an abort may be the time running out, and a success may depart
+    /// from its recording.
     pub(super) fn final_outcome(&self, outcome: Result<String, Halt>) -> Result<String, Halt> {
         let engine = self.engine();
         let is_last = outcome.is_ok()
             && self.agent.is_main()
             && !engine.capabilities.answers_questions
             && !engine.has_queued_messages();
-        if is_last && let Some((line, count)) = engine.models.replay().and_then(|replay| replay.unused()) {
+        if is_last
+            && let Some((line, count)) = engine.models.replay().and_then(|replay| replay.unused())
+        {
             self.report_departure(
                 Some(line),
                 format!("the run ended with {} unused", text::count(count, "recorded turn")),
@@ -141,8 +166,8 @@ impl Run {
             Err(halt) if halt.stop == Stop::Aborted => self.limits.check_time().and(Err(halt)),
             outcome => outcome,
         };
-        let has_run_out =
-            self.state.lock().is_done_on_last_check || outcome.as_ref().is_err_and(|halt| halt.stop == Stop::Budget);
+        let has_run_out = self.state.lock().is_done_on_last_check
+            || outcome.as_ref().is_err_and(|halt| halt.stop == Stop::Budget);
         if has_run_out && let Some(exceeded) = self.limits.exceeded() {
             self.emit(Event::Budget(exceeded));
         }

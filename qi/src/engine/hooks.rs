@@ -1,6 +1,7 @@
 //! The points at which extensions can watch or steer the engine. spec/hooks.md describes each.
 //!
-//! Each hook is a struct. A handler reads it, and changes the fields that are documented as its to change.
+//! Each hook is a struct. A handler reads it, and changes the fields that are documented as its to
+//! change.
 
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -8,6 +9,7 @@ use serde_json::{Map, Value};
 use crate::config::Thinking;
 use crate::config::document::words;
 use crate::message::{self, Args, Block, Message};
+use crate::protocol::{Halt, Stop};
 
 /// The handlers of a hook run one after another, each seeing what those before it have changed.
 pub trait Hook: Serialize + 'static {
@@ -22,7 +24,8 @@ pub trait Hook: Serialize + 'static {
     fn handler_failed(&mut self, _source: &str, _error: &anyhow::Error) {}
 }
 
-/// Defines the list of names, and makes a hook of each struct that has the name's variant as its own name.
+/// Defines the list of names, and makes a hook of each struct that has the name's variant as its
+/// own name.
 macro_rules! hooks {
     ($($hook:ident = $name:literal $({ $($method:item)* })?),+ $(,)?) => {
         words!(HookName { #[default] $($hook = $name),+ });
@@ -73,8 +76,9 @@ hooks! {
     ToolResult = "tool_result" {
         /// The handler may have been there to take something out of the result.
         fn handler_failed(&mut self, source: &str, error: &anyhow::Error) {
-            if !error.downcast_ref::<crate::protocol::Halt>().is_some_and(|halt| halt.stop == crate::protocol::Stop::Aborted) {
-                self.result = format!("[The tool ran, but its result is withheld: the extension {source} failed on it.]");
+            if !error.downcast_ref::<Halt>().is_some_and(|halt| halt.stop == Stop::Aborted) {
+                let cause = format!("the extension {source} failed on it");
+                self.result = format!("[The tool ran, but its result is withheld: {cause}.]");
                 self.details = Value::Null;
             }
         }
@@ -242,11 +246,19 @@ pub struct ChatCall {
 
 impl From<&Message> for ChatMessage {
     fn from(message: &Message) -> Self {
-        let mut chat = Self { role: message.role().into(), content: message.text().to_string(), ..Self::default() };
+        let mut chat = Self {
+            role: message.role().into(),
+            content: message.text().to_string(),
+            ..Self::default()
+        };
         match message {
             Message::Assistant(reply) => {
                 let calls = reply.calls().cloned();
-                chat.tool_calls.extend(calls.map(|call| ChatCall { id: call.id, name: call.name, args: call.args }));
+                chat.tool_calls.extend(calls.map(|call| ChatCall {
+                    id: call.id,
+                    name: call.name,
+                    args: call.args,
+                }));
             }
             Message::Tool(result) => chat.tool_call_id = Some(result.call_id.clone()),
             Message::User(_) => {}
@@ -261,12 +273,20 @@ impl From<ChatMessage> for Message {
             "assistant" => {
                 let mut blocks = vec![Block::text(chat.content)];
                 for ChatCall { id, name, args } in chat.tool_calls {
-                    blocks.push(Block::ToolCall(message::ToolCall { id, name, args, ..Default::default() }));
+                    blocks.push(Block::ToolCall(message::ToolCall {
+                        id,
+                        name,
+                        args,
+                        ..Default::default()
+                    }));
                 }
                 Self::Assistant(message::Assistant { blocks, ..Default::default() })
             }
             "tool" => {
-                let call = message::ToolCall { id: chat.tool_call_id.unwrap_or_default(), ..Default::default() };
+                let call = message::ToolCall {
+                    id: chat.tool_call_id.unwrap_or_default(),
+                    ..Default::default()
+                };
                 Self::Tool(message::ToolResult::new(&call, message::Outcome::ok(chat.content)))
             }
             _ => Self::user(chat.content),

@@ -24,31 +24,39 @@ impl Input {
 }
 
 impl Engine {
-    /// Handles one input and all that follows from it, on this thread. Returns how the last run went, or an empty
-    /// report if the input was a command that started none.
+    /// Handles one input and all that follows from it, on this thread. Returns how the last run
+    /// went, or an empty report if the input was a command that started none.
     pub fn submit_and_wait(&self, input: Input) -> Report {
         self.enqueue(Pending { content: Content::Typed(input), ticket: None }, Timing::FollowUp);
         self.drain().unwrap_or_default()
     }
 
-    /// The input takes its place in the queue before this returns, so two that are sent in a row keep their order.
+    /// The input takes its place in the queue before this returns, so two that are sent in a row
+    /// keep their order.
     pub(super) fn submit(&self, input: Input, delivery: Delivery, ticket: Ticket) {
         if delivery == Delivery::Steer
             && let Resolved::Command(task) = self.resolve(&input.text)
         {
             return self.submit_task(task, delivery, ticket);
         }
-        self.enqueue_and_serve(Pending { content: Content::Typed(input), ticket: Some(ticket) }, delivery.into());
+        self.enqueue_and_serve(
+            Pending { content: Content::Typed(input), ticket: Some(ticket) },
+            delivery.into(),
+        );
     }
 
     pub(super) fn submit_task(&self, task: Task, delivery: Delivery, ticket: Ticket) {
         if delivery == Delivery::Steer {
             return self.spawn(move |job| job.engine.finish([ticket], job.perform(task).as_ref()));
         }
-        self.enqueue_and_serve(Pending { content: Content::Task(task), ticket: Some(ticket) }, Timing::FollowUp);
+        self.enqueue_and_serve(
+            Pending { content: Content::Task(task), ticket: Some(ticket) },
+            Timing::FollowUp,
+        );
     }
 
-    /// The engine is busy from before the entry is queued, since another thread may take it at once.
+    /// The engine is busy from before the entry is queued, since another thread may take it at
+    /// once.
     fn enqueue_and_serve(&self, pending: Pending, timing: Timing) {
         let abort = self.work.begin_job();
         self.publish_activity();
@@ -56,7 +64,8 @@ impl Engine {
         self.run_job(abort, |_| {});
     }
 
-    /// Sends an extension's message. Between runs it starts one only if `trigger` is set, and otherwise waits for one.
+    /// Sends an extension's message. Between runs it starts one only if `trigger` is set, and
+    /// otherwise waits for one.
     pub fn inject(&self, message: User, timing: Timing, trigger: bool) {
         let is_idle = self.current_run().is_none();
         let timing = if is_idle && !trigger { Timing::NextTurn } else { timing };
@@ -96,7 +105,8 @@ impl Engine {
             self.publish_queue();
             self.emit(Event::Draft { text: typed.join("\n\n") });
         }
-        let report = Report { stop: Stop::Aborted, error: Some(reason.into()), ..Report::default() };
+        let report =
+            Report { stop: Stop::Aborted, error: Some(reason.into()), ..Report::default() };
         self.finish(dropped.into_iter().filter_map(|pending| pending.ticket), Some(&report));
     }
 
@@ -105,7 +115,11 @@ impl Engine {
         for Ticket(id) in tickets {
             self.publish_status();
             let stop = report.map_or(Stop::Done, |report| report.stop);
-            self.emit(Event::Done { id, stop, error: report.and_then(|report| report.error.clone()) });
+            self.emit(Event::Done {
+                id,
+                stop,
+                error: report.and_then(|report| report.error.clone()),
+            });
         }
     }
 
@@ -158,7 +172,10 @@ impl Job {
         if report.stop == Stop::Done {
             self.name_session_later();
         } else {
-            engine.hand_back(engine.work.give_up_after(&self.abort), "not begun, since the work before it failed");
+            engine.hand_back(
+                engine.work.give_up_after(&self.abort),
+                "not begun, since the work before it failed",
+            );
         }
         if report.session.is_some() && !engine.has_queued_messages() {
             engine.hook(&self.abort, || hooks::AgentSettled {});
@@ -178,7 +195,11 @@ impl Job {
 
     /// Replaces a call of a skill or template with its text.
     pub fn expand(&self, text: String) -> Result<String> {
-        if let Resolved::Prompt(expand) = self.engine.resolve(&text) { expand(self) } else { Ok(text) }
+        if let Resolved::Prompt(expand) = self.engine.resolve(&text) {
+            expand(self)
+        } else {
+            Ok(text)
+        }
     }
 
     /// The steering messages that have arrived, ready to send.

@@ -22,8 +22,8 @@ impl Job {
         self.engine.emit(Event::Output { text: text.into() });
     }
 
-    /// Claims the conversation for work that cannot share it with a run. It does not wait, since the caller may be
-    /// that very run.
+    /// Claims the conversation for work that cannot share it with a run. It does not wait, since
+    /// the caller may be that very run.
     pub(super) fn claim_conversation(&self) -> Result<Claim<'_>> {
         ensure!(!self.abort.is_cancelled(), Halt::aborted());
         self.engine.work.try_claim().context("a run is under way; stop it or wait for it first")
@@ -36,7 +36,8 @@ impl Engine {
         Job { engine: self.clone(), abort: self.work.current_abort() }
     }
 
-    /// Does work on a thread of its own, and then whatever was queued meanwhile. `Idle` follows the last such work.
+    /// Does work on a thread of its own, and then whatever was queued meanwhile. `Idle` follows the
+    /// last such work.
     pub fn spawn(&self, work: impl FnOnce(&Job) + Send + 'static) {
         let abort = self.work.begin_job();
         self.publish_activity();
@@ -63,7 +64,8 @@ impl Engine {
         self.work.has_queued()
     }
 
-    /// Waits until no run has the conversation. Returns false if the abort or the time limit came first.
+    /// Waits until no run has the conversation. Returns false if the abort or the time limit came
+    /// first.
     pub fn wait_until_idle(&self, abort: &Abort, limit: Option<Duration>) -> bool {
         self.work.wait_until_unclaimed(abort, limit)
     }

@@ -26,9 +26,20 @@ impl Limits {
     /// The time counts from `started`.
     pub fn new(settings: &Settings, started: Instant) -> Result<Self> {
         let time = settings.time_limit()?;
-        ensure!(settings.max_cost.is_none_or(|dollars| dollars >= 0.0), "maxCost cannot be negative");
-        let (turns, tokens, cost) = (settings.max_turns, settings.max_tokens_total, settings.max_cost);
-        Ok(Self { turns, tokens, cost, time: time.map(|limit| (started, limit)), ..Self::default() })
+        ensure!(
+            settings.max_cost.is_none_or(|dollars| dollars >= 0.0),
+            "maxCost cannot be negative"
+        );
+        let turns = settings.max_turns;
+        let tokens = settings.max_tokens_total;
+        let cost = settings.max_cost;
+        Ok(Self {
+            turns,
+            tokens,
+            cost,
+            time: time.map(|limit| (started, limit)),
+            ..Self::default()
+        })
     }
 
     pub fn check_price(&self, model: &Model) -> Result<()> {
@@ -42,10 +53,13 @@ impl Limits {
 
     /// An abort that also fires when the time is up. The timer ends with it.
     pub fn timed(&self, abort: &Abort) -> Option<Abort> {
-        let ((started, limit), timed) = (self.time?, abort.child_token());
+        let (started, limit) = self.time?;
+        let timed = abort.child_token();
         let timer = timed.clone();
         runtime::handle().spawn(async move {
-            timer.run_until_cancelled(tokio::time::sleep(limit.saturating_sub(started.elapsed()))).await;
+            timer
+                .run_until_cancelled(tokio::time::sleep(limit.saturating_sub(started.elapsed())))
+                .await;
             timer.cancel();
         });
         Some(timed)
@@ -72,7 +86,8 @@ impl Limits {
         self.check_spent(&self.spent.lock())
     }
 
-    /// Counts a request if it may be made, in one step, so that parallel runs cannot both take the last.
+    /// Counts a request if it may be made, in one step, so that parallel runs cannot both take the
+    /// last.
     pub fn begin_request(&self) -> Result<(), Halt> {
         let mut spent = self.spent.lock();
         self.check_spent(&spent)?;
@@ -84,13 +99,20 @@ impl Limits {
         self.check_time()?;
         let budgets = [
             (Budget::Turns, spent.requests as f64, self.turns.map(|turns| turns as f64), "request"),
-            (Budget::Tokens, spent.total() as f64, self.tokens.map(|tokens| tokens as f64), "token"),
+            (
+                Budget::Tokens,
+                spent.total() as f64,
+                self.tokens.map(|tokens| tokens as f64),
+                "token",
+            ),
             (Budget::Cost, spent.cost.unwrap_or(0.0), self.cost, "dollar"),
         ];
         for (limit, used, allowed, unit) in budgets {
             if let Some(allowed) = allowed.filter(|allowed| used >= *allowed) {
-                let message =
-                    format!("the budget of {allowed} {unit}{} ran out", if allowed == 1.0 { "" } else { "s" });
+                let message = format!(
+                    "the budget of {allowed} {unit}{} ran out",
+                    if allowed == 1.0 { "" } else { "s" }
+                );
                 return Err(self.exceed(limit, used, allowed, message));
             }
         }
@@ -118,7 +140,8 @@ impl Repeats {
             *self = Self::default();
             return 0;
         }
-        let call = format!("{} {}", result.tool, serde_json::to_string(&result.args).unwrap_or_default());
+        let call =
+            format!("{} {}", result.tool, serde_json::to_string(&result.args).unwrap_or_default());
         let count = self.failures.entry(stable_hash(call.as_bytes())).or_default();
         *count += 1;
         self.worst = self.worst.max(*count);

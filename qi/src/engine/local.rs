@@ -12,7 +12,8 @@ use super::{CLOSING_TIME, Capabilities, Conversation, Engine, Extension, Input, 
 use crate::base::Abort;
 use crate::config::Config;
 use crate::protocol::{
-    Attachment, Command, CommandId, Connection, Delivery, Event, Halt, Query, Reply, Stop, Subscription, Transport,
+    Attachment, Command, CommandId, Connection, Delivery, Event, Halt, Query, Reply, Stop,
+    Subscription, Transport,
 };
 use crate::session::SessionChoice;
 use crate::tools::{Intent, Workspace, image};
@@ -44,12 +45,15 @@ pub(super) struct Local {
 impl Local {
     pub fn new(startup: Startup) -> Result<Self> {
         let Startup { config, capabilities, extensions, closing, choice, first } = startup;
-        let engine = Engine::new(config, capabilities, Output::Hub(Box::default()), extensions, closing)?;
+        let engine =
+            Engine::new(config, capabilities, Output::Hub(Box::default()), extensions, closing)?;
         // The queue waits for the start, which counts as work from the beginning.
         engine.work.pause();
         engine.work.begin_job();
         if let Some(input) = first {
-            engine.work.push(Pending { content: Content::Typed(input), ticket: None }, Timing::Steer);
+            engine
+                .work
+                .push(Pending { content: Content::Typed(input), ticket: None }, Timing::Steer);
         }
         engine.publish_status();
         engine.publish_activity();
@@ -60,7 +64,8 @@ impl Local {
         self.engine.run_job(self.engine.work.current_abort(), move |job| {
             let engine = &job.engine;
             if let Err(error) = engine.start(job, choice) {
-                return engine.emit(Event::Quit { failure: Some(Halt::from_error(error, Stop::Invalid)) });
+                return engine
+                    .emit(Event::Quit { failure: Some(Halt::from_error(error, Stop::Invalid)) });
             }
             if engine.capabilities.has_keyboard {
                 job.ensure_model();
@@ -88,10 +93,12 @@ impl Transport for Local {
     fn send(&self, command: Command) {
         let engine = &self.engine;
         match command {
-            Command::Prompt { id, text, attachments, delivery } => match self.prompt(text, attachments) {
-                Ok(input) => engine.submit(input, delivery, Ticket(id)),
-                Err(error) => self.refuse(id, error),
-            },
+            Command::Prompt { id, text, attachments, delivery } => {
+                match self.prompt(text, attachments) {
+                    Ok(input) => engine.submit(input, delivery, Ticket(id)),
+                    Err(error) => self.refuse(id, error),
+                }
+            }
             Command::Abort {} => engine.abort(),
             Command::Dequeue {} => engine.dequeue(),
             Command::Answer { question, answer } => {
@@ -100,20 +107,31 @@ impl Transport for Local {
                 }
             }
             Command::SetModel { id, model, delivery } => {
-                engine.submit_task(Box::new(move |job| set_model(job, &model)), delivery, Ticket(id));
+                engine.submit_task(
+                    Box::new(move |job| set_model(job, &model)),
+                    delivery,
+                    Ticket(id),
+                );
             }
             Command::SetThinking { id, level, delivery } => {
                 let set = move |job: &Job| {
-                    job.engine.set_thinking(level.parse().map_err(|why: String| anyhow!(why))?, "user")
+                    job.engine
+                        .set_thinking(level.parse().map_err(|why: String| anyhow!(why))?, "user")
                 };
                 engine.submit_task(Box::new(set), delivery, Ticket(id));
             }
             Command::ReloadConfig { id } => {
-                engine.submit_task(Box::new(|job| job.engine.reload_config()), Delivery::FollowUp, Ticket(id));
+                engine.submit_task(
+                    Box::new(|job| job.engine.reload_config()),
+                    Delivery::FollowUp,
+                    Ticket(id),
+                );
             }
             Command::Query { id, query: Query::Snapshot {} } => engine.output.publish_snapshot(id),
             Command::Query { id, query } => {
-                engine.spawn(move |job| job.engine.emit(Event::QueryResult { id, result: job.engine.query(query) }));
+                engine.spawn(move |job| {
+                    job.engine.emit(Event::QueryResult { id, result: job.engine.query(query) })
+                });
             }
             Command::Shortcut { key } => match engine.surface.shortcut(&key) {
                 Some(shortcut) => engine.spawn(move |job| {
@@ -195,17 +213,26 @@ fn set_model(job: &Job, name: &str) -> Result<()> {
 fn attach(input: &mut Input, attachment: Attachment, workspace: &Workspace) -> Result<()> {
     match attachment {
         Attachment::Image { data } => {
-            input.attached.add_image(image::from_base64(&data).context("the image cannot be used")?);
+            input
+                .attached
+                .add_image(image::from_base64(&data).context("the image cannot be used")?);
         }
         Attachment::Link { path } => {
-            let real = workspace.resolve(&path, Intent::Read).ok().filter(|real| real.is_file() || real.is_dir());
+            let real = workspace
+                .resolve(&path, Intent::Read)
+                .ok()
+                .filter(|real| real.is_file() || real.is_dir());
             if let Some(real) = real {
-                // A link promises no content, so one to a file that is too large or binary is left out.
+                // A link promises no content, so one to a file that is too large or binary is left
+                // out.
                 let _ = input.attached.add_file(&workspace.name(&real), &real);
             }
         }
         Attachment::Text { name, text } => {
-            input.attached.add_content(&name, &text).with_context(|| format!("cannot attach {name}"))?;
+            input
+                .attached
+                .add_content(&name, &text)
+                .with_context(|| format!("cannot attach {name}"))?;
         }
         Attachment::Blob { name, data } => {
             attach_blob(input, &name, &data).with_context(|| format!("cannot attach {name}"))?;
@@ -220,7 +247,9 @@ fn attach_blob(input: &mut Input, name: &str, data: &str) -> Result<()> {
         input.attached.add_image(image::from_base64(data)?);
         return Ok(());
     }
-    let content =
-        input.attached.decode(name, &bytes).context("it is neither text nor a PNG, JPEG, GIF or WebP image")?;
+    let content = input
+        .attached
+        .decode(name, &bytes)
+        .context("it is neither text nor a PNG, JPEG, GIF or WebP image")?;
     input.attached.add_content(name, &content)
 }

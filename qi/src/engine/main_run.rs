@@ -26,7 +26,10 @@ struct State {
 
 impl MainRun {
     pub fn new(cwd: &Path) -> Self {
-        Self { conversation: Arc::new(Mutex::new(Conversation::empty(cwd))), state: Mutex::default() }
+        Self {
+            conversation: Arc::new(Mutex::new(Conversation::empty(cwd))),
+            state: Mutex::default(),
+        }
     }
 
     pub fn agent(&self) -> Agent {
@@ -86,7 +89,10 @@ impl Engine {
             let mut conversation = self.conversation();
             conversation.append(entry).and_then(|node| conversation.session.json(node))?
         };
-        self.emit(Event::CustomEntry { kind: entry["custom_type"].as_str().unwrap_or_default().into(), entry });
+        self.emit(Event::CustomEntry {
+            kind: entry["custom_type"].as_str().unwrap_or_default().into(),
+            entry,
+        });
         Ok(())
     }
 }

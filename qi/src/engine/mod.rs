@@ -1,7 +1,8 @@
 //! The one handle that `cli` and extensions hold: commands go in, events come out. It never prints.
 //!
-//! Front ends cannot name this module. They get a [`Connection`](crate::protocol::Connection), which `local` makes.
-//! Each field of [`Parts`] owns its state and its locks; docs/architecture.md gives the rules for those.
+//! Front ends cannot name this module. They get a [`Connection`](crate::protocol::Connection),
+//! which `local` makes. Each field of [`Parts`] owns its state and its locks; docs/architecture.md
+//! gives the rules for those.
 
 mod bus;
 mod calls;
@@ -66,10 +67,11 @@ const CLOSING_TIME: Duration = Duration::from_secs(2);
 
 /// Adds to what qi can do. Python, MCP and roles are each one of these.
 ///
-/// [`load`](Self::load) is called with `Scope::User` before the project's trust is decided, and then with
-/// `Scope::Project` if it is trusted. It registers tools, commands and hook handlers on the engine; an error stops qi
-/// from starting, since the extension may be a guard. [`start`](Self::start) follows once there is a session, and
-/// again after `/reload`. [`stop`](Self::stop) is called once, even after a failure.
+/// [`load`](Self::load) is called with `Scope::User` before the project's trust is decided, and
+/// then with `Scope::Project` if it is trusted. It registers tools, commands and hook handlers on
+/// the engine; an error stops qi from starting, since the extension may be a guard.
+/// [`start`](Self::start) follows once there is a session, and again after `/reload`.
+/// [`stop`](Self::stop) is called once, even after a failure.
 pub trait Extension: Send + Sync {
     fn load(&self, _job: &Job, _scope: Scope) -> Result<()> {
         Ok(())
@@ -117,7 +119,9 @@ impl Extensions {
 
     fn check_flags(&self, config: &Config) -> Result<()> {
         let known = self.flags.lock();
-        if let Some((name, _)) = config.options.extension_flags.iter().find(|(name, _)| !known.contains(name)) {
+        if let Some((name, _)) =
+            config.options.extension_flags.iter().find(|(name, _)| !known.contains(name))
+        {
             let hint = text::did_you_mean(name, known.iter().map(String::as_str));
             bail!("--ext {name}: no extension has this flag.{hint}");
         }
@@ -185,7 +189,8 @@ impl Engine {
         })))
     }
 
-    /// Loads extensions and settles trust, which is all of [`Self::start`] that does not need a session.
+    /// Loads extensions and settles trust, which is all of [`Self::start`] that does not need a
+    /// session.
     pub fn load(&self, job: &Job) -> Result<()> {
         self.extensions.load(job, Scope::User)?;
         if job.settle_trust()? {
@@ -217,13 +222,14 @@ impl Engine {
 
     /// The wait for a server to start counts against the time budget.
     fn start_extensions(&self, job: &Job) -> Result<()> {
-        let abort = self.guards.limits().timed(&job.abort).unwrap_or_else(|| job.abort.child_token());
+        let abort =
+            self.guards.limits().timed(&job.abort).unwrap_or_else(|| job.abort.child_token());
         let _timer = abort.clone().drop_guard();
         self.extensions.start(&Job { engine: self.clone(), abort })
     }
 
-    /// Stops all work, waits for it to be saved, and ends this engine's extensions and commands. Other engines in the
-    /// process go on.
+    /// Stops all work, waits for it to be saved, and ends this engine's extensions and commands.
+    /// Other engines in the process go on.
     pub fn shutdown(&self) {
         let closing = self.work.closing();
         if self.work.is_busy() {

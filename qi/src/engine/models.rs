@@ -70,19 +70,32 @@ impl Engine {
 
     pub(super) fn has_key_for(&self, model: &Model) -> Result<bool> {
         let config = self.config();
-        let is_usable = config.credentials.source(config.catalog.provider(&model.provider)?).is_usable();
+        let is_usable =
+            config.credentials.source(config.catalog.provider(&model.provider)?).is_usable();
         Ok(is_usable || self.models.flagged_provider.get() == Some(&model.provider))
     }
 
-    /// Without a person to lead through login, a missing model or key is an error before anything is sent or saved.
+    /// Without a person to lead through login, a missing model or key is an error before anything
+    /// is sent or saved.
     pub(super) fn choose_first_model(&self) -> Result<()> {
         let config = self.config();
         let settings = &config.settings;
-        ensure!(settings.record.is_none() || settings.replay.is_none(), "a run cannot both record and replay");
-        ensure!(settings.replay.is_some() || !settings.replay_strict, "--replay-strict needs --replay");
+        ensure!(
+            settings.record.is_none() || settings.replay.is_none(),
+            "a run cannot both record and replay"
+        );
+        ensure!(
+            settings.replay.is_some() || !settings.replay_strict,
+            "--replay-strict needs --replay"
+        );
         if let Some(name) = &settings.replay {
-            let replay = Arc::new(Replay::load(&config, &config.paths.expand(name, &config.paths.cwd))?);
-            let route = Route { model: replay.model.clone(), access: Access::default(), source: replay.clone() };
+            let replay =
+                Arc::new(Replay::load(&config, &config.paths.expand(name, &config.paths.cwd))?);
+            let route = Route {
+                model: replay.model.clone(),
+                access: Access::default(),
+                source: replay.clone(),
+            };
             self.models.stand_in.get_or_init(|| route);
             self.models.replay.get_or_init(|| replay);
         }
@@ -103,7 +116,11 @@ impl Engine {
     }
 
     /// Takes the model and level from the flags, else from the session, else from the settings.
-    pub(super) fn restore_model(&self, flagged: Option<Arc<Model>>, level: Option<Thinking>) -> Result<Arc<Model>> {
+    pub(super) fn restore_model(
+        &self,
+        flagged: Option<Arc<Model>>,
+        level: Option<Thinking>,
+    ) -> Result<Arc<Model>> {
         let config = self.config();
         let (saved_model, saved_level) = {
             let session = &self.conversation().session;
@@ -111,8 +128,12 @@ impl Engine {
         };
         let (model, reason) = match (flagged, saved_model) {
             (Some(model), _) => (model, "named by flag".to_owned()),
-            (None, Some(Entry::Model { provider, id })) => match config.catalog.provider(&provider) {
-                Ok(known) if config.credentials.source(known).is_usable() || config.options.api_key.is_some() => {
+            (None, Some(Entry::Model { provider, id })) => match config.catalog.provider(&provider)
+            {
+                Ok(known)
+                    if config.credentials.source(known).is_usable()
+                        || config.options.api_key.is_some() =>
+                {
                     (known.model(&id), "the session's own".to_owned())
                 }
                 _ => {
@@ -126,11 +147,17 @@ impl Engine {
             },
             _ => config.default_model()?,
         };
-        self.emit(Event::Notice { level: Level::Detail, text: format!("model {}: {reason}", model.name()) });
-        let saved_level = if let Some(Entry::Thinking(level)) = saved_level { Some(level) } else { None };
+        self.emit(Event::Notice {
+            level: Level::Detail,
+            text: format!("model {}: {reason}", model.name()),
+        });
+        let saved_level =
+            if let Some(Entry::Thinking(level)) = saved_level { Some(level) } else { None };
         let mut conversation = self.conversation();
-        conversation.thinking = level.or(saved_level).unwrap_or_else(|| config.default_thinking(&model));
-        (conversation.thinking_is_chosen, conversation.model) = (level.is_some(), Some(model.clone()));
+        conversation.thinking =
+            level.or(saved_level).unwrap_or_else(|| config.default_thinking(&model));
+        conversation.thinking_is_chosen = level.is_some();
+        conversation.model = Some(model.clone());
         Ok(model)
     }
 
@@ -138,8 +165,9 @@ impl Engine {
     pub(super) fn refresh_model(&self) {
         let config = self.config();
         let current = &mut self.conversation().model;
-        if let Some(model) =
-            current.as_ref().and_then(|model| Some(config.catalog.provider(&model.provider).ok()?.model(&model.id)))
+        if let Some(model) = current
+            .as_ref()
+            .and_then(|model| Some(config.catalog.provider(&model.provider).ok()?.model(&model.id)))
         {
             *current = Some(model);
         }
@@ -150,11 +178,14 @@ impl Engine {
         let config = self.config();
         let (previous, level) = {
             let mut conversation = self.conversation();
-            let has_own_level =
-                [&model.name(), &model.id].iter().any(|name| config.settings.model_thinking_levels.contains_key(*name));
-            let is_other_kind = conversation.model.as_ref().is_none_or(|old| old.bridged != model.bridged);
+            let has_own_level = [&model.name(), &model.id]
+                .iter()
+                .any(|name| config.settings.model_thinking_levels.contains_key(*name));
+            let is_other_kind =
+                conversation.model.as_ref().is_none_or(|old| old.bridged != model.bridged);
             let adopts = !conversation.thinking_is_chosen && (has_own_level || is_other_kind);
-            let level = if adopts { config.default_thinking(&model) } else { conversation.thinking };
+            let level =
+                if adopts { config.default_thinking(&model) } else { conversation.thinking };
             let previous = conversation.model.replace(model.clone());
             conversation.note_model()?;
             (previous, level)
@@ -193,7 +224,12 @@ impl Engine {
     }
 
     /// Finds the way to a model. That gets its key, or starts its server if that is qi's job.
-    pub(super) fn route(&self, model: &Arc<Model>, client: &Arc<Client>, abort: &Abort) -> Result<Route> {
+    pub(super) fn route(
+        &self,
+        model: &Arc<Model>,
+        client: &Arc<Client>,
+        abort: &Abort,
+    ) -> Result<Route> {
         let mut route = if let Some(route) = self.models.stand_in.get() {
             route.clone()
         } else if model.bridged {
@@ -201,7 +237,11 @@ impl Engine {
         } else if model.provider == LLAMA && model.base_url.is_empty() {
             self.route_to_llama(model, client, abort)?
         } else {
-            Route { model: model.clone(), access: self.access(model, abort)?, source: client.clone() }
+            Route {
+                model: model.clone(),
+                access: self.access(model, abort)?,
+                source: client.clone(),
+            }
         };
         if let Some(recorder) = self.models.recorder.get() {
             route.source = Arc::new(Recorded { source: route.source, recorder: recorder.clone() });
@@ -214,14 +254,19 @@ impl Engine {
         let is_flagged = self.models.flagged_provider.get() == Some(&model.provider);
         let flagged_key = if is_flagged { config.options.api_key.as_deref() } else { None };
         let access = Access::resolve(&config, model, flagged_key, abort)?;
-        let secret_headers = access.headers.iter().filter(|(name, _)| is_secret_header(name)).map(|(_, value)| value);
+        let secret_headers = access
+            .headers
+            .iter()
+            .filter(|(name, _)| is_secret_header(name))
+            .map(|(_, value)| value);
         for key in access.key.iter().chain(secret_headers) {
             self.secrets.learn(key);
         }
         Ok(access)
     }
 
-    /// Settles which of an agent's models is meant, and takes up what has been learnt of it since the last request.
+    /// Settles which of an agent's models is meant, and takes up what has been learnt of it since
+    /// the last request.
     fn route_to_agent(&self, wanted: &Arc<Model>, abort: &Abort) -> Result<Route> {
         let config = self.config();
         let model = bridge::prepare(&config, wanted, abort)?;
@@ -237,8 +282,8 @@ impl Engine {
 
     fn route_to_llama(&self, model: &Model, client: &Arc<Client>, abort: &Abort) -> Result<Route> {
         let setup = self.setup();
-        // Parallel runs wait here for the one that starts the server. Its progress is told from another thread, so
-        // that no event goes out under the lock.
+        // Parallel runs wait here for the one that starts the server. Its progress is told from
+        // another thread, so that no event goes out under the lock.
         let (progress, notes) = std::sync::mpsc::channel::<String>();
         std::thread::scope(|scope| {
             scope.spawn(|| {
@@ -267,19 +312,31 @@ impl Engine {
 
 impl Access {
     /// `key` overrules the provider's own.
-    pub fn resolve(config: &Config, model: &Model, key: Option<&str>, abort: &Abort) -> Result<Self> {
+    pub fn resolve(
+        config: &Config,
+        model: &Model,
+        key: Option<&str>,
+        abort: &Abort,
+    ) -> Result<Self> {
         let provider = config.catalog.provider(&model.provider)?;
-        ensure!(!model.base_url.is_empty(), "provider `{}` has no `baseUrl` in models.json", provider.name);
+        ensure!(
+            !model.base_url.is_empty(),
+            "provider `{}` has no `baseUrl` in models.json",
+            provider.name
+        );
         let key = match key {
-            Some(key) => Some(check_key(key).map_err(|error| error.context("--api-key cannot be used"))?),
+            Some(key) => {
+                Some(check_key(key).map_err(|error| error.context("--api-key cannot be used"))?)
+            }
             None => config.credentials.key(provider, abort)?,
         };
         let headers = model.headers.iter().map(|(name, reference)| {
             let value = config.credentials.resolve(reference, abort);
             Ok((
                 name.clone(),
-                value
-                    .map_err(|error| error.context(format!("cannot set the header {name} for `{}`", provider.name)))?,
+                value.map_err(|error| {
+                    error.context(format!("cannot set the header {name} for `{}`", provider.name))
+                })?,
             ))
         });
         Ok(Self { base_url: model.base_url.clone(), key, headers: headers.collect::<Result<_>>()? })

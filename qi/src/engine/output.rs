@@ -1,14 +1,17 @@
 //! The way out for events: straight to one sink, or through a hub to any number of listeners.
 //!
-//! The hub's state is the innermost lock of the engine. Under it, an event is only numbered, applied to the snapshot
-//! and put in each listener's backlog, so no listener can hold up the engine or another listener.
+//! The hub's state is the innermost lock of the engine. Under it, an event is only numbered,
+//! applied to the snapshot and put in each listener's backlog, so no listener can hold up the
+//! engine or another listener.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::Engine;
-use crate::protocol::{Agent, CommandId, Envelope, Event, Level, Outbox, Reply, Sink, Snapshot, Subscription};
+use crate::protocol::{
+    Agent, CommandId, Envelope, Event, Level, Outbox, Reply, Sink, Snapshot, Subscription,
+};
 
 pub(super) enum Output {
     Direct(Arc<dyn Sink>),
@@ -18,8 +21,8 @@ pub(super) enum Output {
 #[derive(Default)]
 pub(super) struct Hub {
     state: Mutex<State>,
-    /// This is held from reading a part of the engine's state to publishing it, so that an older reading cannot
-    /// overtake a newer one.
+    /// This is held from reading a part of the engine's state to publishing it, so that an older
+    /// reading cannot overtake a newer one.
     reading: Mutex<()>,
 }
 
@@ -86,7 +89,8 @@ impl Output {
         }
     }
 
-    /// Publishes a part of the engine's state. A sink has no use for any, so there it is not even read.
+    /// Publishes a part of the engine's state. A sink has no use for any, so there it is not even
+    /// read.
     pub fn publish_state(&self, read: impl FnOnce() -> Event) {
         if let Self::Hub(hub) = self {
             let _reading = hub.reading.lock();
@@ -97,7 +101,9 @@ impl Output {
 
     pub fn subscribe(&self) -> Subscription {
         let (outbox, events) = Outbox::new();
-        let Self::Hub(hub) = self else { return Subscription { seq: 0, snapshot: Snapshot::default(), events } };
+        let Self::Hub(hub) = self else {
+            return Subscription { seq: 0, snapshot: Snapshot::default(), events };
+        };
         let mut state = hub.state.lock();
         if !state.is_closed {
             state.listeners.push(outbox);
@@ -127,11 +133,21 @@ impl Output {
 fn log(agent: &Agent, event: &Event) {
     let agent = &*agent.name;
     match event {
-        Event::AgentStart { session, model } => tracing::debug!(agent, session, model, "run started"),
-        Event::AgentEnd(report) => {
-            tracing::debug!(agent, stop = ?report.stop, turns = report.turns, elapsed = ?report.elapsed, "run ended");
+        Event::AgentStart { session, model } => {
+            tracing::debug!(agent, session, model, "run started")
         }
-        Event::ToolStart(call) => tracing::debug!(agent, tool = call.name, id = call.id, "tool started"),
+        Event::AgentEnd(report) => {
+            tracing::debug!(
+                agent,
+                stop = ?report.stop,
+                turns = report.turns,
+                elapsed = ?report.elapsed,
+                "run ended"
+            );
+        }
+        Event::ToolStart(call) => {
+            tracing::debug!(agent, tool = call.name, id = call.id, "tool started")
+        }
         Event::ToolEnd(result) => tracing::debug!(
             agent,
             tool = result.tool,
@@ -142,10 +158,18 @@ fn log(agent: &Agent, event: &Event) {
             "tool ended"
         ),
         Event::Retry(retry) => {
-            tracing::warn!(agent, attempt = retry.attempt, delay = ?retry.delay, reason = retry.reason, "retry");
+            tracing::warn!(
+                agent,
+                attempt = retry.attempt,
+                delay = ?retry.delay,
+                reason = retry.reason,
+                "retry"
+            );
         }
         Event::Check(check) => tracing::debug!(kind = ?check.kind, passed = check.passed, "check"),
-        Event::Error { message, stop } => tracing::error!(agent, ?stop, reason = message, "failure"),
+        Event::Error { message, stop } => {
+            tracing::error!(agent, ?stop, reason = message, "failure")
+        }
         _ => {}
     }
 }

@@ -1,4 +1,5 @@
-//! What must hold before a run may call itself done: commands that pass, and an answer of the right shape.
+//! What must hold before a run may call itself done: commands that pass, and an answer of the right
+//! shape.
 
 use super::Run;
 use super::schema::OutputSchema;
@@ -15,7 +16,8 @@ impl Run {
         if self.agent.is_main() { self.engine().guards.output_schema() } else { None }
     }
 
-    /// The answer if it is proven. Otherwise the model is told why not, for as long as there are tries left.
+    /// The answer if it is proven. Otherwise the model is told why not, for as long as there are
+    /// tries left.
     pub(super) fn check_answer(&self, answer: String) -> Result<Option<String>, Halt> {
         let failures = self.run_checks()?;
         let Some(first) = failures.first() else { return self.fit_to_schema(answer) };
@@ -30,7 +32,8 @@ impl Run {
         }
         let feedback = failures.iter().map(|failure| {
             format!(
-                "The work is not done: `{}` must pass, and it failed. Fix the cause, not the check.\n{}",
+                "The work is not done: `{}` must pass, and it failed. Fix the cause, not the \
+                 check.\n{}",
                 failure.command, failure.output
             )
         });
@@ -56,11 +59,14 @@ impl Run {
         };
         self.state.lock().failed_answers = attempt;
         if attempt >= SCHEMA_TRIES {
-            let message = format!("no answer fitted the output schema in {attempt} tries; the last: {problem}");
+            let message = format!(
+                "no answer fitted the output schema in {attempt} tries; the last: {problem}"
+            );
             return Err(Halt::new(Stop::Unmet, message));
         }
         self.add_user_message(User::from_qi(format!(
-            "Your answer does not fit the schema:\n{problem}\nReply with the corrected JSON and nothing else."
+            "Your answer does not fit the schema:\n{problem}\nReply with the corrected JSON and \
+             nothing else."
         )))?;
         Ok(None)
     }

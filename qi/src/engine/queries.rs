@@ -10,10 +10,16 @@ impl Engine {
             Query::Snapshot {} => Reply::Snapshot(Box::new(self.output.subscribe().snapshot)),
             Query::Status {} => Reply::Status(Box::new(self.status())),
             Query::Offer {} => Reply::Offer(self.offer()),
-            Query::Complete { before, reach: Reach::Folder } => Reply::Completions(self.complete_in_folder(&before)),
-            Query::Complete { before, reach: Reach::Tree } => Reply::Completions(self.complete_in_tree(&before)),
+            Query::Complete { before, reach: Reach::Folder } => {
+                Reply::Completions(self.complete_in_folder(&before))
+            }
+            Query::Complete { before, reach: Reach::Tree } => {
+                Reply::Completions(self.complete_in_tree(&before))
+            }
             Query::Mask { text } => Reply::Text(self.secrets.hide(&text).into_owned()),
-            Query::Draw { view, columns } => self.ask_views(|views| views.draw(view, columns).map(Reply::Pieces)),
+            Query::Draw { view, columns } => {
+                self.ask_views(|views| views.draw(view, columns).map(Reply::Pieces))
+            }
             Query::Press { view, key, text } => {
                 self.ask_views(|views| views.press(view, &key, text.as_deref()).map(Reply::Key))
             }
@@ -24,13 +30,14 @@ impl Engine {
                 views.dismiss(view);
                 Some(Reply::Taken)
             }),
-            Query::Render { kind, name, subject, columns } => {
-                self.ask_views(|views| views.render(kind, &name, subject, columns).map(Reply::Rendering))
+            Query::Render { kind, name, subject, columns } => self.ask_views(|views| {
+                views.render(kind, &name, subject, columns).map(Reply::Rendering)
+            }),
+            Query::Transform { markdown } => {
+                self.ask_views(|views| views.transform(&markdown).map(Reply::Text))
             }
-            Query::Transform { markdown } => self.ask_views(|views| views.transform(&markdown).map(Reply::Text)),
-            Query::Intercept { key, text } => {
-                self.ask_views(|views| views.intercept(&key, text.as_deref()).then_some(Reply::Taken))
-            }
+            Query::Intercept { key, text } => self
+                .ask_views(|views| views.intercept(&key, text.as_deref()).then_some(Reply::Taken)),
         }
     }
 
@@ -54,7 +61,9 @@ impl Engine {
         Offer {
             commands: commands.collect(),
             models: models.iter().map(|model| model.name()).collect(),
-            missing_key: current.and_then(|model| config.check_key(&model).err()).map(|error| format!("{error:#}")),
+            missing_key: current
+                .and_then(|model| config.check_key(&model).err())
+                .map(|error| format!("{error:#}")),
         }
     }
 }

@@ -45,11 +45,18 @@ impl From<ModelError> for Halt {
 impl Run {
     pub(super) fn connect(&self) -> Result<Route, Halt> {
         let wanted = self.conversation.lock().model.clone();
-        let wanted = wanted.ok_or_else(|| Halt::new(Stop::Invalid, "no model is set up; use /login"))?;
-        let route =
-            self.limits.check_price(&wanted).and_then(|()| self.engine().route(&wanted, &self.client, self.abort()));
+        let wanted =
+            wanted.ok_or_else(|| Halt::new(Stop::Invalid, "no model is set up; use /login"))?;
+        let route = self
+            .limits
+            .check_price(&wanted)
+            .and_then(|()| self.engine().route(&wanted, &self.client, self.abort()));
         let route = route.map_err(|error| {
-            if self.abort().is_cancelled() { Halt::aborted() } else { Halt::from_error(error, Stop::Invalid) }
+            if self.abort().is_cancelled() {
+                Halt::aborted()
+            } else {
+                Halt::from_error(error, Stop::Invalid)
+            }
         })?;
         // An agent's model is known exactly only once the agent has been asked.
         if wanted.bridged
@@ -69,8 +76,8 @@ impl Run {
         let system = self.state.lock().system.clone();
         self.state.lock().tools.clone_from(&tools);
         if step == 1 {
-            self.conversation.lock().overhead =
-                estimate_tokens(system.len()) + specs.iter().map(|spec| tokens_of(spec)).sum::<u64>();
+            self.conversation.lock().overhead = estimate_tokens(system.len())
+                + specs.iter().map(|spec| tokens_of(spec)).sum::<u64>();
         }
         let timestamp = || jiff::Timestamp::now().as_millisecond() as f64 / 1e3;
         self.hook(|| hooks::TurnStart { turn_index: step, timestamp: timestamp() });
@@ -89,7 +96,12 @@ impl Run {
     }
 
     /// Asks again after each failure that compaction, a fresh key or another model can cure.
-    fn request_until_answered(&self, step: u64, system: &Arc<str>, tools: &[&ToolSpec]) -> Result<Assistant, Halt> {
+    fn request_until_answered(
+        &self,
+        step: u64,
+        system: &Arc<str>,
+        tools: &[&ToolSpec],
+    ) -> Result<Assistant, Halt> {
         let mut overflows = 0;
         let mut is_key_fresh = false;
         loop {
@@ -105,11 +117,14 @@ impl Run {
             match (error.fault, error.partial.take()) {
                 (Fault::Aborted, Some(partial)) => return Ok(*partial),
                 (Fault::ContextFull, _)
-                    if overflows < OVERFLOW_LIMIT && self.compact_after_overflow(model, overflows)? =>
+                    if overflows < OVERFLOW_LIMIT
+                        && self.compact_after_overflow(model, overflows)? =>
                 {
                     overflows += 1
                 }
-                (Fault::BadKey, _) if !is_key_fresh && step > 1 && self.setup().config.credentials.refresh() => {
+                (Fault::BadKey, _)
+                    if !is_key_fresh && step > 1 && self.setup().config.credentials.refresh() =>
+                {
                     is_key_fresh = true
                 }
                 _ if self.fall_back(model, &error)? => {}
@@ -121,7 +136,8 @@ impl Run {
                         && step == 1
                         && self.conversation.lock().leave_oversized_message(model.context_window)?
                     {
-                        error.message += "; the message is too long for this model, and the session goes on without it";
+                        error.message += "; the message is too long for this model, and the \
+                                          session goes on without it";
                     }
                     return Err(error.into());
                 }
@@ -157,7 +173,11 @@ impl Run {
     }
 
     /// Sends one prompt with no tools, outside the conversation, for a summary or a title.
-    pub(super) fn side_request(&self, system: &str, prompt: String) -> Result<Assistant, ModelError> {
+    pub(super) fn side_request(
+        &self,
+        system: &str,
+        prompt: String,
+    ) -> Result<Assistant, ModelError> {
         let route = self.limits.begin_request().and_then(|()| self.connect());
         let route = route.map_err(|halt| ModelError::new(Fault::Fatal, halt.message))?;
         let prompt = Prompt {
@@ -176,11 +196,13 @@ impl Run {
         let setup = self.setup();
         let model = &*route.model;
         // Some hosts refuse a request whose input and allowed output together exceed the window.
-        let room = model.context_window.saturating_sub(prompt.tokens.saturating_add(prompt.tokens / 16 + 64));
-        // A host that enforces a schema may leave the model no way to call a tool, so it is asked only when that
-        // cannot matter or the model has failed without it.
-        let is_schema_enforced =
-            !prompt.is_side_request && (prompt.tools.is_empty() || self.state.lock().failed_answers > 0);
+        let room = model
+            .context_window
+            .saturating_sub(prompt.tokens.saturating_add(prompt.tokens / 16 + 64));
+        // A host that enforces a schema may leave the model no way to call a tool, so it is asked
+        // only when that cannot matter or the model has failed without it.
+        let is_schema_enforced = !prompt.is_side_request
+            && (prompt.tools.is_empty() || self.state.lock().failed_answers > 0);
         let request = Request {
             agent: if prompt.is_side_request { "(aside)" } else { &self.agent.name },
             model,
@@ -190,9 +212,15 @@ impl Run {
             tools: prompt.tools,
             thinking: model.level(prompt.thinking),
             thinking_budgets: &setup.config.settings.thinking_budgets,
-            max_tokens: model.max_tokens.min(room.max((model.context_window / 16).clamp(256, 4096))),
+            max_tokens: model
+                .max_tokens
+                .min(room.max((model.context_window / 16).clamp(256, 4096))),
             cache_key: prompt.cache_key,
-            schema: if is_schema_enforced { self.schema().map(|schema| &schema.json) } else { None },
+            schema: if is_schema_enforced {
+                self.schema().map(|schema| &schema.json)
+            } else {
+                None
+            },
         };
         tracing::debug!(
             agent = request.agent,
@@ -202,11 +230,17 @@ impl Run {
             "request"
         );
         let started = Instant::now();
-        let mut watcher = Watcher { run: self, is_side_request: prompt.is_side_request, so_far: String::new() };
+        let mut watcher =
+            Watcher { run: self, is_side_request: prompt.is_side_request, so_far: String::new() };
         let mut outcome = route.source.reply(request, self.abort(), &mut watcher);
         match &mut outcome {
             Ok(reply) => {
-                tracing::debug!(finish = ?reply.finish, usage = ?reply.usage, elapsed = ?started.elapsed(), "reply");
+                tracing::debug!(
+                    finish = ?reply.finish,
+                    usage = ?reply.usage,
+                    elapsed = ?started.elapsed(),
+                    "reply"
+                );
                 self.charge(model, prompt, reply);
             }
             Err(error) => {
@@ -223,9 +257,13 @@ impl Run {
     /// A host may serve models that no list has, so a slip in the name shows only when it refuses.
     fn suggest_model(&self, model: &Model, error: &mut ModelError) {
         let config = self.engine().config();
-        let listed = config.catalog.provider(&model.provider).map_or(&[][..], |provider| &provider.models);
-        if matches!(error.status, Some(400 | 404)) && listed.iter().all(|known| known.id != model.id) {
-            error.message += &text::did_you_mean(&model.id, listed.iter().map(|known| known.id.as_str()));
+        let listed =
+            config.catalog.provider(&model.provider).map_or(&[][..], |provider| &provider.models);
+        if matches!(error.status, Some(400 | 404))
+            && listed.iter().all(|known| known.id != model.id)
+        {
+            error.message +=
+                &text::did_you_mean(&model.id, listed.iter().map(|known| known.id.as_str()));
         }
     }
 
@@ -244,12 +282,22 @@ impl Run {
     }
 
     /// Lets extensions change what this one request sees.
-    fn offer_context(&self, system: &Arc<str>, messages: Vec<Arc<Message>>) -> (Arc<str>, Vec<Arc<Message>>) {
+    fn offer_context(
+        &self,
+        system: &Arc<str>,
+        messages: Vec<Arc<Message>>,
+    ) -> (Arc<str>, Vec<Arc<Message>>) {
         let mut offered = Vec::new();
         let hook = self.hook(|| {
             offered.extend(messages.iter().map(|message| ChatMessage::from(&**message)));
-            let opening = ChatMessage { role: "system".into(), content: system.to_string(), ..ChatMessage::default() };
-            hooks::Context { messages: [opening].into_iter().chain(offered.iter().cloned()).collect() }
+            let opening = ChatMessage {
+                role: "system".into(),
+                content: system.to_string(),
+                ..ChatMessage::default()
+            };
+            hooks::Context {
+                messages: [opening].into_iter().chain(offered.iter().cloned()).collect(),
+            }
         });
         let Some(hook) = hook else { return (system.clone(), messages) };
         let secrets = &self.engine().secrets;
@@ -259,13 +307,17 @@ impl Run {
         for mut message in hook.messages {
             if message.role == "system" {
                 systems.push(message.content);
-            } else if let Some(distance) = offered[next..].iter().position(|original| *original == message) {
+            } else if let Some(distance) =
+                offered[next..].iter().position(|original| *original == message)
+            {
                 // A message that comes back unchanged keeps its pictures, thinking and signatures.
                 restored.push(messages[next + distance].clone());
                 next += distance + 1;
             } else {
                 message.content = secrets.hide(&message.content).into_owned();
-                for argument in message.tool_calls.iter_mut().flat_map(|call| call.args.values_mut()) {
+                for argument in
+                    message.tool_calls.iter_mut().flat_map(|call| call.args.values_mut())
+                {
                     secrets.hide_in(argument);
                 }
                 restored.push(Arc::new(message.into()));
@@ -276,5 +328,7 @@ impl Run {
 }
 
 pub(super) fn tokens_of(spec: &ToolSpec) -> u64 {
-    estimate_tokens(spec.name.len() + spec.description.len() + spec.parameters.to_string().len() + 64)
+    estimate_tokens(
+        spec.name.len() + spec.description.len() + spec.parameters.to_string().len() + 64,
+    )
 }

@@ -65,7 +65,7 @@ pub struct Run {
     inherited: Option<Vec<Arc<dyn Tool>>>,
     /// Whether its replies are missing from the main session.
     is_beside_session: bool,
-    /// Only for a persona whose own skills must be readable.
+    /// This is set only for a persona whose own skills must be readable.
     pub(super) workspace: Option<Workspace>,
     /// What this run has spent, followed by the totals of the runs that it is part of.
     spent: Vec<Arc<Mutex<Usage>>>,
@@ -131,11 +131,18 @@ impl Run {
     ) -> Self {
         let workspace = (!persona.skills.is_empty()).then(|| {
             let mut workspace = job.engine.setup().workspace.clone();
-            persona.skills.iter().for_each(|skill| workspace.allow_reading(skill.extent()));
+            for skill in &persona.skills {
+                workspace.allow_reading(skill.extent());
+            }
             workspace
         });
-        // A command that the user gives, such as /compact, is not held to the budget of the prompt before it.
-        let limits = if job.engine.capabilities.is_single_prompt { job.engine.guards.limits() } else { Arc::default() };
+        // A command that the user gives, such as /compact, is not held to the budget of the prompt
+        // before it.
+        let limits = if job.engine.capabilities.is_single_prompt {
+            job.engine.guards.limits()
+        } else {
+            Arc::default()
+        };
         Self {
             limits,
             checkpointing: Arc::default(),
@@ -157,9 +164,16 @@ impl Run {
 
     /// A run with a fresh context of its own, which shares this one's abort, limits and guards.
     pub fn child(&self, persona: Persona, parent_call: Option<&str>) -> anyhow::Result<Self> {
-        anyhow::ensure!(self.agent.depth < DEPTH_LIMIT, "child runs may nest only {DEPTH_LIMIT} deep");
-        let is_within_limit = self.agent.is_main() || self.children.fetch_add(1, Ordering::Relaxed) < CHILD_LIMIT;
-        anyhow::ensure!(is_within_limit, "one child run may start at most {CHILD_LIMIT} runs below it");
+        anyhow::ensure!(
+            self.agent.depth < DEPTH_LIMIT,
+            "child runs may nest only {DEPTH_LIMIT} deep"
+        );
+        let is_within_limit =
+            self.agent.is_main() || self.children.fetch_add(1, Ordering::Relaxed) < CHILD_LIMIT;
+        anyhow::ensure!(
+            is_within_limit,
+            "one child run may start at most {CHILD_LIMIT} runs below it"
+        );
         static CHILDREN: AtomicU64 = AtomicU64::new(1);
         let agent = Agent {
             name: persona.name.as_deref().unwrap_or("subagent").into(),
@@ -170,11 +184,16 @@ impl Run {
         let mut conversation = Conversation::empty(&self.setup().config.paths.cwd);
         {
             let parent = self.conversation.lock();
-            (conversation.model, conversation.thinking) =
-                (persona.model.clone().or(parent.model.clone()), persona.thinking.unwrap_or(parent.thinking));
+            conversation.model = persona.model.clone().or(parent.model.clone());
+            conversation.thinking = persona.thinking.unwrap_or(parent.thinking);
         }
-        let mut child =
-            Self::new(self.job.clone(), agent, Arc::new(Mutex::new(conversation)), new_client(self.engine()), persona);
+        let mut child = Self::new(
+            self.job.clone(),
+            agent,
+            Arc::new(Mutex::new(conversation)),
+            new_client(self.engine()),
+            persona,
+        );
         child.inherited = Some(self.tools());
         child.is_beside_session = true;
         child.limits = self.limits.clone();
@@ -197,22 +216,35 @@ impl Run {
 
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
         let config = self.engine().config();
-        let tools = self.inherited.clone().unwrap_or_else(|| self.engine().tools.active(&config, self.abort()));
+        let tools = self
+            .inherited
+            .clone()
+            .unwrap_or_else(|| self.engine().tools.active(&config, self.abort()));
         let Some(filter) = &self.persona.tools else { return tools };
-        filter(tools, self.abort()).into_iter().filter(|tool| Toolbox::is_permitted(&config, &**tool)).collect()
+        filter(tools, self.abort())
+            .into_iter()
+            .filter(|tool| Toolbox::passes_flags(&config, &**tool))
+            .collect()
     }
 
     pub(super) fn build_system(&self) -> String {
-        let (setup, tools, persona) = (self.setup(), self.tools(), &self.persona);
+        let setup = self.setup();
+        let tools = self.tools();
+        let persona = &self.persona;
         let mut resources = std::borrow::Cow::<Resources>::Borrowed(&setup.resources);
         if persona.instructions.is_some() || !persona.skills.is_empty() {
             let resources = resources.to_mut();
             resources.appended.splice(..0, persona.instructions.clone());
-            resources.skills.retain(|outer| persona.skills.iter().all(|own| own.name != outer.name));
+            resources
+                .skills
+                .retain(|outer| persona.skills.iter().all(|own| own.name != outer.name));
             resources.skills.extend(persona.skills.iter().cloned());
         }
         let specs: Vec<_> = tools.iter().map(|tool| tool.spec()).collect();
-        persona.system.clone().unwrap_or_else(|| prompt::build(&resources, &specs, &setup.workspace.roots))
+        persona
+            .system
+            .clone()
+            .unwrap_or_else(|| prompt::build(&resources, &specs, &setup.workspace.roots))
     }
 
     /// Runs a hook that only the main run has. Tool hooks, which are guards, bind child runs too.
@@ -230,7 +262,8 @@ impl Run {
         }
     }
 
-    /// Gives the model these messages and works until it has answered. However it ends, `AgentEnd` goes out.
+    /// Gives the model these messages and works until it has answered. However it ends, `AgentEnd`
+    /// goes out.
     pub fn start(mut self, messages: Vec<User>) -> Report {
         let timed = self.limits.timed(&self.job.abort);
         self.job.abort = timed.clone().unwrap_or(self.job.abort);
@@ -241,7 +274,10 @@ impl Run {
         }
         let (session, model) = {
             let conversation = self.conversation.lock();
-            (conversation.session.id().to_owned(), conversation.model.as_ref().map(|model| model.name()))
+            (
+                conversation.session.id().to_owned(),
+                conversation.model.as_ref().map(|model| model.name()),
+            )
         };
         self.emit(Event::AgentStart { session, model: model.unwrap_or_default() });
         if self.agent.is_main() {
@@ -280,7 +316,11 @@ impl Run {
             Err(Halt { stop, message }) => Report {
                 stop,
                 // Whoever asked for a schema gets valid JSON or nothing.
-                text: if self.schema().is_some() { String::new() } else { state.last_words.clone() },
+                text: if self.schema().is_some() {
+                    String::new()
+                } else {
+                    state.last_words.clone()
+                },
                 error: Some(self.engine().secrets.hide(&message).into_owned()),
                 ..report
             },
@@ -292,7 +332,9 @@ impl Run {
         let rewritten = self.conversation.lock().session.rewrite_if_deleted();
         match rewritten {
             Ok(false) => {}
-            Ok(true) => self.engine().warn("the session's file was deleted during the run, and has been written again"),
+            Ok(true) => self
+                .engine()
+                .warn("the session's file was deleted during the run, and has been written again"),
             Err(error) => self.engine().warn(error),
         }
         let relisted = self.conversation.lock().session.keep_name_listed();
@@ -305,7 +347,8 @@ impl Run {
         report.usage = *self.spent[0].lock();
         let conversation = self.conversation.lock();
         report.session = Some(conversation.session.id().to_owned());
-        report.session_file = conversation.session.file().map(|path| path.to_string_lossy().into_owned());
+        report.session_file =
+            conversation.session.file().map(|path| path.to_string_lossy().into_owned());
         report.model = conversation.model.as_ref().map(|model| model.name());
         report.context_tokens = conversation.context_tokens();
         report.messages = conversation.history.messages();
@@ -337,7 +380,10 @@ impl Run {
         if let Some(hook) = hook {
             system = hook.system_prompt;
             for text in hook.messages {
-                self.add_user_message(User { injected_by: Some("extension".into()), ..User::new(text) })?;
+                self.add_user_message(User {
+                    injected_by: Some("extension".into()),
+                    ..User::new(text)
+                })?;
             }
         }
         let system: Arc<str> = self.engine().secrets.hide(&system).into();
@@ -370,7 +416,11 @@ impl Run {
 
 fn new_client(engine: &Engine) -> Arc<Client> {
     let setup = engine.setup();
-    Arc::new(Client::new(setup.network.clone(), setup.config.settings.retry.clone(), engine.secrets.clone()))
+    Arc::new(Client::new(
+        setup.network.clone(),
+        setup.config.settings.retry.clone(),
+        engine.secrets.clone(),
+    ))
 }
 
 impl Host for Run {
@@ -392,12 +442,14 @@ impl Host for Run {
     fn request(&self, step: u64) -> Result<Assistant, Halt> {
         let reply = self.next_reply(step)?;
         let mut state = self.state.lock();
-        (state.turns, state.last_words) = (step, reply.text());
+        state.turns = step;
+        state.last_words = reply.text();
         Ok(reply)
     }
 
     fn record(&self, message: Message) -> Result<(), Halt> {
-        Ok(self.conversation.lock().append(Entry::message(message)).map(drop)?)
+        self.conversation.lock().append(Entry::message(message))?;
+        Ok(())
     }
 
     fn is_parallel(&self, tool: &str) -> bool {
@@ -423,10 +475,16 @@ impl Host for Run {
             text: reply.text(),
             tool_calls: reply.calls().map(|call| call.name.clone()).collect(),
         });
-        let (repeats, allowed) = (self.state.lock().repeats.worst, self.setup().config.settings.max_repeats);
+        let repeats = self.state.lock().repeats.worst;
+        let allowed = self.setup().config.settings.max_repeats;
         if allowed > 0 && repeats >= allowed && !self.job.abort.is_cancelled() {
             let message = format!("the model made the same failing call {repeats} times");
-            return Err(self.limits.exceed(Budget::Repeats, repeats.into(), allowed.into(), message));
+            return Err(self.limits.exceed(
+                Budget::Repeats,
+                repeats.into(),
+                allowed.into(),
+                message,
+            ));
         }
         if !self.agent.is_main() || self.job.abort.is_cancelled() {
             return Ok(false);

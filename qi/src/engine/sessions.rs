@@ -35,9 +35,18 @@ impl Engine {
     }
 
     pub(super) fn adopt(&self, mut session: Session) -> Result<()> {
-        std::mem::take(&mut session.warnings).into_iter().for_each(|warning| self.warn(warning));
-        if let Some(began) = session.header.cwd.as_deref().filter(|began| Path::new(began) != self.config().paths.cwd) {
-            self.inform(format!("this session began in {began}, and goes on in the current directory"));
+        for warning in std::mem::take(&mut session.warnings) {
+            self.warn(warning);
+        }
+        if let Some(began) = session
+            .header
+            .cwd
+            .as_deref()
+            .filter(|began| Path::new(began) != self.config().paths.cwd)
+        {
+            self.inform(format!(
+                "this session began in {began}, and goes on in the current directory"
+            ));
         }
         let mut conversation = self.conversation();
         conversation.session = session;
@@ -60,10 +69,15 @@ impl Engine {
     /// An empty label removes it.
     pub fn set_label(&self, entry: &str, label: &str) -> Result<()> {
         let mut conversation = self.conversation();
-        anyhow::ensure!(conversation.session.find(entry).is_some(), "this session has no entry `{entry}`");
+        anyhow::ensure!(
+            conversation.session.find(entry).is_some(),
+            "this session has no entry `{entry}`"
+        );
         let label = Some(text::one_line(label, 200)).filter(|label| !label.is_empty());
-        let label = label.map(|text| Label { text, time: format!("{:.0}", jiff::Timestamp::now()) });
-        conversation.append(Entry::Label { target: entry.to_owned(), label }).map(drop)
+        let label =
+            label.map(|text| Label { text, time: format!("{:.0}", jiff::Timestamp::now()) });
+        conversation.append(Entry::Label { target: entry.to_owned(), label })?;
+        Ok(())
     }
 }
 
@@ -71,10 +85,12 @@ impl Job {
     /// The session to start in, and the reason that `session_start` gives.
     pub(super) fn choose_session(&self, choice: SessionChoice) -> Result<(Session, SessionReason)> {
         let config = self.engine.config();
-        let (folder, cwd) = (config.session_dir(), &config.paths.cwd);
+        let folder = config.session_dir();
+        let cwd = &config.paths.cwd;
         let target = (!choice.unsaved).then_some(folder.as_path());
-        let copy =
-            |path: &Path| Session::peek(path).and_then(|source| source.copy(&source.branch(), cwd, target, None));
+        let copy = |path: &Path| {
+            Session::peek(path).and_then(|source| source.copy(&source.branch(), cwd, target, None))
+        };
         let resume = |path: Option<PathBuf>| match path {
             Some(path) if choice.unsaved => Ok((copy(&path)?, SessionReason::Resume)),
             Some(path) => anyhow::Ok((Session::open(&path)?, SessionReason::Resume)),
@@ -89,7 +105,9 @@ impl Job {
             Source::Named(reference) => resume(Some(store::resolve(&folder, cwd, reference)?))?,
             Source::Ask => resume(self.pick_session()?)?,
             Source::Id(id) => (store::open_or_create(&folder, cwd, id)?, SessionReason::Startup),
-            Source::Fork(reference) => (copy(&store::resolve(&folder, cwd, reference)?)?, SessionReason::Fork),
+            Source::Fork(reference) => {
+                (copy(&store::resolve(&folder, cwd, reference)?)?, SessionReason::Fork)
+            }
         };
         if let Some(name) = choice
             .name
@@ -119,18 +137,30 @@ impl Job {
             is_cancelled: false,
         };
         let is_cancelled = match *destination {
-            Destination::New => engine.hook(&self.abort, || switch(None)).map(|hook| hook.is_cancelled),
-            Destination::File(path) => engine.hook(&self.abort, || switch(Some(path))).map(|hook| hook.is_cancelled),
+            Destination::New => {
+                engine.hook(&self.abort, || switch(None)).map(|hook| hook.is_cancelled)
+            }
+            Destination::File(path) => {
+                engine.hook(&self.abort, || switch(Some(path))).map(|hook| hook.is_cancelled)
+            }
             Destination::Fork(leaf) => {
-                let fork = || hooks::SessionBeforeFork { entry_id: self.entry_id(leaf), is_cancelled: false };
+                let fork = || hooks::SessionBeforeFork {
+                    entry_id: self.entry_id(leaf),
+                    is_cancelled: false,
+                };
                 engine.hook(&self.abort, fork).map(|hook| hook.is_cancelled)
             }
         };
         is_cancelled != Some(true)
     }
 
-    /// Leaves the current session for another. Like the methods below, returns false if an extension cancelled it.
-    fn switch(&self, destination: Destination<'_>, open: impl FnOnce() -> Result<Session>) -> Result<bool> {
+    /// Leaves the current session for another. Like the methods below, returns false if an
+    /// extension cancelled it.
+    fn switch(
+        &self,
+        destination: Destination<'_>,
+        open: impl FnOnce() -> Result<Session>,
+    ) -> Result<bool> {
         let engine = &self.engine;
         let _claim = self.claim_conversation()?;
         if !self.may_switch(&destination) {
@@ -152,7 +182,13 @@ impl Job {
     }
 
     pub fn new_session(&self) -> Result<bool> {
-        let fresh = || Ok(Session::new(&self.engine.config().paths.cwd, self.engine.session_folder().as_deref(), None));
+        let fresh = || {
+            Ok(Session::new(
+                &self.engine.config().paths.cwd,
+                self.engine.session_folder().as_deref(),
+                None,
+            ))
+        };
         self.switch(Destination::New, fresh)
     }
 
@@ -168,16 +204,27 @@ impl Job {
         self.switch(Destination::File(path), || {
             let source = Session::peek(path)?;
             let nodes: Vec<_> = (0..source.nodes().len()).collect();
-            source.copy(&nodes, &self.engine.config().paths.cwd, self.engine.session_folder().as_deref(), None)
+            source.copy(
+                &nodes,
+                &self.engine.config().paths.cwd,
+                self.engine.session_folder().as_deref(),
+                None,
+            )
         })
     }
 
     /// Goes on in a new session that holds the branch down to `leaf`.
     pub fn fork(&self, leaf: Option<NodeId>, name: Option<&str>) -> Result<bool> {
-        let (engine, folder) = (&self.engine, self.engine.session_folder());
+        let engine = &self.engine;
+        let folder = self.engine.session_folder();
         self.switch(Destination::Fork(leaf), || {
             let session = &engine.conversation().session;
-            session.copy(&session.path_to(leaf), &engine.config().paths.cwd, folder.as_deref(), name)
+            session.copy(
+                &session.path_to(leaf),
+                &engine.config().paths.cwd,
+                folder.as_deref(),
+                name,
+            )
         })
     }
 
@@ -185,7 +232,8 @@ impl Job {
         node.map(|node| self.engine.conversation().session.nodes()[node].id.to_string())
     }
 
-    /// Goes on from another node of this session, and with `summarize` brings along a summary of what is left behind.
+    /// Goes on from another node of this session, and with `summarize` brings along a summary of
+    /// what is left behind.
     pub fn jump(&self, target: Option<NodeId>, summarize: bool) -> Result<bool> {
         self.jump_with(target, |from| {
             let left = if summarize { self.left_behind(target)? } else { Vec::new() };
@@ -199,12 +247,17 @@ impl Job {
         })
     }
 
-    /// Like [`Self::jump`], with work to do once no extension can cancel the jump any more.
-    pub(super) fn jump_after(&self, target: Option<NodeId>, work: impl FnOnce() -> Result<()>) -> Result<bool> {
+    /// Works like [`Self::jump`], with work to do once no extension can cancel the jump any more.
+    pub(super) fn jump_after(
+        &self,
+        target: Option<NodeId>,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<bool> {
         self.jump_with(target, |_| work().map(|()| None))
     }
 
-    /// `first_entry` is given the id of the entry that is left, and may return an entry for the new place.
+    /// `first_entry` is given the id of the entry that is left, and may return an entry for the new
+    /// place.
     fn jump_with(
         &self,
         target: Option<NodeId>,
@@ -235,7 +288,8 @@ impl Job {
     /// The messages that would leave the context on a jump to `target`.
     pub(super) fn left_behind(&self, target: Option<NodeId>) -> Result<Vec<crate::session::Item>> {
         let session = &self.engine.conversation().session;
-        let (current, next) = (session.branch(), session.path_to(target));
+        let current = session.branch();
+        let next = session.path_to(target);
         session.items(&current[current.iter().zip(&next).take_while(|(a, b)| a == b).count()..])
     }
 }

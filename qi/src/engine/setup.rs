@@ -40,7 +40,11 @@ pub(super) struct CurrentSetup {
 impl CurrentSetup {
     pub fn new(config: Config, secrets: &Arc<Secrets>) -> Result<Self> {
         let setup = Setup::new(Arc::new(config), Arc::default(), secrets, None)?;
-        Ok(Self { latest: RwLock::new(Arc::new(setup)), providers: Mutex::default(), extra_paths: Mutex::default() })
+        Ok(Self {
+            latest: RwLock::new(Arc::new(setup)),
+            providers: Mutex::default(),
+            extra_paths: Mutex::default(),
+        })
     }
 
     pub fn extra_paths(&self) -> ExtraPaths {
@@ -49,28 +53,48 @@ impl CurrentSetup {
 }
 
 impl Setup {
-    fn new(config: Arc<Config>, resources: Arc<Resources>, secrets: &Arc<Secrets>, old: Option<&Self>) -> Result<Self> {
+    fn new(
+        config: Arc<Config>,
+        resources: Arc<Resources>,
+        secrets: &Arc<Secrets>,
+        old: Option<&Self>,
+    ) -> Result<Self> {
         secrets.learn_from(&config);
         let mut workspace = Workspace::new(&config, secrets.clone())?;
         workspace.pages = manual::at;
-        resources.skills.iter().for_each(|skill| workspace.allow_reading(skill.extent()));
+        for skill in &resources.skills {
+            workspace.allow_reading(skill.extent());
+        }
         let network = Arc::new(Network::new(&config));
-        let client = Arc::new(Client::new(network.clone(), config.settings.retry.clone(), secrets.clone()));
+        let client =
+            Arc::new(Client::new(network.clone(), config.settings.retry.clone(), secrets.clone()));
         let mut shell = Shell::new(&config, secrets.clone());
         if let Some(old) = old {
             shell.family = old.shell.family.clone();
             shell.failures = old.shell.failures.clone();
         }
         let wanted = |config: &Config| (config.settings.sandbox, config.settings.sandbox_net);
-        // A command may have written the project's settings, so a sandbox, once there, stays as it is.
-        let kept = old.filter(|old| old.shell.sandbox.is_some() || wanted(&old.config) == wanted(&config));
+        // A command may have written the project's settings, so a sandbox, once there, stays as it
+        // is.
+        let kept =
+            old.filter(|old| old.shell.sandbox.is_some() || wanted(&old.config) == wanted(&config));
         shell.sandbox = kept.map_or_else(
             || Sandbox::new(&config, &workspace).map(|new| new.map(Arc::new)),
             |old| Ok(old.shell.sandbox.clone()),
         )?;
         workspace.read_only = kept.map_or(workspace.read_only, |old| old.workspace.read_only);
-        let revision = old.map_or(0, |old| old.revision + u64::from(!Arc::ptr_eq(&old.config, &config)));
-        Ok(Self { shell, config, resources, workspace, network, client, revision, preferences: OnceLock::new() })
+        let revision =
+            old.map_or(0, |old| old.revision + u64::from(!Arc::ptr_eq(&old.config, &config)));
+        Ok(Self {
+            shell,
+            config,
+            resources,
+            workspace,
+            network,
+            client,
+            revision,
+            preferences: OnceLock::new(),
+        })
     }
 }
 
@@ -111,7 +135,8 @@ impl Engine {
 }
 
 impl Job {
-    /// Decides whether the project is trusted, asking extensions and then the user where that is still open.
+    /// Decides whether the project is trusted, asking extensions and then the user where that is
+    /// still open.
     pub(super) fn settle_trust(&self) -> Result<bool> {
         let engine = &self.engine;
         let config = engine.config();
@@ -127,7 +152,9 @@ impl Job {
         if verdict.is_none() && !config.trust.decided && !config.trust.wants.is_empty() {
             verdict = self.ask_for_trust(&config);
         }
-        let Some(TrustVerdict { is_trusted, is_remembered }) = verdict else { return Ok(config.trust.granted) };
+        let Some(TrustVerdict { is_trusted, is_remembered }) = verdict else {
+            return Ok(config.trust.granted);
+        };
         if is_remembered {
             trust::remember(&config.paths, Some(is_trusted))?;
         }
@@ -137,7 +164,9 @@ impl Job {
 
     fn ask_for_trust(&self, config: &Config) -> Option<TrustVerdict> {
         let wants: String = config.trust.wants.iter().map(|want| format!("\n  {want}")).collect();
-        let detail = format!("It wants to load these, which can run code or send your data elsewhere:{wants}");
+        let detail = format!(
+            "It wants to load these, which can run code or send your data elsewhere:{wants}"
+        );
         let choices = vec![
             Choice::new("no", "No, not this time", ""),
             Choice::new("once", "Yes, this time", ""),
@@ -165,7 +194,8 @@ impl Job {
             theme_paths: Vec::new(),
         });
         let config = engine.config();
-        let expand = |paths: &[String]| paths.iter().map(|path| config.paths.expand(path, &cwd)).collect();
+        let expand =
+            |paths: &[String]| paths.iter().map(|path| config.paths.expand(path, &cwd)).collect();
         let extra = found.map_or_else(ExtraPaths::default, |found| ExtraPaths {
             skills: expand(&found.skill_paths),
             templates: expand(&found.prompt_paths),
@@ -182,11 +212,14 @@ impl Job {
         Ok(())
     }
 
-    /// Reads settings, models, context files, skills and templates again. Extensions' code is not loaded twice.
+    /// Reads settings, models, context files, skills and templates again. Extensions' code is not
+    /// loaded twice.
     pub fn reload(&self) -> Result<()> {
         let engine = &self.engine;
         engine.reload_config()?;
-        engine.config().warnings.iter().for_each(|warning| engine.warn(warning));
+        for warning in &engine.config().warnings {
+            engine.warn(warning);
+        }
         engine.refresh_model();
         self.discover_resources(SessionReason::Reload)?;
         engine.extensions.start(self)?;

@@ -1,4 +1,5 @@
-//! The parts of the engine's state that front ends follow: the status, the queue, the activity and the transcript.
+//! The parts of the engine's state that front ends follow: the status, the queue, the activity and
+//! the transcript.
 
 use super::{Engine, Setup};
 use crate::config::{Model, Scope, Thinking};
@@ -33,7 +34,12 @@ impl Engine {
         let config = &setup.config;
         let settings = &config.settings;
         let mut theme_paths = vec![config.paths.agent.join("themes")];
-        theme_paths.extend(config.paths.file(Scope::Project, "themes").filter(|folder| config.project_may_use(folder)));
+        theme_paths.extend(
+            config
+                .paths
+                .file(Scope::Project, "themes")
+                .filter(|folder| config.project_may_use(folder)),
+        );
         theme_paths.extend(self.setup.extra_paths().themes);
         Preferences {
             revision: setup.revision,
@@ -82,7 +88,8 @@ impl Engine {
 }
 
 fn describe(model: &Model) -> ModelInfo {
-    let levels = if model.thinking_levels.is_empty() { Thinking::ALL } else { &model.thinking_levels };
+    let levels =
+        if model.thinking_levels.is_empty() { Thinking::ALL } else { &model.thinking_levels };
     ModelInfo {
         name: model.name(),
         id: model.id.clone(),

@@ -13,23 +13,31 @@ use super::{Capabilities, Startup};
 use crate::base::{Abort, runtime};
 use crate::config::{Config, Environment, Model, Options};
 use crate::message::{Assistant, Block, ToolCall};
-use crate::protocol::{Answer, Command, Content, Delivery, Envelope, Event, Events, Snapshot, Stop, Transport};
+use crate::protocol::{
+    Answer, Command, Content, Delivery, Envelope, Event, Events, Snapshot, Stop, Transport,
+};
 use crate::provider::{Access, Delta, Fault, ModelError, ModelSource, Observer, Request};
 use crate::session::SessionChoice;
 
-/// The last message says what the model does: `hold` waits for the abort, `fail` fails, `$ command` runs a command,
-/// and `flood` streams many deltas. Anything else is answered at once.
+/// The last message says what the model does: `hold` waits for the abort, `fail` fails, `$ command`
+/// runs a command, and `flood` streams many deltas. Anything else is answered at once.
 struct Puppet {
     heard: Mutex<mpsc::Sender<String>>,
 }
 
 impl ModelSource for Puppet {
-    fn reply(&self, request: Request<'_>, abort: &Abort, observer: &mut dyn Observer) -> Result<Assistant, ModelError> {
+    fn reply(
+        &self,
+        request: Request<'_>,
+        abort: &Abort,
+        observer: &mut dyn Observer,
+    ) -> Result<Assistant, ModelError> {
         let last = request.messages.last().expect("a request has a message").text();
         let _ = self.heard.lock().send(last.to_string());
         if let Some(command) = last.strip_prefix("$ ") {
             let args = [("command".into(), command.into())].into_iter().collect();
-            let call = ToolCall { id: "call".into(), name: "bash".into(), args, ..ToolCall::default() };
+            let call =
+                ToolCall { id: "call".into(), name: "bash".into(), args, ..ToolCall::default() };
             return Ok(Assistant { blocks: vec![Block::ToolCall(call)], ..Assistant::default() });
         }
         match &*last {
@@ -67,7 +75,10 @@ impl Stage {
         env.home = Some(folder.path().join("home"));
         env.set("QI_AGENT_HOME".into(), folder.path().join("agent").into());
         std::fs::create_dir(&env.cwd).expect("the folder can be made");
-        let options = Options { settings: settings.as_object().cloned().unwrap_or_default(), ..Options::default() };
+        let options = Options {
+            settings: settings.as_object().cloned().unwrap_or_default(),
+            ..Options::default()
+        };
         let startup = Startup {
             config: Config::load(Arc::new(env), options).expect("the configuration loads"),
             capabilities: Capabilities::RPC,
@@ -90,7 +101,12 @@ impl Stage {
     }
 
     fn prompt(&self, id: u64, text: &str, delivery: Delivery) {
-        self.local.send(Command::Prompt { id: Some(id.into()), text: text.into(), attachments: Vec::new(), delivery });
+        self.local.send(Command::Prompt {
+            id: Some(id.into()),
+            text: text.into(),
+            attachments: Vec::new(),
+            delivery,
+        });
     }
 
     #[track_caller]
@@ -111,7 +127,9 @@ impl Stage {
     fn endings(&mut self, count: usize) -> HashMap<u64, Stop> {
         let mut endings = HashMap::new();
         while endings.len() < count {
-            if let Some(Envelope { event: Event::Done { id: Some(id), stop, .. }, .. }) = self.events.next() {
+            if let Some(Envelope { event: Event::Done { id: Some(id), stop, .. }, .. }) =
+                self.events.next()
+            {
                 let id = id.as_u64().expect("the ids are numbers");
                 assert!(endings.insert(id, stop).is_none(), "command {id} is done twice");
             }
@@ -157,7 +175,10 @@ fn an_abort_stops_all_that_came_before_it_and_nothing_that_came_after() {
         }
         stage.local.send(Command::Abort {});
         stage.prompt(3, "later", delivery(random.bool()));
-        assert_eq!(stage.endings(3), [(1, Stop::Aborted), (2, Stop::Aborted), (3, Stop::Done)].into());
+        assert_eq!(
+            stage.endings(3),
+            [(1, Stop::Aborted), (2, Stop::Aborted), (3, Stop::Done)].into()
+        );
     }
     let prompts = prompts_of(&stage.snapshot());
     assert_eq!(prompts.iter().filter(|prompt| *prompt == "later").count(), 200);
@@ -189,7 +210,12 @@ fn every_prompt_from_many_threads_is_run_or_handed_back_exactly_once() {
                 for id in thread * 50..(thread + 1) * 50 {
                     let delivery = if random.bool() { Delivery::Steer } else { Delivery::FollowUp };
                     let text = format!("message {id}");
-                    local.send(Command::Prompt { id: Some(id.into()), text, attachments: Vec::new(), delivery });
+                    local.send(Command::Prompt {
+                        id: Some(id.into()),
+                        text,
+                        attachments: Vec::new(),
+                        delivery,
+                    });
                     match random.u8(0..12) {
                         0 => local.send(Command::Abort {}),
                         1 => local.send(Command::Dequeue {}),
@@ -260,7 +286,9 @@ fn a_listener_that_does_not_read_holds_up_nobody_and_loses_no_text() {
     let backlog: Vec<_> = stuck.collect();
     assert!(backlog.len() < 1100, "{} events were kept", backlog.len());
     assert!(backlog.is_sorted_by(|one, next| one.seq < next.seq));
-    let length = |envelope: &Envelope| if let Event::TextDelta { text } = &envelope.event { text.len() } else { 0 };
+    let length = |envelope: &Envelope| {
+        if let Event::TextDelta { text } = &envelope.event { text.len() } else { 0 }
+    };
     assert_eq!(backlog.iter().map(length).sum::<usize>(), 20_000);
 }
 
@@ -270,7 +298,11 @@ fn ending_one_engine_leaves_the_commands_of_another_running() {
     let mut ended = Stage::new(json!({}));
     let mut other = Stage::new(json!({}));
     for stage in [&mut ended, &mut other] {
-        stage.prompt(1, "$ echo begun; until [ -e go ]; do sleep 0.01; done; echo finished", Delivery::FollowUp);
+        stage.prompt(
+            1,
+            "$ echo begun; until [ -e go ]; do sleep 0.01; done; echo finished",
+            Delivery::FollowUp,
+        );
         stage.until(|event| matches!(event, Event::ToolUpdate { .. }));
         stage.next_request();
     }

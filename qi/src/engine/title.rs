@@ -4,14 +4,17 @@ use super::{Conversation, Job, Run};
 use crate::base::{Text, spawn_named, text};
 use crate::message::{Finish, Message};
 
-const SYSTEM: &str = "You name conversations. Reply with a title of at most six words, in the language of the message, and nothing else.";
+const SYSTEM: &str = "You name conversations. Reply with a title of at most six words, in the \
+                      language of the message, and nothing else.";
 
 impl Job {
-    /// Asks after the answer and not beside it, since a local server may take one request at a time.
+    /// Asks after the answer and not beside it, since a local server may take one request at a
+    /// time.
     pub(super) fn name_session_later(&self) {
         let engine = &self.engine;
-        let is_wanted =
-            engine.capabilities.has_keyboard && engine.config().settings.auto_title && !engine.models.has_recording();
+        let is_wanted = engine.capabilities.has_keyboard
+            && engine.config().settings.auto_title
+            && !engine.models.has_recording();
         if !is_wanted {
             return;
         }
@@ -22,7 +25,8 @@ impl Job {
         }
         let job = Self { engine: engine.clone(), abort: engine.work.closing().child_token() };
         spawn_named("title", move || {
-            // Lists show the first words of a session that has no name, so a failure here needs no report.
+            // Lists show the first words of a session that has no name, so a failure here needs no
+            // report.
             let Some(title) = job.request_title(&opening) else { return };
             let status = job.engine.status();
             if status.session == session && status.name.is_none() {
@@ -33,10 +37,15 @@ impl Job {
 
     fn request_title(&self, opening: &str) -> Option<String> {
         let opening = text::shorten(opening, 2000);
-        let prompt = format!("Name the conversation that begins with this message:\n<message>\n{opening}\n</message>");
+        let prompt = format!(
+            "Name the conversation that begins with this \
+             message:\n<message>\n{opening}\n</message>"
+        );
         let reply = Run::aside(self).side_request(SYSTEM, prompt).ok()?;
-        let title =
-            text::one_line(reply.text().trim().lines().next()?.trim_matches(['"', '\'', '#', '*', '.', ' ']), 60);
+        let title = text::one_line(
+            reply.text().trim().lines().next()?.trim_matches(['"', '\'', '#', '*', '.', ' ']),
+            60,
+        );
         (reply.finish == Finish::Complete && !title.is_empty()).then_some(title)
     }
 }

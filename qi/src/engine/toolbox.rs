@@ -25,7 +25,8 @@ pub struct Toolbox {
     passed_over: RwLock<Vec<String>>,
 }
 
-/// Whether a name, or a glob such as `mcp__*`, covers a tool. `mcp__db` covers all the tools of that server.
+/// Whether a name, or a glob such as `mcp__*`, covers a tool. `mcp__db` covers all the tools of
+/// that server.
 pub fn covers(patterns: &[String], name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     patterns.iter().any(|pattern| {
@@ -33,9 +34,11 @@ pub fn covers(patterns: &[String], name: &str) -> bool {
         // `**` is no valid glob here, and one that matched nothing would withhold nothing.
         letters.dedup_by(|one, other| *one == '*' && *other == '*');
         let pattern = String::from_iter(letters);
-        let is_server =
-            pattern.starts_with("mcp__") && name.strip_prefix(&pattern).is_some_and(|rest| rest.starts_with("__"));
-        pattern == name || is_server || glob::Pattern::new(&pattern).is_ok_and(|glob| glob.matches(&name))
+        let is_server = pattern.starts_with("mcp__")
+            && name.strip_prefix(&pattern).is_some_and(|rest| rest.starts_with("__"));
+        pattern == name
+            || is_server
+            || glob::Pattern::new(&pattern).is_ok_and(|glob| glob.matches(&name))
     })
 }
 
@@ -56,8 +59,10 @@ impl Toolbox {
         match all.iter_mut().find(|known| known.spec().name == tool.spec().name) {
             Some(known) => *known = tool,
             None => {
-                if !self.passed_over.read().contains(&tool.spec().name) {
-                    self.chosen.write().iter_mut().for_each(|chosen| chosen.push(tool.spec().name.clone()));
+                if !self.passed_over.read().contains(&tool.spec().name)
+                    && let Some(chosen) = &mut *self.chosen.write()
+                {
+                    chosen.push(tool.spec().name.clone());
                 }
                 all.push(tool);
             }
@@ -80,26 +85,35 @@ impl Toolbox {
     }
 
     pub fn choose(&self, names: Vec<String>) {
-        *self.passed_over.write() =
-            self.all().iter().map(|tool| tool.spec().name.clone()).filter(|name| !covers(&names, name)).collect();
+        *self.passed_over.write() = self
+            .all()
+            .iter()
+            .map(|tool| tool.spec().name.clone())
+            .filter(|name| !covers(&names, name))
+            .collect();
         *self.chosen.write() = Some(names);
     }
 
     /// Whether the user allows a tool at all. Nothing else can overrule the flags.
-    pub fn is_permitted(config: &Config, tool: &dyn Tool) -> bool {
-        let (choice, spec) = (&config.options.tools, tool.spec());
+    pub fn passes_flags(config: &Config, tool: &dyn Tool) -> bool {
+        let choice = &config.options.tools;
+        let spec = tool.spec();
         let listed = choice.only.as_ref().is_none_or(|only| covers(only, &spec.name));
-        listed && !covers(&choice.exclude, &spec.name) && !(choice.no_builtin && spec.source.is_none())
+        listed
+            && !covers(&choice.exclude, &spec.name)
+            && !(choice.no_builtin && spec.source.is_none())
     }
 
-    /// The same, and a built-in tool must also be among `defaultTools` unless `--tools` names it.
-    pub fn is_allowed(config: &Config, tool: &dyn Tool) -> bool {
-        let defaults = config
-            .settings
-            .default_tools
-            .as_ref()
-            .filter(|_| config.options.tools.only.is_none() && tool.spec().source.is_none());
-        Self::is_permitted(config, tool) && defaults.is_none_or(|names| covers(names, &tool.spec().name))
+    /// Whether a tool passes the flags and, if it is built in, is among `defaultTools` unless
+    /// `--tools` names it.
+    pub fn passes_flags_and_settings(config: &Config, tool: &dyn Tool) -> bool {
+        let defaults = if config.options.tools.only.is_none() && tool.spec().source.is_none() {
+            config.settings.default_tools.as_ref()
+        } else {
+            None
+        };
+        Self::passes_flags(config, tool)
+            && defaults.is_none_or(|names| covers(names, &tool.spec().name))
     }
 
     pub fn active(&self, config: &Config, abort: &Abort) -> Vec<Arc<dyn Tool>> {
@@ -110,8 +124,8 @@ impl Toolbox {
         let mut tools = self.all();
         let chosen = self.chosen.read();
         tools.retain(|tool| match &*chosen {
-            Some(names) => Self::is_permitted(config, &**tool) && covers(names, &tool.spec().name),
-            None => Self::is_allowed(config, &**tool),
+            Some(names) => Self::passes_flags(config, &**tool) && covers(names, &tool.spec().name),
+            None => Self::passes_flags_and_settings(config, &**tool),
         });
         tools
     }
@@ -135,7 +149,8 @@ impl Toolbox {
             for name in names.into_iter().flatten().filter(|name| !name.is_empty()) {
                 if name.contains(['(', ')', ':', ';']) {
                     bail!(
-                        "{place}: `{name}` is not a tool's name. qi offers or withholds whole tools, as in `-xt bash`"
+                        "{place}: `{name}` is not a tool's name. qi offers or withholds whole \
+                         tools, as in `-xt bash`"
                     );
                 }
                 let is_known = known.iter().any(|known| covers(std::slice::from_ref(name), known));
@@ -145,7 +160,10 @@ impl Toolbox {
                 }
                 let hint = did_you_mean(name, known.iter().copied());
                 let message = format!("{place}: there is no tool `{name}`.{hint}");
-                if !hint.is_empty() || place == "defaultTools" || !self.may_grow.load(Ordering::Relaxed) {
+                if !hint.is_empty()
+                    || place == "defaultTools"
+                    || !self.may_grow.load(Ordering::Relaxed)
+                {
                     bail!(message);
                 }
                 warn(message);

@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use super::{Engine, Job};
 use crate::base::text;
-use crate::protocol::{Choice, Event, KeyHelp, KeyOutcome, Piece, RenderKind, Rendering, Screen, Ui};
+use crate::protocol::{
+    Choice, Event, KeyHelp, KeyOutcome, Piece, RenderKind, Rendering, Screen, Ui,
+};
 
 #[derive(Default)]
 pub struct Surface {
@@ -37,7 +39,8 @@ pub struct Shortcut {
 
 type ShortcutHandler = Arc<dyn Fn(&Job) -> anyhow::Result<()> + Send + Sync>;
 
-/// Extensions' components and renderers. Each call is bounded in time, and `None` means "as if there were none".
+/// Extensions' components and renderers. Each call is bounded in time, and `None` means "as if
+/// there were none".
 pub trait Views: Send + Sync {
     fn draw(&self, view: u64, columns: usize) -> Option<Vec<Piece>>;
     /// `key` is a key's name, and `text` is what it types or pastes.
@@ -47,7 +50,13 @@ pub trait Views: Send + Sync {
     /// Takes a modal away without a result.
     fn dismiss(&self, view: u64);
     /// `name` is the tool or the custom type.
-    fn render(&self, kind: RenderKind, name: &str, subject: Value, columns: usize) -> Option<Rendering>;
+    fn render(
+        &self,
+        kind: RenderKind,
+        name: &str,
+        subject: Value,
+        columns: usize,
+    ) -> Option<Rendering>;
     fn transform(&self, markdown: &str) -> Option<String>;
     /// Returns whether an extension takes the key for itself.
     fn intercept(&self, key: &str, text: Option<&str>) -> bool;
@@ -68,10 +77,13 @@ impl Engine {
                 screen.after_cursor = 0;
             }
             Ui::Paste(more) => {
-                let cursor = screen.editor_text.len() - text::tail(&screen.editor_text, screen.after_cursor).len();
+                let cursor = screen.editor_text.len()
+                    - text::tail(&screen.editor_text, screen.after_cursor).len();
                 screen.editor_text.insert_str(cursor, &text::printable(more));
             }
-            Ui::ToolsExpanded(expanded) if self.capabilities.folds_tools => screen.tools_expanded = *expanded,
+            Ui::ToolsExpanded(expanded) if self.capabilities.folds_tools => {
+                screen.tools_expanded = *expanded
+            }
             Ui::Theme(name) => screen.theme = Some(name.clone()),
             _ => {}
         }
@@ -125,8 +137,10 @@ impl Surface {
     }
 
     pub(super) fn shortcut_keys(&self) -> Vec<KeyHelp> {
-        let help =
-            |shortcut: &Shortcut| KeyHelp { key: shortcut.key.clone(), description: shortcut.description.clone() };
+        let help = |shortcut: &Shortcut| KeyHelp {
+            key: shortcut.key.clone(),
+            description: shortcut.description.clone(),
+        };
         self.shortcuts.lock().iter().map(help).collect()
     }
 }

@@ -11,7 +11,7 @@ use crate::base::text;
 use crate::message::Outcome;
 use crate::protocol::{Check, CheckKind, Event, Halt, Stop};
 use crate::tools::command_line;
-use crate::tools::shell::{Dialect, Job};
+use crate::tools::shell::{Dialect, Invocation};
 
 /// A check that did not pass.
 pub(super) struct Failure {
@@ -25,11 +25,15 @@ fn unusable(command: &str, why: impl std::fmt::Display) -> Halt {
 
 impl Run {
     fn checks(&self) -> Vec<String> {
-        if self.agent.is_main() { self.engine().config().settings.until.clone() } else { Vec::new() }
+        if self.agent.is_main() {
+            self.engine().config().settings.until.clone()
+        } else {
+            Vec::new()
+        }
     }
 
     fn run_check(&self, command: &str) -> Result<Outcome, Halt> {
-        let job = Job {
+        let invocation = Invocation {
             command,
             dialect: Dialect::Bash,
             folder: None,
@@ -39,18 +43,20 @@ impl Run {
             abort: self.abort(),
             progress: &|_| {},
         };
-        let outcome = self.setup().shell.run(&job)?;
+        let outcome = self.setup().shell.run(&invocation)?;
         if self.abort().is_cancelled() { Err(Halt::aborted()) } else { Ok(outcome) }
     }
 
-    /// Refuses a check that could never pass, before a request has cost anything, and notes how its scripts are.
+    /// Refuses a check that could never pass, before a request has cost anything, and notes how its
+    /// scripts are.
     pub(super) fn prepare_checks(&self, prompt: &str) -> Result<(), Halt> {
         let setup = self.setup();
         for command in self.checks() {
             if let Some(complaint) = setup.shell.syntax_error(&command)? {
                 return Err(unusable(&command, complaint));
             }
-            let scripts = Scripts::of(&command, prompt, &setup.config.paths).map_err(|why| unusable(&command, why))?;
+            let scripts = Scripts::of(&command, prompt, &setup.config.paths)
+                .map_err(|why| unusable(&command, why))?;
             self.state.lock().check_scripts.push(scripts);
         }
         Ok(())
@@ -71,7 +77,8 @@ impl Run {
                 Some(name) => Outcome::error(
                     crate::message::failure::DENIED,
                     format_args!(
-                        "{name} is part of the check and has been changed, so the check does not count. Put it back as it was."
+                        "{name} is part of the check and has been changed, so the check does not \
+                         count. Put it back as it was."
                     ),
                 ),
                 None => self.run_check(&command)?,
@@ -100,17 +107,18 @@ impl Run {
         Ok(failures)
     }
 
-    /// Whether the shell could not start a program that the check itself names. A program that is missing further in,
-    /// such as one that the project's own script calls, is the model's to fix.
+    /// Whether the shell could not start a program that the check itself names. A program that is
+    /// missing further in, such as one that the project's own script calls, is the model's to fix.
     fn lacks_its_program(&self, command: &str, outcome: &Outcome) -> bool {
         let paths = &self.engine().config().paths;
-        let is_named = |step: &command_line::Step| outcome.text.contains(&format!(" {}: ", step.words[0]));
+        let is_named =
+            |step: &command_line::Step| outcome.text.contains(&format!(" {}: ", step.words[0]));
         matches!(outcome.exit_code, Some(126 | 127))
             && command_line::steps(command, &paths.cwd, paths).iter().any(is_named)
     }
 
-    /// When a budget of requests, tokens or money has run out, the work may be done all the same, and finding out
-    /// costs none of those.
+    /// When a budget of requests, tokens or money has run out, the work may be done all the same,
+    /// and finding out costs none of those.
     pub(super) fn check_once_more(&self, halt: Halt) -> Result<String, Halt> {
         let is_worth_it = halt.stop == Stop::Budget
             && !self.checks().is_empty()

@@ -18,12 +18,14 @@ impl Observer for Watcher<'_> {
     fn outgoing(&mut self, body: &mut Body, headers: &mut Headers) {
         let engine = self.run.engine();
         let abort = self.run.abort();
-        if let Some(hook) = engine.hook(abort, || hooks::BeforeProviderRequest { payload: body.parse() }) {
+        if let Some(hook) =
+            engine.hook(abort, || hooks::BeforeProviderRequest { payload: body.parse() })
+        {
             *body = hook.payload.to_string().into_bytes().into();
         }
-        if let Some(hook) =
-            engine.hook(abort, || hooks::BeforeProviderHeaders { headers: headers.iter().cloned().collect() })
-        {
+        if let Some(hook) = engine.hook(abort, || hooks::BeforeProviderHeaders {
+            headers: headers.iter().cloned().collect(),
+        }) {
             *headers = hook.headers.into_iter().collect();
         }
     }
@@ -31,8 +33,9 @@ impl Observer for Watcher<'_> {
     fn response(&mut self, status: u16, headers: &ureq::http::HeaderMap) {
         tracing::debug!(status, "response");
         self.run.engine().hook(self.run.abort(), || {
-            let headers =
-                headers.iter().map(|(name, value)| (name.to_string(), value.to_str().unwrap_or_default().into()));
+            let headers = headers
+                .iter()
+                .map(|(name, value)| (name.to_string(), value.to_str().unwrap_or_default().into()));
             hooks::AfterProviderResponse { status, headers: headers.collect() }
         });
     }
@@ -48,7 +51,9 @@ impl Observer for Watcher<'_> {
         self.run.hook(|| {
             let delta = match delta {
                 Delta::Text(piece) => MessageDelta { text: piece.into(), reasoning: String::new() },
-                Delta::Thinking(piece) => MessageDelta { text: String::new(), reasoning: piece.into() },
+                Delta::Thinking(piece) => {
+                    MessageDelta { text: String::new(), reasoning: piece.into() }
+                }
             };
             self.so_far.push_str(&delta.text);
             hooks::MessageUpdate { message: Speech::new("assistant", &self.so_far), delta }

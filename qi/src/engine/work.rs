@@ -1,5 +1,5 @@
-//! The queues, the abort, and who has the conversation. One lock covers all three, so that an abort stops exactly the
-//! work that came before it. Nothing here emits an event or runs a hook.
+//! The queues, the abort, and who has the conversation. One lock covers all three, so that an abort
+//! stops exactly the work that came before it. Nothing here emits an event or runs a hook.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -162,7 +162,10 @@ impl Work {
     pub fn wait_until_unclaimed(&self, abort: &Abort, limit: Option<Duration>) -> bool {
         let started = Instant::now();
         let mut state = self.state.lock();
-        while state.is_claimed && !abort.is_cancelled() && limit.is_none_or(|limit| started.elapsed() < limit) {
+        while state.is_claimed
+            && !abort.is_cancelled()
+            && limit.is_none_or(|limit| started.elapsed() < limit)
+        {
             self.changed.wait_for(&mut state, ABORT_POLL);
         }
         !state.is_claimed
@@ -172,7 +175,9 @@ impl Work {
     pub fn push(&self, pending: Pending, timing: Timing) -> bool {
         let mut state = self.state.lock();
         match (timing, pending) {
-            (Timing::NextTurn, Pending { content: Content::Injected(user), .. }) => state.next_turn.push(user),
+            (Timing::NextTurn, Pending { content: Content::Injected(user), .. }) => {
+                state.next_turn.push(user)
+            }
             (Timing::Steer, pending) => state.steering.push_back(pending),
             (_, pending) => state.follow_up.push_back(pending),
         }
@@ -185,14 +190,19 @@ impl Work {
 
     pub fn queue(&self) -> Queue {
         let state = self.state.lock();
-        let texts = |queue: &VecDeque<Pending>| queue.iter().filter_map(Pending::typed).map(str::to_owned).collect();
+        let texts = |queue: &VecDeque<Pending>| {
+            queue.iter().filter_map(Pending::typed).map(str::to_owned).collect()
+        };
         Queue { steering: texts(&state.steering), follow_up: texts(&state.follow_up) }
     }
 
-    /// Takes the next entry, unless another thread is serving the queue. Call [`Self::resume`] when it is done.
+    /// Takes the next entry, unless another thread is serving the queue. Call [`Self::resume`] when
+    /// it is done.
     pub fn next(&self) -> Option<Next<'_>> {
         let mut state = self.state.lock();
-        self.changed.wait_while(&mut state, |state| state.is_claimed && !state.is_serving && state.has_queued());
+        self.changed.wait_while(&mut state, |state| {
+            state.is_claimed && !state.is_serving && state.has_queued()
+        });
         if state.is_serving || self.closing.is_cancelled() {
             return None;
         }
@@ -211,8 +221,8 @@ impl Work {
         self.state.lock().is_serving = false;
     }
 
-    /// Gives the run under way its next steering message. A run that has been stopped gets none, since the message
-    /// came after the abort and must outlive it.
+    /// Gives the run under way its next steering message. A run that has been stopped gets none,
+    /// since the message came after the abort and must outlive it.
     pub fn next_steering(&self, run: &Abort) -> Option<Content> {
         let mut state = self.state.lock();
         if run.is_cancelled() {
@@ -238,8 +248,8 @@ impl Work {
         state.take_queued()
     }
 
-    /// Returns what was queued behind work that has failed. If an abort ended that work, the queue holds only what
-    /// came later, and stays.
+    /// Returns what was queued behind work that has failed. If an abort ended that work, the queue
+    /// holds only what came later, and stays.
     pub fn give_up_after(&self, failed: &Abort) -> Vec<Pending> {
         let mut state = self.state.lock();
         if failed.is_cancelled() { Vec::new() } else { state.take_queued() }
@@ -250,7 +260,8 @@ impl Work {
         let State { steering, follow_up, .. } = &mut *self.state.lock();
         let mut typed = Vec::new();
         for queue in [steering, follow_up] {
-            let (own, others): (Vec<_>, Vec<_>) = queue.drain(..).partition(|pending| pending.typed().is_some());
+            let (own, others): (Vec<_>, Vec<_>) =
+                queue.drain(..).partition(|pending| pending.typed().is_some());
             queue.extend(others);
             typed.extend(own);
         }

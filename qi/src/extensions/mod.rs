@@ -1,4 +1,5 @@
-//! The implementations of [`Extension`](crate::backend::engine::Extension). With nothing configured, none costs time or tokens.
+//! The implementations of [`Extension`](crate::backend::engine::Extension). With nothing
+//! configured, none costs time or tokens.
 
 pub mod mcp;
 pub mod python;

@@ -14,7 +14,7 @@ pub struct Headless {
     /// The event stream, in JSON mode.
     stream: Option<Mutex<BufWriter<Stdout>>>,
     progress: Option<Progress>,
-    /// Fired when stdout can no longer be written.
+    /// This is fired when stdout can no longer be written.
     closing: Abort,
     state: Mutex<State>,
 }
@@ -59,9 +59,13 @@ impl Headless {
         }
         if self.stream.is_some() && !ended {
             self.write(|stream| {
-                json::write(stream, &Agent::main(), &Event::AgentEnd(Box::new(report))).and_then(|()| stream.flush())
+                json::write(stream, &Agent::main(), &Event::AgentEnd(Box::new(report)))
+                    .and_then(|()| stream.flush())
             });
-        } else if self.stream.is_none() && matches!(report.stop, Stop::Done | Stop::Length) && !report.text.is_empty() {
+        } else if self.stream.is_none()
+            && matches!(report.stop, Stop::Done | Stop::Length)
+            && !report.text.is_empty()
+        {
             print(&report.text)?;
         }
         self.state.lock().failure.take().map_or(Ok(()), Err)
@@ -74,7 +78,9 @@ impl Sink for Headless {
             return self.write(|stream| json::write(stream, agent, &event));
         }
         self.write(|stream| json::write(stream, agent, &event).and_then(|()| stream.flush()));
-        self.progress.iter().for_each(|progress| progress.event(agent, &event));
+        if let Some(progress) = &self.progress {
+            progress.event(agent, &event);
+        }
         match event {
             Event::AgentEnd(_) if agent.is_main() => self.state.lock().ended = true,
             // Whoever stopped the run knows why.
@@ -84,7 +90,9 @@ impl Sink for Headless {
                 self.tell(&format!("qi: {message}"));
             }
             Event::Notice { level: Level::Error, text } => self.tell(&format!("qi: error: {text}")),
-            Event::Notice { level: Level::Warning, text } => self.tell(&format!("qi: warning: {text}")),
+            Event::Notice { level: Level::Warning, text } => {
+                self.tell(&format!("qi: warning: {text}"))
+            }
             Event::Notice { level: Level::Info, text } => self.tell(&format!("qi: {text}")),
             Event::Retry(_) | Event::Fallback { .. } | Event::Departure { .. } => {
                 self.tell(&format!("qi: {}", event.remark().unwrap_or_default()))

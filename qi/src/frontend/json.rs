@@ -1,4 +1,5 @@
-//! The event stream of `--mode json`. spec/events.md is its contract, and only this file decides its shape.
+//! The event stream of `--mode json`. spec/events.md is its contract, and only this file decides
+//! its shape.
 
 use std::io::{self, Write};
 
@@ -7,7 +8,9 @@ use serde_json::Value;
 
 use crate::base::Text;
 use crate::message::Message;
-use crate::protocol::{Agent, Args, Budget, CheckKind, Event, Finish, RecordingAction, Report, Stop, ToolCall};
+use crate::protocol::{
+    Agent, Args, Budget, CheckKind, Event, Finish, RecordingAction, Report, Stop, ToolCall,
+};
 use crate::session::entry::usage_json;
 
 #[derive(Serialize)]
@@ -189,14 +192,22 @@ struct Function<'a> {
 impl<'a> From<&'a ToolCall> for ChatCall<'a> {
     fn from(call: &'a ToolCall) -> Self {
         let arguments = serde_json::to_string(&call.args).unwrap_or_default();
-        Self { id: &call.id, r#type: "function", function: Function { name: &call.name, arguments } }
+        Self {
+            id: &call.id,
+            r#type: "function",
+            function: Function { name: &call.name, arguments },
+        }
     }
 }
 
 impl<'a> From<&'a Message> for ChatMessage<'a> {
     fn from(message: &'a Message) -> Self {
-        let mut chat =
-            Self { role: message.role(), content: message.text(), tool_calls: Vec::new(), tool_call_id: None };
+        let mut chat = Self {
+            role: message.role(),
+            content: message.text(),
+            tool_calls: Vec::new(),
+            tool_call_id: None,
+        };
         match message {
             Message::Assistant(reply) => chat.tool_calls.extend(reply.calls().map(ChatCall::from)),
             Message::Tool(result) => chat.tool_call_id = Some(&result.call_id),
@@ -208,9 +219,19 @@ impl<'a> From<&'a Message> for ChatMessage<'a> {
 
 impl<'a> Line<'a> {
     fn new(agent: &'a Agent, text: &'a str, facts: Facts<'a>) -> Self {
-        let child = Child { run: agent.run, depth: agent.depth, parent_tool_call_id: agent.parent_call.as_deref() };
+        let child = Child {
+            run: agent.run,
+            depth: agent.depth,
+            parent_tool_call_id: agent.parent_call.as_deref(),
+        };
         let child = if agent.is_main() { None } else { Some(child) };
-        Self { kind: facts.kind(), agent: &agent.name, tool: None, text, data: Data { facts, child, messages: None } }
+        Self {
+            kind: facts.kind(),
+            agent: &agent.name,
+            tool: None,
+            text,
+            data: Data { facts, child, messages: None },
+        }
     }
 
     fn of_tool(self, tool: &'a str) -> Self {
@@ -227,7 +248,9 @@ impl<'a> Line<'a> {
 pub fn write(out: &mut impl Write, agent: &Agent, event: &Event) -> io::Result<()> {
     let words;
     let line = match event {
-        Event::AgentStart { session, model } => Line::new(agent, "", Facts::AgentStart { session_id: session, model }),
+        Event::AgentStart { session, model } => {
+            Line::new(agent, "", Facts::AgentStart { session_id: session, model })
+        }
         Event::TextDelta { text } => Line::new(agent, text, Facts::TextDelta {}),
         Event::ThinkingDelta { text } => Line::new(agent, text, Facts::ThinkingDelta {}),
         Event::Reply { step, reply } => {
@@ -242,7 +265,8 @@ pub fn write(out: &mut impl Write, agent: &Agent, event: &Event) -> io::Result<(
             Line::new(agent, &words, facts)
         }
         Event::ToolStart(call) => {
-            Line::new(agent, "", Facts::ToolStart { args: &call.args, tool_call_id: &call.id }).of_tool(&call.name)
+            Line::new(agent, "", Facts::ToolStart { args: &call.args, tool_call_id: &call.id })
+                .of_tool(&call.name)
         }
         Event::ToolUpdate { call_id, tool, text } => {
             Line::new(agent, text, Facts::ToolUpdate { tool_call_id: call_id }).of_tool(tool)
@@ -261,25 +285,40 @@ pub fn write(out: &mut impl Write, agent: &Agent, event: &Event) -> io::Result<(
         }
         Event::Retry(retry) => {
             let delay_ms = retry.delay.as_millis() as u64;
-            Line::new(agent, &retry.reason, Facts::Retry { attempt: retry.attempt, max_retries: retry.limit, delay_ms })
+            Line::new(
+                agent,
+                &retry.reason,
+                Facts::Retry { attempt: retry.attempt, max_retries: retry.limit, delay_ms },
+            )
         }
-        &Event::CompactionStart { auto, tokens, window } => {
-            Line::new(agent, "Compacting the context", Facts::CompactionStart { auto, tokens, context_window: window })
-        }
-        Event::CompactionEnd { auto, summary, tokens_before, entry } => {
-            Line::new(agent, summary, Facts::CompactionEnd { auto: *auto, tokens_before: *tokens_before, entry })
-        }
-        Event::Error { message, stop } => {
-            Line::new(agent, message, Facts::Error { fatal: stop.is_some(), stop_reason: stop.map(Stop::as_str) })
-        }
+        &Event::CompactionStart { auto, tokens, window } => Line::new(
+            agent,
+            "Compacting the context",
+            Facts::CompactionStart { auto, tokens, context_window: window },
+        ),
+        Event::CompactionEnd { auto, summary, tokens_before, entry } => Line::new(
+            agent,
+            summary,
+            Facts::CompactionEnd { auto: *auto, tokens_before: *tokens_before, entry },
+        ),
+        Event::Error { message, stop } => Line::new(
+            agent,
+            message,
+            Facts::Error { fatal: stop.is_some(), stop_reason: stop.map(Stop::as_str) },
+        ),
         Event::Sandbox { mode, network, writable } => {
             Line::new(agent, "", Facts::Sandbox { mode, network: *network, writable })
         }
-        Event::Recording { action, file } => Line::new(agent, "", Facts::Recording { action: *action, file }),
+        Event::Recording { action, file } => {
+            Line::new(agent, "", Facts::Recording { action: *action, file })
+        }
         Event::Departure { line, how } => Line::new(agent, how, Facts::Departure { line: *line }),
-        Event::Fallback { from, to, reason } => Line::new(agent, reason, Facts::Fallback { from, to }),
+        Event::Fallback { from, to, reason } => {
+            Line::new(agent, reason, Facts::Fallback { from, to })
+        }
         Event::Confirmed { call_id, tool, allowed } => {
-            Line::new(agent, "", Facts::Confirm { tool_call_id: call_id, allowed: *allowed }).of_tool(tool)
+            Line::new(agent, "", Facts::Confirm { tool_call_id: call_id, allowed: *allowed })
+                .of_tool(tool)
         }
         Event::Check(check) => {
             let facts = Facts::Check {
@@ -298,13 +337,15 @@ pub fn write(out: &mut impl Write, agent: &Agent, event: &Event) -> io::Result<(
         ),
         Event::Checkpoint { files } => Line::new(agent, "", Facts::Checkpoint { files }),
         Event::AgentEnd(report) => {
-            // Scripts take every `text` line as the answer, so a child's answer is only in its `agent_end`.
+            // Scripts take every `text` line as the answer, so a child's answer is only in its
+            // `agent_end`.
             if report.stop == Stop::Done && agent.is_main() {
                 Line::new(agent, &report.text, Facts::Text {}).write(out)?;
             }
             last_line(agent, report)
         }
-        // Notices go to stderr, and a command's output into the last line. The rest is for interactive front ends.
+        // Notices go to stderr, and a command's output into the last line. The rest is for
+        // interactive front ends.
         Event::Notice { .. }
         | Event::Output { .. }
         | Event::Diff { .. }
@@ -342,6 +383,7 @@ fn last_line<'a>(agent: &'a Agent, report: &'a Report) -> Line<'a> {
         usage,
     };
     let mut line = Line::new(agent, &report.text, facts);
-    line.data.messages = Some(report.messages.iter().map(|message| ChatMessage::from(&**message)).collect());
+    line.data.messages =
+        Some(report.messages.iter().map(|message| ChatMessage::from(&**message)).collect());
     line
 }

@@ -1,5 +1,5 @@
-//! Front ends turn input into commands and events into output. They hold no logic of their own, and cannot name the
-//! engine: all that they have of it is the protocol.
+//! Front ends turn input into commands and events into output. They hold no logic of their own, and
+//! cannot name the engine: all that they have of it is the protocol.
 
 pub mod acp;
 pub mod headless;

@@ -9,7 +9,7 @@ use super::output::complain;
 use crate::protocol::{Agent, Event, Level, describe};
 
 pub struct Progress {
-    /// Only on a terminal; a log gets the lines alone.
+    /// There is a spinner only on a terminal; a log gets the lines alone.
     spinner: Option<ProgressBar>,
 }
 
@@ -38,8 +38,11 @@ impl Progress {
     }
 
     pub fn event(&self, agent: &Agent, event: &Event) {
-        let prefix =
-            if agent.is_main() { String::new() } else { format!("{}[{}] ", "  ".repeat(agent.depth), agent.name) };
+        let prefix = if agent.is_main() {
+            String::new()
+        } else {
+            format!("{}[{}] ", "  ".repeat(agent.depth), agent.name)
+        };
         let line = match event {
             Event::AgentStart { .. } => return self.doing("waiting for the model".into()),
             Event::Notice { level: Level::Detail, text } => text.clone(),
@@ -52,7 +55,11 @@ impl Progress {
                 format!("↳ {}: {}", result.tool, describe::outcome(result))
             }
             Event::AgentEnd(report) => {
-                self.spinner.iter().filter(|_| agent.is_main()).for_each(ProgressBar::finish_and_clear);
+                if agent.is_main()
+                    && let Some(spinner) = &self.spinner
+                {
+                    spinner.finish_and_clear();
+                }
                 describe::totals(report)
             }
             Event::Retry(_) | Event::Fallback { .. } | Event::Departure { .. } => return,

@@ -33,7 +33,12 @@ pub fn serve(
 
     let mut output = BufWriter::with_capacity(64 << 10, output);
     let mut ending = Ending::default();
-    let mut next = Some(Envelope { seq, agent: Agent::main(), item: None, event: Event::Snapshot(Box::new(snapshot)) });
+    let mut next = Some(Envelope {
+        seq,
+        agent: Agent::main(),
+        item: None,
+        event: Event::Snapshot(Box::new(snapshot)),
+    });
     while let Some(envelope) = next {
         serde_json::to_writer(&mut output, &envelope)?;
         output.write_all(b"\n")?;
@@ -66,7 +71,12 @@ fn send_lines(connection: &Connection, input: impl Read) {
     let mut input = BufReader::with_capacity(64 << 10, input);
     let mut line = Vec::new();
     // One byte more than the limit lets the engine see that a line is too long.
-    while input.by_ref().take(Command::SIZE_LIMIT + 1).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
+    while input
+        .by_ref()
+        .take(Command::SIZE_LIMIT + 1)
+        .read_until(b'\n', &mut line)
+        .is_ok_and(|length| length > 0)
+    {
         if !line.ends_with(b"\n") {
             let _ = input.skip_until(b'\n');
         }

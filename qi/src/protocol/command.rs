@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Answer, Query, Screen};
 
-/// A string or number that a front end chooses, to know its own command again in [`Event::Done`](super::Event::Done).
+/// A string or number that a front end chooses, to know its own command again in
+/// [`Event::Done`](super::Event::Done).
 pub type CommandId = serde_json::Value;
 
 /// An order for the engine. Sending one never waits for its work.
@@ -98,7 +99,12 @@ impl Command {
 
     /// A message with no id and no attachments, which waits for any run that is under way.
     pub fn prompt(text: impl Into<String>) -> Self {
-        Self::Prompt { id: None, text: text.into(), attachments: Vec::new(), delivery: Delivery::default() }
+        Self::Prompt {
+            id: None,
+            text: text.into(),
+            attachments: Vec::new(),
+            delivery: Delivery::default(),
+        }
     }
 }
 
@@ -119,7 +125,8 @@ pub enum Delivery {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Attachment {
-    /// A file or folder. It is left out unless the file tools could read it and it is text or a picture.
+    /// A file or folder. It is left out unless the file tools could read it and it is text or a
+    /// picture.
     Link {
         /// Its path on the engine's machine.
         path: String,

@@ -7,15 +7,18 @@ use parking_lot::{Condvar, Mutex};
 
 use super::{Agent, Command, Envelope, Event, Query, Reply, Snapshot};
 
-/// A listener with this many events waiting is behind, and gets the deltas that follow each other as one.
+/// A listener with this many events waiting is behind, and gets the deltas that follow each other
+/// as one.
 const BEHIND: usize = 1000;
 
 /// The way to an engine, wherever that runs. Any thread may call any method.
 pub trait Transport: Send + Sync {
-    /// Passes a command on, without waiting for its work. Commands from one thread take effect in their order.
+    /// Passes a command on, without waiting for its work. Commands from one thread take effect in
+    /// their order.
     fn send(&self, command: Command);
 
-    /// Passes on a command in its JSON form. One that cannot be read is answered with a `refused` event.
+    /// Passes on a command in its JSON form. One that cannot be read is answered with a `refused`
+    /// event.
     fn send_json(&self, json: &[u8]);
 
     /// Returns the state, and a stream of every event after it.
@@ -31,8 +34,9 @@ pub trait Transport: Send + Sync {
 /// A handle on an engine. A clone is another handle on the same one.
 pub type Connection = Arc<dyn Transport>;
 
-/// Takes events on the threads where they happen, for a front end that only prints. Blocking here slows the run down
-/// to the reader's pace, which keeps its memory bounded. A sink must not call the engine.
+/// Takes events on the threads where they happen, for a front end that only prints. Blocking here
+/// slows the run down to the reader's pace, which keeps its memory bounded. A sink must not call
+/// the engine.
 pub(crate) trait Sink: Send + Sync {
     fn event(&self, agent: &Agent, event: Event);
 
@@ -68,7 +72,8 @@ struct State {
 }
 
 impl Events {
-    /// Whether the next event has yet to happen, which is the moment to flush what has been written.
+    /// Whether the next event has yet to happen, which is the moment to flush what has been
+    /// written.
     pub fn is_empty(&self) -> bool {
         self.0.state.lock().waiting.is_empty()
     }
@@ -120,11 +125,18 @@ impl Envelope {
         match (&mut self.event, &next.event) {
             _ if self.agent.run != next.agent.run || self.item != next.item => return false,
             (Event::TextDelta { text }, Event::TextDelta { text: more })
-            | (Event::ThinkingDelta { text }, Event::ThinkingDelta { text: more }) => text.push_str(more),
-            (Event::ToolUpdate { call_id, text, .. }, Event::ToolUpdate { call_id: next_call, text: more, .. })
-                if call_id == next_call =>
-            {
-                *text = crate::base::text::tail(&format!("{text}{more}"), super::transcript::LIVE_OUTPUT).to_owned();
+            | (Event::ThinkingDelta { text }, Event::ThinkingDelta { text: more }) => {
+                text.push_str(more)
+            }
+            (
+                Event::ToolUpdate { call_id, text, .. },
+                Event::ToolUpdate { call_id: next_call, text: more, .. },
+            ) if call_id == next_call => {
+                *text = crate::base::text::tail(
+                    &format!("{text}{more}"),
+                    super::transcript::LIVE_OUTPUT,
+                )
+                .to_owned();
             }
             _ => return false,
         }

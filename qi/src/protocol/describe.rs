@@ -10,7 +10,10 @@ pub fn subject(args: &Args) -> String {
     let field = |name: &str| args.get(name).and_then(Value::as_str);
     match (field("pattern"), field("path")) {
         (Some(pattern), Some(path)) => format!("{pattern} in {path}"),
-        _ => match ["command", "pattern", "path", "question", "tool", "search", "task"].into_iter().find_map(field) {
+        _ => match ["command", "pattern", "path", "question", "tool", "search", "task"]
+            .into_iter()
+            .find_map(field)
+        {
             Some(main) => main.to_owned(),
             None if args.is_empty() => String::new(),
             None => serde_json::to_string(args).unwrap_or_default(),
@@ -28,10 +31,15 @@ pub fn outcome(result: &ToolResult) -> String {
     let outcome = &result.outcome;
     let gist = match (outcome.exit_code, &outcome.diff) {
         (Some(code @ 1..), _) => format!("exit {code}"),
-        (None, _) if outcome.failed => {
-            outcome.error.as_deref().unwrap_or("failed").replace("tool_error", "failed").replace('_', " ")
+        (None, _) if outcome.failed => outcome
+            .error
+            .as_deref()
+            .unwrap_or("failed")
+            .replace("tool_error", "failed")
+            .replace('_', " "),
+        (_, Some(diff)) => {
+            format!("+{} -{}", diff.count(LineKind::Added), diff.count(LineKind::Removed))
         }
-        (_, Some(diff)) => format!("+{} -{}", diff.count(LineKind::Added), diff.count(LineKind::Removed)),
         _ => match outcome.text.lines().count() {
             0 => "no output".into(),
             // One line may be a finding or the lack of one, such as "No matches."
@@ -53,9 +61,11 @@ pub fn is_users_command(tool: &str) -> bool {
 /// The last lines of a command's output as a terminal would have left them, made printable.
 pub fn last_lines(output: &str, count: usize) -> Vec<String> {
     let lines = output.trim_end().lines().rev().take(count);
-    let overwritten = lines.map(|line| line.rsplit('\r').find(|part| !part.is_empty()).unwrap_or_default());
-    let mut lines: Vec<_> =
-        overwritten.map(|line| text::printable(text::head(line, 2000)).replace('\t', "    ")).collect();
+    let overwritten =
+        lines.map(|line| line.rsplit('\r').find(|part| !part.is_empty()).unwrap_or_default());
+    let mut lines: Vec<_> = overwritten
+        .map(|line| text::printable(text::head(line, 2000)).replace('\t', "    "))
+        .collect();
     lines.reverse();
     lines
 }
@@ -73,9 +83,14 @@ pub fn window_fill(tokens: u64, window: u64) -> String {
 /// Tokens, cost, window and time.
 pub fn totals(report: &Report) -> String {
     let usage = &report.usage;
-    let cached =
-        if usage.cache_read > 0 { format!(" ({} cached)", compact_number(usage.cache_read)) } else { String::new() };
-    let (input, output) = (compact_number(usage.input), compact_number(usage.output));
-    let (fill, time) = (window_fill(report.context_tokens, report.window), text::elapsed(report.elapsed));
+    let cached = if usage.cache_read > 0 {
+        format!(" ({} cached)", compact_number(usage.cache_read))
+    } else {
+        String::new()
+    };
+    let input = compact_number(usage.input);
+    let output = compact_number(usage.output);
+    let fill = window_fill(report.context_tokens, report.window);
+    let time = text::elapsed(report.elapsed);
     format!("{input} in{cached} · {output} out · {} · {fill} · {time}", usage.cost_label())
 }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Assistant, Check, CheckKind, CommandId, Diff, Exceeded, Halt, ItemId, OpenQuestion, Reply, Report, Snapshot,
-    Status, Stop, ToolCall, ToolResult, Transcript, Ui, User,
+    Assistant, Check, CheckKind, CommandId, Diff, Exceeded, Halt, ItemId, OpenQuestion, Reply,
+    Report, Snapshot, Status, Stop, ToolCall, ToolResult, Transcript, Ui, User,
 };
 use crate::base::text;
 
@@ -221,7 +221,8 @@ pub enum Event {
     },
     /// The messages that wait for the run have changed.
     Queue(Queue),
-    /// A session has opened, or another session or branch is active. Its transcript replaces the one so far.
+    /// A session has opened, or another session or branch is active. Its transcript replaces the
+    /// one so far.
     SessionChanged(Transcript),
     /// The status has changed.
     Status(Box<Status>),
@@ -251,7 +252,8 @@ pub enum Event {
     Busy,
     /// The engine has no work left.
     Idle,
-    /// All that one command set off is over. For a message, this follows the run that the message was part of.
+    /// All that one command set off is over. For a message, this follows the run that the message
+    /// was part of.
     Done {
         /// The id of the command.
         id: Option<CommandId>,
@@ -337,9 +339,14 @@ impl Event {
     /// One line for an event that is neither the model's words nor a tool's, if it deserves one.
     pub fn remark(&self) -> Option<String> {
         Some(match self {
-            Self::Retry(retry) if retry.delay.is_zero() && retry.attempt == 0 => retry.reason.clone(),
+            Self::Retry(retry) if retry.delay.is_zero() && retry.attempt == 0 => {
+                retry.reason.clone()
+            }
             Self::Retry(Retry { attempt, limit, delay, reason }) => {
-                format!("{reason}; trying again in {} ({attempt} of {limit})", text::elapsed(*delay))
+                format!(
+                    "{reason}; trying again in {} ({attempt} of {limit})",
+                    text::elapsed(*delay)
+                )
             }
             Self::CompactionStart { tokens, .. } => {
                 format!("compacting {} tokens of context", text::compact_number(*tokens))
@@ -348,10 +355,19 @@ impl Event {
             Self::Departure { line: Some(line), how } => {
                 format!("the run departs from line {line} of the recording: {how}")
             }
-            Self::Departure { line: None, how } => format!("the run departs from the recording: {how}"),
+            Self::Departure { line: None, how } => {
+                format!("the run departs from the recording: {how}")
+            }
             Self::Check(Check { kind, passed, attempt, tries, .. }) => {
-                let what = if *kind == CheckKind::Until { "the --until command" } else { "the output schema" };
-                format!("{what} {} (try {attempt} of {tries})", if *passed { "passed" } else { "failed" })
+                let what = if *kind == CheckKind::Until {
+                    "the --until command"
+                } else {
+                    "the output schema"
+                };
+                format!(
+                    "{what} {} (try {attempt} of {tries})",
+                    if *passed { "passed" } else { "failed" }
+                )
             }
             _ => return None,
         })

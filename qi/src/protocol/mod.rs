@@ -1,8 +1,8 @@
 //! What a front end and an engine say to each other. spec/protocol.md is its contract.
 //!
-//! A front end holds a [`Connection`]. It sends each [`Command`] without waiting, and it subscribes to get a
-//! [`Snapshot`] followed by every later [`Event`]. All of these are plain data with a JSON form, so a front end cannot
-//! tell whether its engine is in the same process.
+//! A front end holds a [`Connection`]. It sends each [`Command`] without waiting, and it subscribes
+//! to get a [`Snapshot`] followed by every later [`Event`]. All of these are plain data with a JSON
+//! form, so a front end cannot tell whether its engine is in the same process.
 
 mod command;
 mod connection;
@@ -22,7 +22,9 @@ pub use self::connection::{Connection, Events, Subscription, Transport};
 pub(crate) use self::connection::{Outbox, Sink};
 pub use self::event::{Agent, Envelope, Event, Level, Queue, RecordingAction, Retry};
 pub use self::outcome::{Budget, Check, CheckKind, Exceeded, Halt, Report, Stop};
-pub use self::query::{CommandInfo, Completions, KeyOutcome, Offer, Query, Reach, RenderKind, Reply};
+pub use self::query::{
+    CommandInfo, Completions, KeyOutcome, Offer, Query, Reach, RenderKind, Reply,
+};
 pub use self::question::{Action, Answer, Choice, Form, OpenQuestion, Picker, Question};
 pub use self::screen::{Piece, Place, Rendering, Screen, Span, Ui};
 pub use self::snapshot::{ModelInfo, Preferences, Snapshot, Status};
@@ -30,7 +32,8 @@ pub use self::transcript::{Change, Content, Item, ItemId, Transcript};
 pub use crate::base::Text;
 pub use crate::base::diff::{Diff, Hunk, Line, LineKind};
 pub use crate::message::{
-    Args, Assistant, Block, Custom, Finish, Image, Origin, Outcome, ToolCall, ToolResult, Usage, User,
+    Args, Assistant, Block, Custom, Finish, Image, Origin, Outcome, ToolCall, ToolResult, Usage,
+    User,
 };
 
 /// Durations are whole milliseconds in JSON.

@@ -69,7 +69,11 @@ impl Exceeded {
     /// Returns `None` while there is time left.
     pub(crate) fn time(started: Instant, limit: Duration) -> Option<Self> {
         let used = started.elapsed();
-        (used >= limit).then_some(Self { limit: Budget::Time, used: used.as_secs_f64(), allowed: limit.as_secs_f64() })
+        (used >= limit).then_some(Self {
+            limit: Budget::Time,
+            used: used.as_secs_f64(),
+            allowed: limit.as_secs_f64(),
+        })
     }
 }
 
@@ -140,7 +144,10 @@ impl Halt {
     }
 
     pub(crate) fn out_of_time(limit: Duration) -> Self {
-        Self::new(Stop::Budget, format_args!("the time budget of {} ran out", crate::base::text::elapsed(limit)))
+        Self::new(
+            Stop::Budget,
+            format_args!("the time budget of {} ran out", crate::base::text::elapsed(limit)),
+        )
     }
 
     /// Classes an error as `stop`, unless it is a `Halt` already.

@@ -38,7 +38,8 @@ impl Question {
     pub(crate) fn check(&self, answer: &Answer) -> Result<(), String> {
         let offered: Vec<&str> = match (&self.form, &answer.action) {
             (Form::Pick(picker), action) => {
-                let known = picker.actions.iter().find(|known| Some(&*known.name) == action.as_deref());
+                let known =
+                    picker.actions.iter().find(|known| Some(&*known.name) == action.as_deref());
                 match (action, known) {
                     (Some(name), None) => return Err(format!("the list has no action `{name}`")),
                     (_, Some(action)) if !action.needs_choice => return Ok(()),
@@ -52,7 +53,11 @@ impl Question {
         if offered.contains(&answer.value.as_str()) {
             return Ok(());
         }
-        Err(format!("`{}` is not one of the choices: {}", answer.value, text::one_line(&offered.join(", "), 200)))
+        Err(format!(
+            "`{}` is not one of the choices: {}",
+            answer.value,
+            text::one_line(&offered.join(", "), 200)
+        ))
     }
 }
 
@@ -94,19 +99,24 @@ pub struct Picker {
     pub actions: Vec<Action>,
     /// The filter to start with, when the list is shown again after an action.
     pub query: String,
-    /// Whether the list comes unasked, so that what is typed may be meant as a message. Only the start of a choice may
-    /// then pick it.
+    /// Whether the list comes unasked, so that what is typed may be meant as a message. Only the
+    /// start of a choice may then pick it.
     pub is_strict: bool,
 }
 
 impl Picker {
-    /// The indices of the choices whose value or label starts with `typed`, one that is typed in full first. Matched
-    /// loosely, "never" would fit "Yes, and every…".
+    /// The indices of the choices whose value or label starts with `typed`, one that is typed in
+    /// full first. Matched loosely, "never" would fit "Yes, and every…".
     pub fn starting_with(&self, typed: &str) -> Vec<usize> {
         let typed = typed.trim_end().to_lowercase();
         // "Yes," is a plain yes too, though only the longer label has the comma.
-        let typed = typed.strip_suffix(',').filter(|word| !word.is_empty()).map_or(typed.clone(), str::to_owned);
-        let words = |at: &usize| [&self.choices[*at].value, &self.choices[*at].label].map(|word| word.to_lowercase());
+        let typed = typed
+            .strip_suffix(',')
+            .filter(|word| !word.is_empty())
+            .map_or(typed.clone(), str::to_owned);
+        let words = |at: &usize| {
+            [&self.choices[*at].value, &self.choices[*at].label].map(|word| word.to_lowercase())
+        };
         let fits = |at: &usize| words(at).iter().any(|word| word.starts_with(&typed));
         let mut fitting: Vec<_> = (0..self.choices.len()).filter(fits).collect();
         fitting.sort_by_key(|at| !words(at).contains(&typed));
@@ -128,7 +138,11 @@ pub struct Choice {
 
 impl Choice {
     /// A choice with these three texts.
-    pub fn new(value: impl Into<String>, label: impl Into<String>, detail: impl Into<String>) -> Self {
+    pub fn new(
+        value: impl Into<String>,
+        label: impl Into<String>,
+        detail: impl Into<String>,
+    ) -> Self {
         Self { value: value.into(), label: label.into(), detail: detail.into() }
     }
 }

@@ -23,5 +23,8 @@ fn the_published_schema_is_generated_from_the_types() {
         std::fs::write(path, &generated).expect("the spec can be written");
     }
     let published = std::fs::read_to_string(path).unwrap_or_default();
-    assert!(published == generated, "the protocol has changed; run `INSTA_UPDATE=always cargo test schema`");
+    assert!(
+        published == generated,
+        "the protocol has changed; run `INSTA_UPDATE=always cargo test schema`"
+    );
 }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A change that an extension asks of the screen. A front end ignores those that it has no place for.
+/// A change that an extension asks of the screen. A front end ignores those that it has no place
+/// for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "kind", content = "value", rename_all = "snake_case")]

@@ -46,7 +46,9 @@ impl Snapshot {
                 self.screen.push(change.clone());
             }
             // What an extension adds while qi starts comes with the session's transcript.
-            Event::UserMessage(_) | Event::CustomEntry { .. } if !self.has_session => return Vec::new(),
+            Event::UserMessage(_) | Event::CustomEntry { .. } if !self.has_session => {
+                return Vec::new();
+            }
             // The first session joins the warnings of the start, where a later one replaces all.
             Event::SessionChanged(transcript) if !self.has_session => {
                 self.has_session = true;
@@ -113,7 +115,8 @@ pub struct ModelInfo {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Preferences {
-    /// This grows each time that the configuration is read, when a front end should read its own files again.
+    /// This grows each time that the configuration is read, when a front end should read its own
+    /// files again.
     pub revision: u64,
     /// The setting `theme`.
     pub theme: String,

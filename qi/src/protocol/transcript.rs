@@ -1,7 +1,7 @@
 //! The one reducer from events to the items of a conversation.
 //!
-//! A saved session is shown by turning its entries into the events that they once were, so that it cannot come out
-//! differently from a live one.
+//! A saved session is shown by turning its entries into the events that they once were, so that it
+//! cannot come out differently from a live one.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -168,9 +168,15 @@ impl Transcript {
             Event::ThinkingDelta { text } => return vec![self.stream(Stream::Thinking, text)],
             Event::Reply { reply, .. } => return self.settle_reply(reply),
             Event::ToolStart(call) => {
-                return vec![self.add_live(Content::Tool { call: call.clone(), output: String::new(), result: None })];
+                return vec![self.add_live(Content::Tool {
+                    call: call.clone(),
+                    output: String::new(),
+                    result: None,
+                })];
             }
-            Event::ToolUpdate { call_id, text, .. } => return Vec::from_iter(self.add_output(call_id, text)),
+            Event::ToolUpdate { call_id, text, .. } => {
+                return Vec::from_iter(self.add_output(call_id, text));
+            }
             Event::ToolEnd(result) => return vec![self.finish_call(result)],
             Event::AgentEnd(_) => return self.settle_run(),
             Event::SessionChanged(transcript) => {
@@ -178,17 +184,35 @@ impl Transcript {
                 return [Change::Cleared].into_iter().chain(self.append(transcript)).collect();
             }
             Event::Retry(_) | Event::Fallback { .. } => return self.void_deltas(event),
-            Event::UserMessage(user) if user.custom.as_ref().is_some_and(|custom| !custom.display) => None,
+            Event::UserMessage(user)
+                if user.custom.as_ref().is_some_and(|custom| !custom.display) =>
+            {
+                None
+            }
             Event::UserMessage(user) => Some(Content::User(user.clone())),
-            Event::CompactionEnd { summary, .. } => Some(Content::Compaction { summary: summary.clone() }),
-            Event::BranchSummary { summary } => Some(Content::BranchSummary { summary: summary.clone() }),
-            Event::CustomEntry { kind, entry } => Some(Content::Custom { kind: kind.clone(), entry: entry.clone() }),
-            Event::Error { stop: Some(Stop::Aborted), .. } => Some(Content::Remark { text: "Stopped.".into() }),
-            Event::Error { message, .. } => Some(Content::Notice { level: Level::Error, text: message.clone() }),
+            Event::CompactionEnd { summary, .. } => {
+                Some(Content::Compaction { summary: summary.clone() })
+            }
+            Event::BranchSummary { summary } => {
+                Some(Content::BranchSummary { summary: summary.clone() })
+            }
+            Event::CustomEntry { kind, entry } => {
+                Some(Content::Custom { kind: kind.clone(), entry: entry.clone() })
+            }
+            Event::Error { stop: Some(Stop::Aborted), .. } => {
+                Some(Content::Remark { text: "Stopped.".into() })
+            }
+            Event::Error { message, .. } => {
+                Some(Content::Notice { level: Level::Error, text: message.clone() })
+            }
             Event::Notice { level: Level::Detail, .. } => None,
-            Event::Notice { level, text } => Some(Content::Notice { level: *level, text: text.clone() }),
+            Event::Notice { level, text } => {
+                Some(Content::Notice { level: *level, text: text.clone() })
+            }
             Event::Output { text } => Some(Content::Output { text: text.clone() }),
-            Event::Diff { name, diff } => Some(Content::Diff { name: name.clone(), diff: diff.clone() }),
+            Event::Diff { name, diff } => {
+                Some(Content::Diff { name: name.clone(), diff: diff.clone() })
+            }
             other => other.remark().map(|text| Content::Remark { text }),
         };
         Vec::from_iter(content.map(|content| self.add(content)))
@@ -258,7 +282,8 @@ impl Transcript {
 
     fn settle_reply(&mut self, reply: &Assistant) -> Vec<Change> {
         let mut changes = Vec::new();
-        for (stream, text) in [(Stream::Thinking, reply.thinking()), (Stream::Answer, reply.text())] {
+        for (stream, text) in [(Stream::Thinking, reply.thinking()), (Stream::Answer, reply.text())]
+        {
             let is_blank = text.trim().is_empty();
             match self.find_live(|content| stream.holds(content)) {
                 Some(&mut Item { id, .. }) if is_blank => changes.push(self.remove(id)),
@@ -291,7 +316,9 @@ impl Transcript {
     }
 
     fn add_output(&mut self, call_id: &str, more: &str) -> Option<Change> {
-        let Item { id, content: Content::Tool { output, .. } } = self.running_call(call_id)? else { return None };
+        let Item { id, content: Content::Tool { output, .. } } = self.running_call(call_id)? else {
+            return None;
+        };
         *output = text::tail(&format!("{output}{more}"), LIVE_OUTPUT).to_owned();
         Some(Change::Updated(*id))
     }
@@ -304,7 +331,8 @@ impl Transcript {
             args: result.args.clone(),
             ..ToolCall::default()
         };
-        let content = Content::Tool { call, output: String::new(), result: Some(Box::new(result.clone())) };
+        let content =
+            Content::Tool { call, output: String::new(), result: Some(Box::new(result.clone())) };
         let Some(item) = self.running_call(&result.call_id) else { return self.add(content) };
         item.content = content;
         let id = item.id;
@@ -314,7 +342,10 @@ impl Transcript {
     /// Only the user's own command outlasts a run.
     fn settle_run(&mut self) -> Vec<Change> {
         let mut changes = Vec::new();
-        let is_the_runs = |content: &Content| !matches!(content, Content::Tool { call, .. } if describe::is_users_command(&call.name));
+        let is_the_runs = |content: &Content| match content {
+            Content::Tool { call, .. } => !describe::is_users_command(&call.name),
+            _ => true,
+        };
         while let Some(&mut Item { id, .. }) = self.find_live(is_the_runs) {
             changes.push(self.settle(id));
         }
@@ -330,8 +361,9 @@ impl Transcript {
                 elapsed_ms: 0,
             }));
         }
-        let item =
-            self.find_live(|content| matches!(content, Content::Child { agent, .. } if agent.run == child.run))?;
+        let item = self.find_live(
+            |content| matches!(content, Content::Child { agent, .. } if agent.run == child.run),
+        )?;
         let id = item.id;
         let Content::Child { steps, stop, elapsed_ms, .. } = &mut item.content else { return None };
         match event {
@@ -359,7 +391,10 @@ enum Stream {
 
 impl Stream {
     fn holds(self, content: &Content) -> bool {
-        matches!((self, content), (Self::Thinking, Content::Thinking { .. }) | (Self::Answer, Content::Answer { .. }))
+        matches!(
+            (self, content),
+            (Self::Thinking, Content::Thinking { .. }) | (Self::Answer, Content::Answer { .. })
+        )
     }
 
     fn content(self, text: String) -> Content {

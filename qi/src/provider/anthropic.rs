@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::body::{Json, object, push_turn};
 use super::draft::{Kind, parse};
-use super::{Adapter, Draft, Fault, Headers, ModelError, Request, count, text};
+use super::{Adapter, Fault, Headers, ModelError, PartialReply, Request, count, text};
 use crate::config::{Model, Thinking, ThinkingMode};
 use crate::message::{Block, Finish, Image, Message};
 
@@ -26,7 +26,9 @@ fn plan(request: &Request<'_>) -> Plan {
     match (request.thinking, request.model.thinking_mode) {
         (None, _) => Plan::Unsaid,
         (Some(Thinking::Off), _) => Plan::Off,
-        (Some(level), Some(ThinkingMode::Adaptive | ThinkingMode::Level)) => Plan::Adaptive(level.max(Thinking::Low)),
+        (Some(level), Some(ThinkingMode::Adaptive | ThinkingMode::Level)) => {
+            Plan::Adaptive(level.max(Thinking::Low))
+        }
         _ if request.max_tokens < 2 * SMALLEST_BUDGET => Plan::Off,
         (Some(level), _) => Plan::Budget(request.thinking_budget(level).max(SMALLEST_BUDGET)),
     }
@@ -44,7 +46,9 @@ impl Adapter for Anthropic {
     fn headers(&self, request: &Request<'_>) -> Headers {
         let beta = match plan(request) {
             Plan::Budget(_) => Some("interleaved-thinking-2025-05-14"),
-            Plan::Adaptive(_) if request.model.compat.thinking_binding => Some("thinking-binding-controls-2026-08-01"),
+            Plan::Adaptive(_) if request.model.compat.thinking_binding => {
+                Some("thinking-binding-controls-2026-08-01")
+            }
             _ => None,
         };
         let headers = [Some(VERSION), beta.map(|beta| ("anthropic-beta", beta))];
@@ -55,30 +59,50 @@ impl Adapter for Anthropic {
         let mut turns = turns(request);
         // A breakpoint looks back only 20 blocks, so the end of the previous request gets one too.
         let latest = turns.iter_mut().rev().filter(|(role, _)| *role == "user").take(2);
-        latest.for_each(|(_, blocks)| add_breakpoint(blocks, request));
-        turns.into_iter().map(|(role, blocks)| object!("role" => role, "content" => blocks)).collect()
+        for (_, blocks) in latest {
+            add_breakpoint(blocks, request);
+        }
+        turns
+            .into_iter()
+            .map(|(role, blocks)| object!("role" => role, "content" => blocks))
+            .collect()
     }
 
     fn body<'a>(&self, request: &Request<'a>, items: Vec<Json<'a>>) -> Json<'a> {
         let compat = &request.model.compat;
         let tools = request.tools.iter();
-        let mut tools: Vec<_> =
-            tools.map(|tool| object!("name" => &tool.name, "description" => &tool.description, "input_schema" => &tool.parameters)).collect();
-        let mut system = Vec::from_iter((!request.system.is_empty()).then(|| words(request.system)));
+        let mut tools: Vec<_> = tools
+            .map(|tool| {
+                object!(
+                    "name" => &tool.name,
+                    "description" => &tool.description,
+                    "input_schema" => &tool.parameters,
+                )
+            })
+            .collect();
+        let mut system =
+            Vec::from_iter((!request.system.is_empty()).then(|| words(request.system)));
         add_breakpoint(&mut tools, request);
         add_breakpoint(&mut system, request);
-        let binding = compat.thinking_binding.then(|| object!("prefix_mismatch_behavior" => "drop_block"));
+        let binding =
+            compat.thinking_binding.then(|| object!("prefix_mismatch_behavior" => "drop_block"));
         let (thinking, effort) = match plan(request) {
             Plan::Unsaid => (Json::Absent, None),
             Plan::Off => (object!("type" => &compat.thinking_off), None),
             Plan::Budget(tokens) => (object!("type" => "enabled", "budget_tokens" => tokens), None),
             Plan::Adaptive(level) => (
-                object!("type" => "adaptive", "display" => "summarized", "block_binding" => binding),
+                object!(
+                    "type" => "adaptive",
+                    "display" => "summarized",
+                    "block_binding" => binding,
+                ),
                 Some(level.as_str()),
             ),
         };
-        let format = request.schema.map(|schema| object!("type" => "json_schema", "schema" => schema));
-        let output = (effort.is_some() || format.is_some()).then(|| object!("effort" => effort, "format" => format));
+        let format =
+            request.schema.map(|schema| object!("type" => "json_schema", "schema" => schema));
+        let output = (effort.is_some() || format.is_some())
+            .then(|| object!("effort" => effort, "format" => format));
         object!(
             "model" => &request.model.id,
             "stream" => true,
@@ -91,7 +115,7 @@ impl Adapter for Anthropic {
         )
     }
 
-    fn decode(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), ModelError> {
+    fn decode(&self, data: &str, draft: &mut PartialReply<'_>) -> Result<(), ModelError> {
         if data == "[DONE]" {
             return Ok(());
         }
@@ -124,14 +148,17 @@ impl Adapter for Anthropic {
                 draft.finish = finish(&draft.held, draft.parts.is_empty())?;
                 draft.closed = true;
             }
-            _ if kind == "error" || error.is_some() => return Err(ModelError::from_event(draft.model, &parse(data)?)),
+            _ if kind == "error" || error.is_some() => {
+                return Err(ModelError::from_event(draft.model, &parse(data)?));
+            }
             _ => {}
         }
         Ok(())
     }
 }
 
-/// The fields are untyped, since an event of a kind that is not known yet may use their names for anything.
+/// The fields are untyped, since an event of a kind that is not known yet may use their names for
+/// anything.
 #[derive(Default, serde::Deserialize)]
 #[serde(default)]
 struct Event<'a> {
@@ -149,12 +176,15 @@ fn finish(reason: &str, empty: bool) -> Result<Option<Finish>, ModelError> {
     Ok(match reason {
         "" => None,
         "model_context_window_exceeded" if empty => {
-            return Err(ModelError::new(Fault::ContextFull, "the conversation exceeds the model's window"));
+            return Err(ModelError::new(
+                Fault::ContextFull,
+                "the conversation exceeds the model's window",
+            ));
         }
         "max_tokens" | "model_context_window_exceeded" => Some(Finish::Length),
         "refusal" => Some(Finish::Refused),
         "schema_enforcement_failed" | "pause_turn" => {
-            return Err(ModelError::passing(format!("the reply ended with `{reason}`")));
+            return Err(ModelError::transient(format!("the reply ended with `{reason}`")));
         }
         _ => Some(Finish::Complete),
     })
@@ -162,7 +192,9 @@ fn finish(reason: &str, empty: bool) -> Result<Option<Finish>, ModelError> {
 
 /// Asks the host to cache the request up to the end of these blocks.
 fn add_breakpoint(blocks: &mut [Json<'_>], request: &Request<'_>) {
-    if let Some(block) = blocks.last_mut().filter(|_| !request.cache_key.is_empty()) {
+    if let Some(block) = blocks.last_mut()
+        && !request.cache_key.is_empty()
+    {
         block.set("cache_control", object!("type" => "ephemeral"));
     }
 }
@@ -172,7 +204,10 @@ fn words<'a>(text: impl Into<Json<'a>>) -> Json<'a> {
 }
 
 fn picture(image: &Image) -> Json<'_> {
-    object!("type" => "image", "source" => object!("type" => "base64", "media_type" => &image.mime, "data" => &image.data))
+    object!(
+        "type" => "image",
+        "source" => object!("type" => "base64", "media_type" => &image.mime, "data" => &image.data),
+    )
 }
 
 fn turns<'a>(request: &Request<'a>) -> Vec<(&'static str, Vec<Json<'a>>)> {
@@ -186,7 +221,11 @@ fn turns<'a>(request: &Request<'a>) -> Vec<(&'static str, Vec<Json<'a>>)> {
         match &**message {
             Message::User(user) => {
                 let text = (!user.text.is_blank()).then(|| words(&user.text));
-                push_turn(&mut turns, "user", user.images.iter().map(picture).chain(text).collect());
+                push_turn(
+                    &mut turns,
+                    "user",
+                    user.images.iter().map(picture).chain(text).collect(),
+                );
             }
             Message::Assistant(reply) => {
                 push_turn(&mut turns, "assistant", reply.blocks.iter().filter_map(block).collect());
@@ -202,7 +241,12 @@ fn turns<'a>(request: &Request<'a>) -> Vec<(&'static str, Vec<Json<'a>>)> {
                     false => Json::some(std::iter::once(words(&outcome.text)).chain(images)),
                 };
                 let failed = outcome.failed.then_some(true);
-                let block = object!("type" => "tool_result", "tool_use_id" => &result.call_id, "content" => content, "is_error" => failed);
+                let block = object!(
+                    "type" => "tool_result",
+                    "tool_use_id" => &result.call_id,
+                    "content" => content,
+                    "is_error" => failed,
+                );
                 push_turn(&mut turns, "user", vec![block]);
             }
         }
@@ -214,28 +258,42 @@ fn turns<'a>(request: &Request<'a>) -> Vec<(&'static str, Vec<Json<'a>>)> {
 fn block(block: &Block) -> Option<Json<'_>> {
     match block {
         Block::Text { text, .. } => Some(words(text)),
-        Block::ToolCall(call) => {
-            Some(object!("type" => "tool_use", "id" => &call.id, "name" => &call.name, "input" => &call.args))
-        }
+        Block::ToolCall(call) => Some(object!(
+            "type" => "tool_use",
+            "id" => &call.id,
+            "name" => &call.name,
+            "input" => &call.args,
+        )),
         Block::Thinking { opaque, .. } if opaque["redacted"].is_string() => {
             Some(object!("type" => "redacted_thinking", "data" => &opaque["redacted"]))
         }
-        Block::Thinking { text: thought, opaque } => (!text(&opaque["signature"]).is_empty())
-            .then(|| object!("type" => "thinking", "thinking" => thought, "signature" => &opaque["signature"])),
+        Block::Thinking { text: thought, opaque } => {
+            (!text(&opaque["signature"]).is_empty()).then(|| {
+                object!(
+                    "type" => "thinking",
+                    "thinking" => thought,
+                    "signature" => &opaque["signature"],
+                )
+            })
+        }
     }
 }
 
-fn read_block(block: &Value, index: u64, draft: &mut Draft<'_>) {
+fn read_block(block: &Value, index: u64, draft: &mut PartialReply<'_>) {
     match text(&block["type"]) {
         "text" => draft.add(Kind::Text, index, text(&block["text"])),
         "thinking" => {
-            draft.part(Kind::Thinking, index).opaque = json!({"signature": text(&block["signature"])});
+            draft.part(Kind::Thinking, index).opaque =
+                json!({"signature": text(&block["signature"])});
             draft.add(Kind::Thinking, index, text(&block["thinking"]));
         }
-        "redacted_thinking" => draft.part(Kind::Thinking, index).opaque = json!({"redacted": block["data"]}),
+        "redacted_thinking" => {
+            draft.part(Kind::Thinking, index).opaque = json!({"redacted": block["data"]})
+        }
         "tool_use" => {
             let call = draft.open(Kind::Call, index);
-            (call.id, call.name) = (text(&block["id"]).into(), text(&block["name"]).into());
+            call.id = text(&block["id"]).into();
+            call.name = text(&block["name"]).into();
             if block["input"].as_object().is_some_and(|input| !input.is_empty()) {
                 call.text = block["input"].to_string();
             }
@@ -245,12 +303,13 @@ fn read_block(block: &Value, index: u64, draft: &mut Draft<'_>) {
 }
 
 /// Counts are cumulative, an absent one keeps its value, and `input_tokens` leaves out the cache.
-fn read_usage(reported: &Value, draft: &mut Draft<'_>) {
+fn read_usage(reported: &Value, draft: &mut PartialReply<'_>) {
     let usage = &mut draft.usage;
     let fresh = usage.input.saturating_sub(usage.cache_read).saturating_sub(usage.cache_write);
     let fresh = count(&reported["input_tokens"]).filter(|tokens| *tokens > 0).unwrap_or(fresh);
     usage.cache_read = count(&reported["cache_read_input_tokens"]).unwrap_or(usage.cache_read);
-    usage.cache_write = count(&reported["cache_creation_input_tokens"]).unwrap_or(usage.cache_write);
+    usage.cache_write =
+        count(&reported["cache_creation_input_tokens"]).unwrap_or(usage.cache_write);
     usage.output = count(&reported["output_tokens"]).unwrap_or(usage.output);
     usage.input = fresh.saturating_add(usage.cache_read).saturating_add(usage.cache_write);
 }

@@ -50,7 +50,8 @@ impl From<Json<'_>> for Body {
 
 impl Body {
     fn pieces(&self) -> impl Iterator<Item = &[u8]> {
-        let (mut from, last) = (0, self.texts.last().map_or(0, |(at, _)| *at));
+        let mut from = 0;
+        let last = self.texts.last().map_or(0, |(at, _)| *at);
         let pairs = self.texts.iter().flat_map(move |(at, text)| {
             [&self.bytes[std::mem::replace(&mut from, *at)..*at], text.escaped().as_bytes()]
         });
@@ -97,7 +98,9 @@ impl Body {
             Json::Object(fields) => {
                 self.raw("{");
                 let start = self.bytes.len();
-                for (key, value) in fields.into_iter().filter(|(_, value)| !matches!(value, Json::Absent)) {
+                for (key, value) in
+                    fields.into_iter().filter(|(_, value)| !matches!(value, Json::Absent))
+                {
                     self.raw(if self.bytes.len() > start { "," } else { "" });
                     self.string(key);
                     self.raw(":");
@@ -223,8 +226,13 @@ pub fn arguments(args: &Args) -> String {
     serde_json::to_string(args).unwrap_or_default()
 }
 
-/// Appends parts to the last turn if it has the same role, for protocols whose roles must alternate.
-pub fn push_turn<'a>(turns: &mut Vec<(&'static str, Vec<Json<'a>>)>, role: &'static str, parts: Vec<Json<'a>>) {
+/// Appends parts to the last turn if it has the same role, for protocols whose roles must
+/// alternate.
+pub fn push_turn<'a>(
+    turns: &mut Vec<(&'static str, Vec<Json<'a>>)>,
+    role: &'static str,
+    parts: Vec<Json<'a>>,
+) {
     match turns.last_mut() {
         _ if parts.is_empty() => {}
         Some((last, existing)) if *last == role => existing.extend(parts),

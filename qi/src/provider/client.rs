@@ -10,9 +10,10 @@ use parking_lot::Mutex;
 use super::encoder::Encoder;
 use super::http::Http;
 use super::{
-    Access, Adapter, Draft, Fault, Headers, ModelError, Network, Observer, Request, Retry, adapter, history, sse,
+    Access, Adapter, Fault, Headers, ModelError, Network, Observer, PartialReply, Request, Retry,
+    adapter, history, sse,
 };
-use crate::base::{Abort, Mender, runtime, text};
+use crate::base::{Abort, SurrogateJoiner, runtime, text};
 use crate::config::{Secrets, settings};
 use crate::message::Assistant;
 
@@ -31,14 +32,25 @@ pub struct Client {
 }
 
 impl super::ModelSource for Client {
-    fn reply(&self, request: Request<'_>, abort: &Abort, observer: &mut dyn Observer) -> Result<Assistant, ModelError> {
+    fn reply(
+        &self,
+        request: Request<'_>,
+        abort: &Abort,
+        observer: &mut dyn Observer,
+    ) -> Result<Assistant, ModelError> {
         self.complete(request, abort, observer)
     }
 }
 
 impl Client {
     pub fn new(network: Arc<Network>, retry: settings::Retry, secrets: Arc<Secrets>) -> Self {
-        Self { http: Http::new(network), encoder: Mutex::default(), retry, secrets, refused: Mutex::default() }
+        Self {
+            http: Http::new(network),
+            encoder: Mutex::default(),
+            retry,
+            secrets,
+            refused: Mutex::default(),
+        }
     }
 
     fn complete(
@@ -49,14 +61,19 @@ impl Client {
     ) -> Result<Assistant, ModelError> {
         let limit = self.retry.limit();
         let mut attempt = 0;
-        let mut refused = self.refused.lock().get(&request.model.name()).cloned().unwrap_or_default();
+        let mut refused =
+            self.refused.lock().get(&request.model.name()).cloned().unwrap_or_default();
         loop {
             let allowed = |part| !refused.contains(&part);
-            let messages = history::prepare(request.messages, request.model, allowed(Fault::RejectedSignature));
+            let messages = history::prepare(
+                request.messages,
+                request.model,
+                allowed(Fault::RejectedSignature),
+            );
             let request = Request {
                 messages: &messages,
-                thinking: request.thinking.filter(|_| allowed(Fault::RejectedThinking)),
-                schema: request.schema.filter(|_| allowed(Fault::RejectedSchema)),
+                thinking: if allowed(Fault::RejectedThinking) { request.thinking } else { None },
+                schema: if allowed(Fault::RejectedSchema) { request.schema } else { None },
                 ..request
             };
             let mut error = match self.attempt(&request, abort, observer) {
@@ -78,15 +95,19 @@ impl Client {
                     refused.push(fault);
                     (Duration::ZERO, format!("{error}; going on without {part}"))
                 }
-                // A gateway's error page may come with the status 200, but so does every page at a wrong address.
+                // A gateway's error page may come with the status 200, but so does every page at a
+                // wrong address.
                 (Fault::NotAStream, _) if attempt < limit.min(2) => {
                     attempt += 1;
                     (self.backoff(attempt - 1), error.message)
                 }
                 (Fault::Transient(asked), _) if attempt < limit => {
                     let delay = asked.unwrap_or_else(|| self.backoff(attempt));
-                    if asked.is_some() && delay > Duration::from_millis(self.retry.max_retry_delay_ms) {
-                        error.message = format!("{error} (it asks for a wait of {})", text::elapsed(delay));
+                    if asked.is_some()
+                        && delay > Duration::from_millis(self.retry.max_retry_delay_ms)
+                    {
+                        error.message =
+                            format!("{error} (it asks for a wait of {})", text::elapsed(delay));
                         return Err(error);
                     }
                     attempt += 1;
@@ -104,7 +125,8 @@ impl Client {
     /// Doubles each time, less up to a quarter so that many runs do not come back together.
     fn backoff(&self, attempt: u32) -> Duration {
         let base = Duration::from_millis(self.retry.base_delay_ms);
-        let doubled = base.saturating_mul(2u32.saturating_pow(attempt)).min(LONGEST_BACKOFF.max(base));
+        let doubled =
+            base.saturating_mul(2u32.saturating_pow(attempt)).min(LONGEST_BACKOFF.max(base));
         doubled.mul_f64(1.0 - fastrand::f64() / 4.0)
     }
 
@@ -126,10 +148,16 @@ impl Client {
         observer.response(response.status, &response.headers);
         if response.status >= 300 {
             let body = response.text().unwrap_or_default();
-            return Err(ModelError::from_response(request.model, response.status, &response.headers, &body));
+            return Err(ModelError::from_response(
+                request.model,
+                response.status,
+                &response.headers,
+                &body,
+            ));
         }
-        let mut draft = Draft::new(request.model, observer);
-        let failure = read_stream(adapter, self.http.idle_timeout(), || response.chunk(), &mut draft).err();
+        let mut draft = PartialReply::new(request.model, observer);
+        let failure =
+            read_stream(adapter, self.http.idle_timeout(), || response.chunk(), &mut draft).err();
         if draft.closed && failure.is_none() {
             response.linger();
         }
@@ -139,17 +167,22 @@ impl Client {
 
 /// Adds the key, and the user's own headers, which have the last word.
 pub(super) fn signed(adapter: &dyn Adapter, access: &Access, headers: Headers) -> Headers {
-    let key = access.key.as_deref().map(|key| adapter.key_header(key)).map(|(name, value)| (name.to_owned(), value));
+    let key = access
+        .key
+        .as_deref()
+        .map(|key| adapter.key_header(key))
+        .map(|(name, value)| (name.to_owned(), value));
     key.into_iter().chain(headers).chain(access.headers.iter().cloned()).collect()
 }
 
-/// Appends a path to a base URL that may have a query of its own, or already end in the path's `/v1`.
+/// Appends a path to a base URL that may have a query of its own, or already end in the path's
+/// `/v1`.
 pub(super) fn join(base: &str, path: &str) -> String {
     let (base, query) = base.split_once('?').unwrap_or((base, ""));
     let base = base.trim_end_matches('/');
     let base = base
         .strip_suffix(path)
-        .or_else(|| base.strip_suffix("/v1").filter(|_| path.starts_with("/v1/")))
+        .or_else(|| if path.starts_with("/v1/") { base.strip_suffix("/v1") } else { None })
         .unwrap_or(base);
     match query {
         "" => format!("{base}{path}"),
@@ -161,18 +194,19 @@ fn read_stream(
     adapter: &dyn Adapter,
     idle_timeout: Option<Duration>,
     mut next: impl FnMut() -> Result<Option<Vec<u8>>, ModelError>,
-    draft: &mut Draft<'_>,
+    draft: &mut PartialReply<'_>,
 ) -> Result<(), ModelError> {
     let mut parser = sse::Parser::default();
-    let (mut is_stream, mut mender) = (false, Mender::default());
+    let mut is_stream = false;
+    let mut joiner = SurrogateJoiner::default();
     // Bytes that only keep the connection alive would satisfy the socket's own timeout for ever.
     let waited = Cell::new(Duration::ZERO);
-    let mut decode = |data: &str, draft: &mut Draft<'_>| {
+    let mut decode = |data: &str, draft: &mut PartialReply<'_>| {
         is_stream = true;
         if !is_keep_alive(data) {
             waited.set(Duration::ZERO);
         }
-        if draft.closed { Ok(()) } else { adapter.decode(&mender.mend(data), draft) }
+        if draft.closed { Ok(()) } else { adapter.decode(&joiner.repair(data), draft) }
     };
     while !draft.closed {
         let asked = Instant::now();
@@ -182,7 +216,9 @@ fn read_stream(
             Ok(Some(bytes)) => parser.feed(&bytes, &mut |data| decode(data, draft))?,
             Ok(None) => {
                 let last = parser.finish(&mut |data| decode(data, draft));
-                return match last.and_then(|stray| decode_stray(adapter, stray.trim(), is_stream, draft)) {
+                return match last
+                    .and_then(|stray| decode_stray(adapter, stray.trim(), is_stream, draft))
+                {
                     Err(_) if draft.finish.is_some() => Ok(()),
                     result => result,
                 };
@@ -191,9 +227,11 @@ fn read_stream(
             Err(error) if draft.finish.is_some() && error.fault != Fault::Aborted => break,
             Err(error) => return Err(error),
         }
-        if let Some(limit) = idle_timeout.filter(|limit| waited.get() > *limit && !parser.is_inside_event()) {
+        if let Some(limit) =
+            idle_timeout.filter(|limit| waited.get() > *limit && !parser.is_inside_event())
+        {
             let provider = &draft.model.provider;
-            let stall = ModelError::passing(format!(
+            let stall = ModelError::transient(format!(
                 "{provider} stalled: it sent only keep-alives for {}",
                 text::elapsed(limit)
             ));
@@ -207,10 +245,17 @@ fn read_stream(
 fn is_keep_alive(data: &str) -> bool {
     data.len() < 80
         && (data.trim().len() <= 2
-            || ["\"ping\"", "\"keepalive\"", "\"keep_alive\""].iter().any(|word| data.contains(word)))
+            || ["\"ping\"", "\"keepalive\"", "\"keep_alive\""]
+                .iter()
+                .any(|word| data.contains(word)))
 }
 
-fn decode_stray(adapter: &dyn Adapter, stray: &str, is_stream: bool, draft: &mut Draft<'_>) -> Result<(), ModelError> {
+fn decode_stray(
+    adapter: &dyn Adapter,
+    stray: &str,
+    is_stream: bool,
+    draft: &mut PartialReply<'_>,
+) -> Result<(), ModelError> {
     if stray.starts_with('{') {
         return adapter.decode(stray, draft);
     }
@@ -221,6 +266,8 @@ fn decode_stray(adapter: &dyn Adapter, stray: &str, is_stream: bool, draft: &mut
     let provider = &draft.model.provider;
     Err(ModelError::new(
         Fault::NotAStream,
-        format!("{provider} did not answer with a model's stream; check `baseUrl` and `api`: {stray}"),
+        format!(
+            "{provider} did not answer with a model's stream; check `baseUrl` and `api`: {stray}"
+        ),
     ))
 }

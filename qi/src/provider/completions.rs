@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::body::{Json, arguments, object};
 use super::draft::{Kind, parse};
-use super::{Adapter, Draft, Fault, ModelError, Request, count, items, text};
+use super::{Adapter, Fault, ModelError, PartialReply, Request, count, items, text};
 use crate::config::{Model, ReasoningReplay, Thinking, ThinkingFormat};
 use crate::message::{Assistant, Block, Finish, Image, Message};
 
@@ -20,23 +20,37 @@ impl Adapter for Completions {
     }
 
     fn items<'a>(&self, request: &Request<'a>) -> Vec<Json<'a>> {
-        let (mut list, mut tool_images) = (Vec::new(), Vec::new());
+        let mut list = Vec::new();
+        let mut tool_images = Vec::new();
         let mut messages = request.messages.iter().map(|message| &**message).peekable();
         while let Some(message) = messages.next() {
             list.push(match message {
-                Message::User(user) if user.images.is_empty() => object!("role" => "user", "content" => &user.text),
+                Message::User(user) if user.images.is_empty() => object!(
+                    "role" => "user",
+                    "content" => &user.text,
+                ),
                 Message::User(user) => {
-                    object!("role" => "user", "content" => with_images((&user.text).into(), &user.images))
+                    object!(
+                        "role" => "user",
+                        "content" => with_images((&user.text).into(), &user.images),
+                    )
                 }
                 Message::Assistant(reply) => assistant(reply, request.model),
                 Message::Tool(result) => {
                     tool_images.extend(&result.outcome.images);
-                    object!("role" => "tool", "tool_call_id" => &result.call_id, "content" => &result.outcome.text)
+                    object!(
+                        "role" => "tool",
+                        "tool_call_id" => &result.call_id,
+                        "content" => &result.outcome.text,
+                    )
                 }
             });
             // A tool message holds only text, and nothing may come between the results of one turn.
             if !tool_images.is_empty() && !matches!(messages.peek(), Some(Message::Tool(_))) {
-                let content = with_images("Images from the tool results above:".into(), tool_images.drain(..));
+                let content = with_images(
+                    "Images from the tool results above:".into(),
+                    tool_images.drain(..),
+                );
                 list.push(object!("role" => "user", "content" => content));
             }
         }
@@ -44,16 +58,24 @@ impl Adapter for Completions {
     }
 
     fn body<'a>(&self, request: &Request<'a>, items: Vec<Json<'a>>) -> Json<'a> {
-        let system = (!request.system.is_empty()).then(|| object!("role" => "system", "content" => request.system));
+        let system = (!request.system.is_empty())
+            .then(|| object!("role" => "system", "content" => request.system));
         let compat = &request.model.compat;
         let caches = !request.cache_key.is_empty();
         let tools = request.tools.iter().map(|tool| {
-            let function =
-                object!("name" => &tool.name, "description" => &tool.description, "parameters" => &tool.parameters);
+            let function = object!(
+                "name" => &tool.name,
+                "description" => &tool.description,
+                "parameters" => &tool.parameters,
+            );
             object!("type" => "function", "function" => function)
         });
-        let format =
-            |schema| object!("type" => "json_schema", "json_schema" => object!("name" => "answer", "schema" => schema));
+        let format = |schema| {
+            object!(
+                "type" => "json_schema",
+                "json_schema" => object!("name" => "answer", "schema" => schema),
+            )
+        };
         let mut body = object!(
             "model" => &request.model.id,
             "stream" => true,
@@ -62,7 +84,9 @@ impl Adapter for Completions {
             "messages" => Vec::from_iter(system.into_iter().chain(items)),
             compat.max_tokens_field.as_str() => request.max_tokens,
             "prompt_cache_key" => (caches && compat.prompt_cache_key).then_some(request.cache_key),
-            "cache_control" => (caches && compat.cache_control).then(|| object!("type" => "ephemeral")),
+            "cache_control" => (caches && compat.cache_control).then(|| object!(
+                "type" => "ephemeral",
+            )),
             "response_format" => request.schema.map(format),
         );
         if let Some(level) = request.thinking {
@@ -71,13 +95,14 @@ impl Adapter for Completions {
         body
     }
 
-    fn decode(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), ModelError> {
+    fn decode(&self, data: &str, draft: &mut PartialReply<'_>) -> Result<(), ModelError> {
         if data.trim_ascii() == "[DONE]" {
             draft.closed = true;
             return Ok(());
         }
         let chunk: Chunk<'_> = parse(data)?;
-        let failed = chunk.error.is_some() || chunk.base_resp["status_code"].as_u64().is_some_and(|code| code != 0);
+        let failed = chunk.error.is_some()
+            || chunk.base_resp["status_code"].as_u64().is_some_and(|code| code != 0);
         if failed || !chunk.x_groq["error"].is_null() {
             let event = if failed { parse(data)? } else { chunk.x_groq };
             return Err(ModelError::from_event(draft.model, &event));
@@ -94,10 +119,16 @@ impl Adapter for Completions {
             "length" | "model_length" => Finish::Length,
             "content_filter" | "sensitive" => Finish::Refused,
             "model_context_window_exceeded" => {
-                return Err(ModelError::new(Fault::ContextFull, "the conversation exceeds the model's window"));
+                return Err(ModelError::new(
+                    Fault::ContextFull,
+                    "the conversation exceeds the model's window",
+                ));
             }
             reason @ ("error" | "network_error" | "insufficient_system_resource" | "aborted") => {
-                return Err(ModelError::passing(format!("{} ended the reply with `{reason}`", draft.model.provider)));
+                return Err(ModelError::transient(format!(
+                    "{} ended the reply with `{reason}`",
+                    draft.model.provider
+                )));
             }
             _ => Finish::Complete,
         };
@@ -116,41 +147,60 @@ fn add_thinking<'a>(body: &mut Json<'a>, request: &Request<'a>, level: Thinking)
         ThinkingFormat::Effort => body.set("reasoning_effort", effort),
         ThinkingFormat::OpenRouter => body.set("reasoning", object!("effort" => effort)),
         ThinkingFormat::EnableThinking => body.set("enable_thinking", on),
-        ThinkingFormat::ChatTemplate => body.set("chat_template_kwargs", object!("enable_thinking" => on)),
+        ThinkingFormat::ChatTemplate => {
+            body.set("chat_template_kwargs", object!("enable_thinking" => on))
+        }
         format @ (ThinkingFormat::Switch | ThinkingFormat::SwitchAndEffort) => {
             body.set("thinking", object!("type" => if on { "enabled" } else { "disabled" }));
-            body.set("reasoning_effort", (on && format == ThinkingFormat::SwitchAndEffort).then_some(effort));
+            body.set(
+                "reasoning_effort",
+                (on && format == ThinkingFormat::SwitchAndEffort).then_some(effort),
+            );
         }
         ThinkingFormat::None => {}
     }
-    if let Some(field) = compat.thinking_token_budget_field.as_deref().filter(|_| on) {
+    if let Some(field) = compat.thinking_token_budget_field.as_deref()
+        && on
+    {
         body.set(field, request.thinking_budget(level));
     }
 }
 
 fn with_images<'a>(text: Json<'a>, images: impl IntoIterator<Item = &'a Image>) -> Json<'a> {
-    let images = images
-        .into_iter()
-        .map(|image| object!("type" => "image_url", "image_url" => object!("url" => Json::DataUrl(image))));
+    let images = images.into_iter().map(|image| {
+        object!(
+            "type" => "image_url",
+            "image_url" => object!("url" => Json::DataUrl(image)),
+        )
+    });
     Json::List(std::iter::once(object!("type" => "text", "text" => text)).chain(images).collect())
 }
 
 fn assistant<'a>(reply: &'a Assistant, model: &Model) -> Json<'a> {
     let calls = reply.calls().map(|call| {
         let function = object!("name" => &call.name, "arguments" => arguments(&call.args));
-        object!("id" => &call.id, "type" => "function", "function" => function, "extra_content" => &call.opaque)
+        object!(
+            "id" => &call.id,
+            "type" => "function",
+            "function" => function,
+            "extra_content" => &call.opaque,
+        )
     });
     let thought = reply.blocks.iter().find_map(|block| match block {
         Block::Thinking { text, opaque } => Some((text.as_str(), opaque)),
         _ => None,
     });
     let replay = model.compat.reasoning_replay;
-    let (thought, opaque) = thought.filter(|_| replay != ReasoningReplay::Never).unwrap_or(("", &Value::Null));
+    let (thought, opaque) = match thought {
+        Some(thought) if replay != ReasoningReplay::Never => thought,
+        _ => ("", &Value::Null),
+    };
     let field = text(&opaque["field"]);
     let content: Json<'_> = match field {
         "tags" => format!("<think>{thought}</think>{}", reply.text()).into(),
         "content" => {
-            let thinking = json!({"type": "thinking", "thinking": [{"type": "text", "text": thought}]});
+            let thinking =
+                json!({"type": "thinking", "thinking": [{"type": "text", "text": thought}]});
             let words = Some(reply.text())
                 .filter(|words| !words.is_empty())
                 .map(|words| json!({"type": "text", "text": words}));
@@ -158,7 +208,8 @@ fn assistant<'a>(reply: &'a Assistant, model: &Model) -> Json<'a> {
         }
         _ => reply.text().into(),
     };
-    let mut message = object!("role" => "assistant", "content" => content, "tool_calls" => Json::some(calls));
+    let mut message =
+        object!("role" => "assistant", "content" => content, "tool_calls" => Json::some(calls));
     if !opaque["details"].is_null() {
         message.set("reasoning_details", &opaque["details"]);
     } else if replay == ReasoningReplay::Always {
@@ -185,7 +236,7 @@ struct Chunk<'a> {
 #[serde(default)]
 struct Choice<'a> {
     delta: Option<Change>,
-    /// In place of `delta`, from a host that ignored `stream`.
+    /// A host that ignored `stream` sends this in place of `delta`.
     message: Option<Box<Change>>,
     #[serde(borrow)]
     finish_reason: Option<Cow<'a, str>>,
@@ -204,19 +255,22 @@ struct Change {
     tool_calls: Option<Vec<Value>>,
 }
 
-fn read_usage(usage: &Value, draft: &mut Draft<'_>) {
+fn read_usage(usage: &Value, draft: &mut PartialReply<'_>) {
     if usage.is_null() {
         return;
     }
     let details = &usage["prompt_tokens_details"];
-    let cached = [&details["cached_tokens"], &usage["prompt_cache_hit_tokens"], &usage["cached_tokens"]];
+    let cached =
+        [&details["cached_tokens"], &usage["prompt_cache_hit_tokens"], &usage["cached_tokens"]];
     draft.usage.input = count(&usage["prompt_tokens"]).unwrap_or(draft.usage.input);
     draft.usage.output = count(&usage["completion_tokens"]).unwrap_or(draft.usage.output);
-    draft.usage.cache_read = cached.into_iter().filter_map(count).max().unwrap_or(draft.usage.cache_read);
-    draft.usage.cache_write = count(&details["cache_write_tokens"]).unwrap_or(draft.usage.cache_write);
+    draft.usage.cache_read =
+        cached.into_iter().filter_map(count).max().unwrap_or(draft.usage.cache_read);
+    draft.usage.cache_write =
+        count(&details["cache_write_tokens"]).unwrap_or(draft.usage.cache_write);
 }
 
-fn think(draft: &mut Draft<'_>, field: &str, piece: &str) {
+fn think(draft: &mut PartialReply<'_>, field: &str, piece: &str) {
     let opaque = &mut draft.part(Kind::Thinking, 0).opaque;
     if opaque["field"].is_null() {
         opaque["field"] = field.into();
@@ -224,7 +278,7 @@ fn think(draft: &mut Draft<'_>, field: &str, piece: &str) {
     draft.add(Kind::Thinking, 0, piece);
 }
 
-fn read_delta(delta: &Change, draft: &mut Draft<'_>) {
+fn read_delta(delta: &Change, draft: &mut PartialReply<'_>) {
     let thoughts = [
         ("reasoning_content", &delta.reasoning_content),
         ("reasoning", &delta.reasoning),
@@ -244,7 +298,9 @@ fn read_delta(delta: &Change, draft: &mut Draft<'_>) {
         Value::String(piece) => draft.add(Kind::Text, 0, piece),
         other => {
             for part in items(other) {
-                items(&part["thinking"]).iter().for_each(|thought| think(draft, "content", text(&thought["text"])));
+                for thought in items(&part["thinking"]) {
+                    think(draft, "content", text(&thought["text"]));
+                }
                 draft.add(Kind::Text, 0, text(&part["text"]));
             }
         }
@@ -263,8 +319,12 @@ fn join_detail(details: &mut Value, fragment: &Value) {
         *details = json!([]);
     }
     let (Some(list), Some(fields)) = (details.as_array_mut(), fragment.as_object()) else { return };
-    let continues = |last: &&mut Value| last["type"] == fragment["type"] && last["index"] == fragment["index"];
-    let Some(last) = list.last_mut().filter(continues).filter(|_| fragment["data"].is_null()) else {
+    let continues = |last: &&mut Value| {
+        fragment["data"].is_null()
+            && last["type"] == fragment["type"]
+            && last["index"] == fragment["index"]
+    };
+    let Some(last) = list.last_mut().filter(continues) else {
         return list.push(fragment.clone());
     };
     for (key, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
@@ -275,12 +335,12 @@ fn join_detail(details: &mut Value, fragment: &Value) {
     }
 }
 
-fn is_inside_tags(draft: &Draft<'_>) -> bool {
+fn is_inside_tags(draft: &PartialReply<'_>) -> bool {
     draft.parts.iter().any(|part| part.kind == Kind::Thinking && part.pending)
 }
 
 /// Splits `<think>…</think>` off the start of the content. A tag may arrive in pieces.
-fn read_tagged(piece: &str, draft: &mut Draft<'_>) {
+fn read_tagged(piece: &str, draft: &mut PartialReply<'_>) {
     const OPEN: &str = "<think>";
     const CLOSE: &str = "</think>";
     let joined = std::mem::take(&mut draft.held) + piece;
@@ -296,7 +356,10 @@ fn read_tagged(piece: &str, draft: &mut Draft<'_>) {
     }
     if is_inside_tags(draft) {
         let Some((thought, after)) = rest.split_once(CLOSE) else {
-            let keep = (1..CLOSE.len()).rev().find(|length| rest.ends_with(&CLOSE[..*length])).unwrap_or(0);
+            let keep = (1..CLOSE.len())
+                .rev()
+                .find(|length| rest.ends_with(&CLOSE[..*length]))
+                .unwrap_or(0);
             think(draft, "tags", &rest[..rest.len() - keep]);
             draft.held = rest[rest.len() - keep..].to_owned();
             return;
@@ -308,8 +371,9 @@ fn read_tagged(piece: &str, draft: &mut Draft<'_>) {
     draft.add(Kind::Text, 0, rest);
 }
 
-fn read_call(fragment: &Value, draft: &mut Draft<'_>) {
-    let (id, function) = (text(&fragment["id"]), &fragment["function"]);
+fn read_call(fragment: &Value, draft: &mut PartialReply<'_>) {
+    let id = text(&fragment["id"]);
+    let function = &fragment["function"];
     let name = text(&function["name"]);
     let mut calls = draft.parts.iter().filter(|part| part.kind == Kind::Call);
     let fresh = draft.parts.len() as u64;

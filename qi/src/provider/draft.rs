@@ -7,7 +7,7 @@ use crate::base::{new_id, text};
 use crate::config::Model;
 use crate::message::{Args, Assistant, Block, Finish, ToolCall, Usage};
 
-/// Some ten times the longest reply that any model can write.
+/// The limit is some ten times the longest reply that any model can write.
 const REPLY_LIMIT: usize = 32 << 20;
 const PART_LIMIT: usize = 10_000;
 /// The pauses between two looks at a reply's size, in which at most 2 MiB arrive.
@@ -35,12 +35,12 @@ pub struct Part {
     pub pending: bool,
 }
 
-pub struct Draft<'a> {
+pub struct PartialReply<'a> {
     pub model: &'a Model,
     observer: &'a mut dyn Observer,
     pub(super) parts: Vec<Part>,
     pub usage: Usage,
-    /// Set once the host has said how the reply ended. Without it the stream was cut.
+    /// This is set once the host has said how the reply ended. Without it the stream was cut.
     pub finish: Option<Finish>,
     /// Nothing more will come.
     pub closed: bool,
@@ -50,15 +50,31 @@ pub struct Draft<'a> {
     pauses: usize,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> PartialReply<'a> {
     pub fn new(model: &'a Model, observer: &'a mut dyn Observer) -> Self {
         let usage = Usage::default();
-        Self { model, observer, parts: Vec::new(), usage, finish: None, closed: false, held: String::new(), pauses: 0 }
+        Self {
+            model,
+            observer,
+            parts: Vec::new(),
+            usage,
+            finish: None,
+            closed: false,
+            held: String::new(),
+            pauses: 0,
+        }
     }
 
     pub(super) fn open(&mut self, kind: Kind, index: u64) -> &mut Part {
-        let (text, id, name) = Default::default();
-        self.parts.push(Part { kind, index, text, id, name, opaque: Value::Null, pending: false });
+        self.parts.push(Part {
+            kind,
+            index,
+            text: Default::default(),
+            id: Default::default(),
+            name: Default::default(),
+            opaque: Value::Null,
+            pending: false,
+        });
         self.parts.last_mut().expect("a part was just added")
     }
 
@@ -66,7 +82,11 @@ impl<'a> Draft<'a> {
     pub(super) fn part(&mut self, kind: Kind, index: u64) -> &mut Part {
         // A reply that will be refused is not searched again for each of its parts.
         let is_refused = self.has_too_many_parts();
-        match self.parts.iter().rposition(|part| is_refused || (part.kind == kind && part.index == index)) {
+        match self
+            .parts
+            .iter()
+            .rposition(|part| is_refused || (part.kind == kind && part.index == index))
+        {
             Some(at) => &mut self.parts[at],
             None => self.open(kind, index),
         }
@@ -96,7 +116,11 @@ impl<'a> Draft<'a> {
     pub fn idle(&mut self) -> Result<(), ModelError> {
         self.observer.idle();
         self.pauses += 1;
-        if self.has_too_many_parts() || self.pauses.is_multiple_of(WEIGH_EVERY) { self.weigh() } else { Ok(()) }
+        if self.has_too_many_parts() || self.pauses.is_multiple_of(WEIGH_EVERY) {
+            self.weigh()
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn has_too_many_parts(&self) -> bool {
@@ -104,28 +128,43 @@ impl<'a> Draft<'a> {
     }
 
     fn weigh(&self) -> Result<(), ModelError> {
-        let size = |part: &Part| part.text.len() + part.id.len() + part.name.len() + weight(&part.opaque);
-        if self.has_too_many_parts() || self.held.len() + self.parts.iter().map(size).sum::<usize>() > REPLY_LIMIT {
-            return Err(ModelError::new(Fault::Fatal, "the reply is over the limit of 32 MiB or 10,000 parts"));
+        let size =
+            |part: &Part| part.text.len() + part.id.len() + part.name.len() + weight(&part.opaque);
+        if self.has_too_many_parts()
+            || self.held.len() + self.parts.iter().map(size).sum::<usize>() > REPLY_LIMIT
+        {
+            return Err(ModelError::new(
+                Fault::Fatal,
+                "the reply is over the limit of 32 MiB or 10,000 parts",
+            ));
         }
         Ok(())
     }
 
-    /// The reply, or `failure` with whatever words had come. A half-received call never leaves here.
+    /// The reply, or `failure` with whatever words had come. A half-received call never leaves
+    /// here.
     pub fn conclude(mut self, failure: Option<ModelError>) -> Result<Assistant, ModelError> {
         self.weigh()?;
         let unfinished_call = self.parts.iter().any(|part| part.kind == Kind::Call && part.pending);
         let failure = failure.or_else(|| match self.finish {
             Some(Finish::Length)
-                if self.parts.is_empty() && self.usage.input >= self.model.context_window / 100 * 99 =>
+                if self.parts.is_empty()
+                    && self.usage.input >= self.model.context_window / 100 * 99 =>
             {
-                Some(ModelError::new(Fault::ContextFull, "the conversation fills the model's whole window"))
+                Some(ModelError::new(
+                    Fault::ContextFull,
+                    "the conversation fills the model's whole window",
+                ))
             }
             Some(finish) if finish != Finish::Complete || !unfinished_call => None,
             _ => {
                 // A stream in another protocol looks just like this.
-                let hint = if self.parts.is_empty() { "; if that always happens, check `api`" } else { "" };
-                Some(ModelError::passing(format!(
+                let hint = if self.parts.is_empty() {
+                    "; if that always happens, check `api`"
+                } else {
+                    ""
+                };
+                Some(ModelError::transient(format!(
                     "the reply from {} was cut before it ended{hint}",
                     self.model.provider
                 )))
@@ -143,18 +182,25 @@ impl<'a> Draft<'a> {
 
     fn into_reply(self, finish: Finish) -> Assistant {
         let mut ids = std::collections::HashSet::new();
-        let blocks = self.parts.into_iter().filter_map(|Part { kind, text, id, name, opaque, .. }| match kind {
-            Kind::Call => {
-                let id = if id.is_empty() || !ids.insert(id.clone()) { new_id()[..9].to_owned() } else { id };
-                let (args, invalid) = parse_arguments(&text).map_or_else(|why| (Args::new(), Some(why)), |a| (a, None));
-                Some(Block::ToolCall(ToolCall { id, name, args, invalid, opaque }))
-            }
-            _ if text.is_empty() && opaque.is_null() => None,
-            Kind::Text => Some(Block::Text { text, opaque }),
-            Kind::Thinking => Some(Block::Thinking { text, opaque }),
-        });
+        let blocks = self.parts.into_iter().filter_map(
+            |Part { kind, text, id, name, opaque, .. }| match kind {
+                Kind::Call => {
+                    let id = if id.is_empty() || !ids.insert(id.clone()) {
+                        new_id()[..9].to_owned()
+                    } else {
+                        id
+                    };
+                    let (args, invalid) = parse_arguments(&text)
+                        .map_or_else(|why| (Args::new(), Some(why)), |a| (a, None));
+                    Some(Block::ToolCall(ToolCall { id, name, args, invalid, opaque }))
+                }
+                _ if text.is_empty() && opaque.is_null() => None,
+                Kind::Text => Some(Block::Text { text, opaque }),
+                Kind::Thinking => Some(Block::Thinking { text, opaque }),
+            },
+        );
         // A host that counts nothing has not said that the request was free.
-        let cost = self.model.price(&self.usage).filter(|_| self.usage.total() > 0);
+        let cost = if self.usage.total() > 0 { self.model.price(&self.usage) } else { None };
         let usage = Usage { requests: 1, cost, ..self.usage };
         Assistant { blocks: blocks.collect(), origin: Some(self.model.origin()), usage, finish }
     }
@@ -165,14 +211,20 @@ fn weight(value: &Value) -> usize {
     match value {
         Value::String(text) => text.len(),
         Value::Array(items) => items.iter().map(|item| size_of::<Value>() + weight(item)).sum(),
-        Value::Object(fields) => fields.iter().map(|(key, item)| size_of::<Value>() + key.len() + weight(item)).sum(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, item)| size_of::<Value>() + key.len() + weight(item)).sum()
+        }
         _ => 0,
     }
 }
 
 fn depth(value: &Value) -> usize {
     let items = value.as_array().into_iter().flatten();
-    items.chain(value.as_object().into_iter().flat_map(Args::values)).map(|item| 1 + depth(item)).max().unwrap_or(0)
+    items
+        .chain(value.as_object().into_iter().flat_map(Args::values))
+        .map(|item| 1 + depth(item))
+        .max()
+        .unwrap_or(0)
 }
 
 fn parse_arguments(json: &str) -> Result<Args, String> {
@@ -180,18 +232,23 @@ fn parse_arguments(json: &str) -> Result<Args, String> {
         return Ok(Args::new());
     }
     match serde_json::from_str(json) {
-        Ok(value) if depth(&value) > DEPTH_LIMIT => Err(format!("the arguments nest over {DEPTH_LIMIT} levels deep")),
+        Ok(value) if depth(&value) > DEPTH_LIMIT => {
+            Err(format!("the arguments nest over {DEPTH_LIMIT} levels deep"))
+        }
         Ok(Value::Object(args)) => Ok(args),
         Ok(Value::Null) => Ok(Args::new()),
         // Some models encode the object twice.
         Ok(Value::String(inner)) if inner.starts_with('{') => parse_arguments(&inner),
         Ok(_) => Err(format!("the arguments are not a JSON object: {}", text::shorten(json, 300))),
-        Err(error) => Err(format!("the arguments are not valid JSON ({error}): {}", text::shorten(json, 300))),
+        Err(error) => {
+            Err(format!("the arguments are not valid JSON ({error}): {}", text::shorten(json, 300)))
+        }
     }
 }
 
 /// Parses one event. A broken one means that the reply has a hole, so the attempt fails.
 pub(super) fn parse<'a, T: serde::Deserialize<'a>>(data: &'a str) -> Result<T, ModelError> {
-    serde_json::from_str(data)
-        .map_err(|error| ModelError::passing(format!("the reply was cut or garbled ({error}): {data}")))
+    serde_json::from_str(data).map_err(|error| {
+        ModelError::transient(format!("the reply was cut or garbled ({error}): {data}"))
+    })
 }

@@ -7,7 +7,8 @@ use super::{Request, adapter};
 use crate::config::Model;
 use crate::message::Message;
 
-/// The latest rounds are encoded each time, since an adapter may mark their place for the host's cache.
+/// The latest rounds are encoded each time, since an adapter may mark their place for the host's
+/// cache.
 const OPEN_ROUNDS: usize = 3;
 
 #[derive(Default)]
@@ -26,7 +27,8 @@ fn is_one_round(one: &Arc<Message>, next: &Arc<Message>) -> bool {
 impl Encoder {
     pub fn encode(&mut self, request: &Request<'_>) -> Body {
         let adapter = adapter(request.model.api);
-        let open: usize = request.messages.chunk_by(is_one_round).rev().take(OPEN_ROUNDS).map(<[_]>::len).sum();
+        let open: usize =
+            request.messages.chunk_by(is_one_round).rev().take(OPEN_ROUNDS).map(<[_]>::len).sum();
         let (settled, open) = request.messages.split_at(request.messages.len() - open);
         if !self.can_go_on_to(request.model, settled) {
             *self = Self { model: Some(request.model.clone()), ..Self::default() };
@@ -36,14 +38,22 @@ impl Encoder {
             self.messages.extend_from_slice(messages);
         }
         let known = (!settled.is_empty()).then_some(Json::Items(&self.items));
-        let items = known.into_iter().chain(adapter.items(&Request { messages: open, ..*request })).collect();
+        let items = known
+            .into_iter()
+            .chain(adapter.items(&Request { messages: open, ..*request }))
+            .collect();
         adapter.body(request, items).into()
     }
 
     fn can_go_on_to(&self, model: &Model, settled: &[Arc<Message>]) -> bool {
-        let Some((known, rest)) = settled.split_at_checked(self.messages.len()) else { return false };
+        let Some((known, rest)) = settled.split_at_checked(self.messages.len()) else {
+            return false;
+        };
         self.model.as_ref() == Some(model)
-            && known.iter().zip(&self.messages).all(|(now, then)| Arc::ptr_eq(now, then) || now == then)
+            && known
+                .iter()
+                .zip(&self.messages)
+                .all(|(now, then)| Arc::ptr_eq(now, then) || now == then)
             && known.last().zip(rest.first()).is_none_or(|(one, next)| !is_one_round(one, next))
     }
 }
@@ -61,13 +71,27 @@ mod tests {
     fn more(rng: &mut Rng, model: &Model) -> Vec<Message> {
         let words = format!("\"{}\"\n", "é".repeat(rng.usize(..300)));
         let calls: Vec<_> = (0..rng.usize(..3))
-            .map(|_| ToolCall { id: rng.u64(..).to_string(), name: "ls".into(), ..ToolCall::default() })
+            .map(|_| ToolCall {
+                id: rng.u64(..).to_string(),
+                name: "ls".into(),
+                ..ToolCall::default()
+            })
             .collect();
-        let images = Vec::from_iter(rng.bool().then(|| Image { mime: "image/png".into(), data: "AAAA".into() }));
+        let images = Vec::from_iter(
+            rng.bool().then(|| Image { mime: "image/png".into(), data: "AAAA".into() }),
+        );
         let outcome = Outcome { images, failed: rng.bool(), ..Outcome::ok(words.as_str()) };
-        let results = calls.iter().map(|call| Message::Tool(ToolResult::new(call, outcome.clone())));
-        let blocks = [Block::text(&words)].into_iter().chain(calls.iter().cloned().map(Block::ToolCall)).collect();
-        let reply = Assistant { blocks, origin: rng.bool().then(|| model.origin()), ..Assistant::default() };
+        let results =
+            calls.iter().map(|call| Message::Tool(ToolResult::new(call, outcome.clone())));
+        let blocks = [Block::text(&words)]
+            .into_iter()
+            .chain(calls.iter().cloned().map(Block::ToolCall))
+            .collect();
+        let reply = Assistant {
+            blocks,
+            origin: rng.bool().then(|| model.origin()),
+            ..Assistant::default()
+        };
         let prompt = rng.bool().then(|| Message::user(words.as_str()));
         [Message::Assistant(reply)].into_iter().chain(results).chain(prompt).collect()
     }
@@ -75,12 +99,16 @@ mod tests {
     #[test]
     fn however_a_conversation_changes_its_body_is_the_one_that_encoding_it_whole_gives() {
         for seed in 0..40 {
-            let (rng, mut encoder, mut stored) = (&mut Rng::with_seed(seed), Encoder::default(), Vec::new());
-            let mut model: Model = serde_json::from_value(json!({"input": ["text", "image"]})).expect("a model");
+            let rng = &mut Rng::with_seed(seed);
+            let mut encoder = Encoder::default();
+            let mut stored = Vec::new();
+            let mut model: Model =
+                serde_json::from_value(json!({"input": ["text", "image"]})).expect("a model");
             for step in 0..30 {
                 match rng.usize(..12) {
                     0 => stored.truncate(rng.usize(..=stored.len())),
-                    1 => stored.insert(rng.usize(..=stored.len()), Arc::new(Message::user("Changed."))),
+                    1 => stored
+                        .insert(rng.usize(..=stored.len()), Arc::new(Message::user("Changed."))),
                     2 => model.api = Api::ALL[rng.usize(..Api::ALL.len())],
                     _ => stored.extend(more(rng, &model).into_iter().map(Arc::new)),
                 }

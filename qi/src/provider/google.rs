@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::body::{Json, object, push_turn};
 use super::draft::{Kind, parse};
-use super::{Adapter, Draft, Fault, ModelError, Request, count, items, text};
+use super::{Adapter, Fault, ModelError, PartialReply, Request, count, items, text};
 use crate::config::{Model, Thinking, ThinkingMode};
 use crate::message::{Assistant, Block, Finish, Image, Message};
 
@@ -15,7 +15,9 @@ pub struct Google;
 
 /// Gemini 3 and later take thinking levels, call ids, and images inside results.
 fn is_recent(model: &Model) -> bool {
-    model.thinking_mode.map_or_else(|| !model.id.contains("gemini-2"), |mode| mode != ThinkingMode::Budget)
+    model
+        .thinking_mode
+        .map_or_else(|| !model.id.contains("gemini-2"), |mode| mode != ThinkingMode::Budget)
 }
 
 impl Adapter for Google {
@@ -28,26 +30,36 @@ impl Adapter for Google {
     }
 
     fn items<'a>(&self, request: &Request<'a>) -> Vec<Json<'a>> {
-        turns(request).into_iter().map(|(role, parts)| object!("role" => role, "parts" => parts)).collect()
+        turns(request)
+            .into_iter()
+            .map(|(role, parts)| object!("role" => role, "parts" => parts))
+            .collect()
     }
 
     fn body<'a>(&self, request: &Request<'a>, items: Vec<Json<'a>>) -> Json<'a> {
         let declarations = request.tools.iter();
-        let declarations = declarations
-            .map(|tool| object!("name" => &tool.name, "description" => &tool.description, "parametersJsonSchema" => &tool.parameters));
-        let tools =
-            (!request.tools.is_empty()).then(|| vec![object!("functionDeclarations" => Json::some(declarations))]);
+        let declarations = declarations.map(|tool| {
+            object!(
+                "name" => &tool.name,
+                "description" => &tool.description,
+                "parametersJsonSchema" => &tool.parameters,
+            )
+        });
+        let tools = (!request.tools.is_empty())
+            .then(|| vec![object!("functionDeclarations" => Json::some(declarations))]);
         let thinking = request.thinking.map(|level| {
             let mut config = object!("includeThoughts" => level != Thinking::Off);
             match is_recent(request.model) {
-                true => {
-                    config.set("thinkingLevel", level.clamp(Thinking::Minimal, Thinking::XHigh).as_str().to_uppercase())
-                }
+                true => config.set(
+                    "thinkingLevel",
+                    level.clamp(Thinking::Minimal, Thinking::XHigh).as_str().to_uppercase(),
+                ),
                 false => config.set("thinkingBudget", request.thinking_budget(level)),
             }
             config
         });
-        let system = (!request.system.is_empty()).then(|| object!("parts" => vec![object!("text" => request.system)]));
+        let system = (!request.system.is_empty())
+            .then(|| object!("parts" => vec![object!("text" => request.system)]));
         object!(
             "tools" => tools,
             "systemInstruction" => system,
@@ -61,7 +73,7 @@ impl Adapter for Google {
         )
     }
 
-    fn decode(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), ModelError> {
+    fn decode(&self, data: &str, draft: &mut PartialReply<'_>) -> Result<(), ModelError> {
         if data == "[DONE]" {
             return Ok(());
         }
@@ -73,24 +85,30 @@ impl Adapter for Google {
             let tokens = |name: &str| count(&usage[name]).unwrap_or(0);
             draft.usage.input = tokens("promptTokenCount");
             draft.usage.cache_read = tokens("cachedContentTokenCount");
-            draft.usage.output = tokens("candidatesTokenCount").saturating_add(tokens("thoughtsTokenCount"));
+            draft.usage.output =
+                tokens("candidatesTokenCount").saturating_add(tokens("thoughtsTokenCount"));
         }
         if !event.prompt_feedback["blockReason"].is_null() {
             draft.finish = Some(Finish::Refused);
         }
         let Some(candidate) = items(&event.candidates).first() else { return Ok(()) };
-        items(&candidate["content"]["parts"]).iter().for_each(|part| read_part(part, draft));
+        for part in items(&candidate["content"]["parts"]) {
+            read_part(part, draft);
+        }
         draft.finish = match text(&candidate["finishReason"]) {
             "" | "FINISH_REASON_UNSPECIFIED" => draft.finish,
             "STOP" => Some(Finish::Complete),
             "MAX_TOKENS" | "CONTINUATION" => Some(Finish::Length),
-            "SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" | "IMAGE_SAFETY" => {
-                Some(Finish::Refused)
-            }
+            "SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII"
+            | "IMAGE_SAFETY" => Some(Finish::Refused),
             reason => {
                 let unsigned = reason == "MISSING_THOUGHT_SIGNATURE";
-                let fault = if unsigned { Fault::RejectedSignature } else { Fault::Transient(None) };
-                return Err(ModelError::new(fault, format!("{} ended the reply with {reason}", draft.model.provider)));
+                let fault =
+                    if unsigned { Fault::RejectedSignature } else { Fault::Transient(None) };
+                return Err(ModelError::new(
+                    fault,
+                    format!("{} ended the reply with {reason}", draft.model.provider),
+                ));
             }
         };
         Ok(())
@@ -122,7 +140,11 @@ fn turns<'a>(request: &Request<'a>) -> Vec<(&'static str, Vec<Json<'a>>)> {
                 let text = (!user.text.is_blank()).then(|| object!("text" => &user.text));
                 let parts = text.into_iter().chain(user.images.iter().map(picture)).collect();
                 // A turn of results holds nothing else.
-                if after_results { turns.push(("user", parts)) } else { push_turn(&mut turns, "user", parts) }
+                if after_results {
+                    turns.push(("user", parts))
+                } else {
+                    push_turn(&mut turns, "user", parts)
+                }
             }
             Message::Assistant(reply) => push_turn(&mut turns, "model", parts(reply, recent)),
             Message::Tool(result) => {
@@ -134,7 +156,9 @@ fn turns<'a>(request: &Request<'a>) -> Vec<(&'static str, Vec<Json<'a>>)> {
                 let response = object!(
                     "name" => &result.tool,
                     "id" => recent.then_some(&result.call_id),
-                    "response" => object!(if outcome.failed { "error" } else { "output" } => &outcome.text),
+                    "response" => object!(
+                        if outcome.failed { "error" } else { "output" } => &outcome.text,
+                    ),
                     "parts" => Json::some(images),
                 );
                 push_turn(&mut turns, "user", vec![object!("functionResponse" => response)]);
@@ -151,25 +175,43 @@ fn turns<'a>(request: &Request<'a>) -> Vec<(&'static str, Vec<Json<'a>>)> {
 fn parts(reply: &Assistant, recent: bool) -> Vec<Json<'_>> {
     let mut first_call = true;
     let parts = reply.blocks.iter().filter_map(|block| match block {
-        Block::Text { text, opaque } => Some(object!("text" => text, "thoughtSignature" => &opaque["signature"])),
-        Block::Thinking { text, opaque } => (!opaque.is_null())
-            .then(|| object!("text" => text, "thought" => true, "thoughtSignature" => &opaque["signature"])),
+        Block::Text { text, opaque } => Some(object!(
+            "text" => text,
+            "thoughtSignature" => &opaque["signature"],
+        )),
+        Block::Thinking { text, opaque } => (!opaque.is_null()).then(|| {
+            object!(
+                "text" => text,
+                "thought" => true,
+                "thoughtSignature" => &opaque["signature"],
+            )
+        }),
         Block::ToolCall(call) => {
             let stand_in = (std::mem::take(&mut first_call) && recent).then_some(UNSIGNED);
-            let function = object!("name" => &call.name, "args" => &call.args, "id" => recent.then_some(&call.id));
-            Some(object!("functionCall" => function, "thoughtSignature" => call.opaque["signature"].as_str().or(stand_in)))
+            let function = object!(
+                "name" => &call.name,
+                "args" => &call.args,
+                "id" => recent.then_some(&call.id),
+            );
+            Some(object!(
+                "functionCall" => function,
+                "thoughtSignature" => call.opaque["signature"].as_str().or(stand_in),
+            ))
         }
     });
     parts.collect()
 }
 
-fn read_part(part: &Value, draft: &mut Draft<'_>) {
-    let signature = part["thoughtSignature"].as_str().map(|signature| json!({"signature": signature}));
+fn read_part(part: &Value, draft: &mut PartialReply<'_>) {
+    let signature =
+        part["thoughtSignature"].as_str().map(|signature| json!({"signature": signature}));
     let fresh = draft.parts.len() as u64;
     if let Some(function) = part.get("functionCall") {
         let call = draft.open(Kind::Call, fresh);
-        (call.id, call.name) = (text(&function["id"]).into(), text(&function["name"]).into());
-        (call.text, call.opaque) = (function["args"].to_string(), signature.unwrap_or_default());
+        call.id = text(&function["id"]).into();
+        call.name = text(&function["name"]).into();
+        call.text = function["args"].to_string();
+        call.opaque = signature.unwrap_or_default();
         return;
     }
     let kind = if part["thought"] == true { Kind::Thinking } else { Kind::Text };

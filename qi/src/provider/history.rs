@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use crate::base::stable_hash;
 use crate::config::Model;
-use crate::message::{Assistant, Block, Finish, Message, Origin, Outcome, ToolCall, ToolResult, User};
+use crate::message::{
+    Assistant, Block, Finish, Message, Origin, Outcome, ToolCall, ToolResult, User,
+};
 
 /// `keep_thinking` is false once the host has refused a signature.
 pub fn prepare(messages: &[Arc<Message>], model: &Model, keep_thinking: bool) -> Vec<Arc<Message>> {
@@ -18,7 +20,10 @@ pub fn prepare(messages: &[Arc<Message>], model: &Model, keep_thinking: bool) ->
         match &**message {
             Message::User(user) if user.text.is_blank() && user.images.is_empty() => {}
             Message::User(user) if !user.images.is_empty() && !model.sees_images() => {
-                output.push(Arc::new(Message::User(User::new(without_images(&user.text, user.images.len())))));
+                output.push(Arc::new(Message::User(User::new(without_images(
+                    &user.text,
+                    user.images.len(),
+                )))));
             }
             Message::User(_) => output.push(message.clone()),
             // A result goes out with its call, or not at all.
@@ -29,7 +34,9 @@ pub fn prepare(messages: &[Arc<Message>], model: &Model, keep_thinking: bool) ->
                 if reply.blocks.iter().all(|block| matches!(block, Block::Thinking { .. })) {
                     continue;
                 }
-                let following = messages[at + 1..].iter().take_while(|next| !matches!(***next, Message::Assistant(_)));
+                let following = messages[at + 1..]
+                    .iter()
+                    .take_while(|next| !matches!(***next, Message::Assistant(_)));
                 // Anthropic and Gemini want the user to speak first.
                 if output.is_empty() {
                     output.push(Arc::new(Message::user("(The conversation begins here.)")));
@@ -49,7 +56,12 @@ pub fn prepare(messages: &[Arc<Message>], model: &Model, keep_thinking: bool) ->
 }
 
 /// A changed copy of the reply, or `None` if it can go as it is.
-fn fit_reply(reply: &Assistant, position: usize, target: &Origin, keep_thinking: bool) -> Option<Assistant> {
+fn fit_reply(
+    reply: &Assistant,
+    position: usize,
+    target: &Origin,
+    keep_thinking: bool,
+) -> Option<Assistant> {
     let whole = !matches!(reply.finish, Finish::Aborted | Finish::Error);
     let own = reply.origin.as_ref() == Some(target);
     let keep_opaque = own && whole && keep_thinking;
@@ -91,7 +103,10 @@ fn fit_result<'a>(
     };
     let outcome = &result.outcome;
     let outcome = if !outcome.images.is_empty() && !model.sees_images() {
-        Outcome { failed: outcome.failed, ..Outcome::ok(without_images(&outcome.text, outcome.images.len())) }
+        Outcome {
+            failed: outcome.failed,
+            ..Outcome::ok(without_images(&outcome.text, outcome.images.len()))
+        }
     } else if outcome.text.is_blank() {
         Outcome { text: "(no output)".into(), ..outcome.clone() }
     } else if result.call_id != call.id || result.tool != call.name {
@@ -108,16 +123,22 @@ fn fit_result<'a>(
 }
 
 fn without_images(text: &str, count: usize) -> String {
-    format!("{text}\n[{} left out: this model reads only text]", crate::base::text::count(count, "image"))
+    format!(
+        "{text}\n[{} left out: this model reads only text]",
+        crate::base::text::count(count, "image")
+    )
 }
 
 /// A model can make up a name that its own host then refuses to see again.
 fn is_legal_name(name: &str) -> bool {
     let starts_well = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
-    starts_well && name.len() <= 64 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    starts_well
+        && name.len() <= 64
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
-/// Nine letters and digits suit every host. The position keeps apart ids that the first host used twice.
+/// Nine letters and digits suit every host. The position keeps apart ids that the first host used
+/// twice.
 fn portable_id(id: &str, position: usize) -> String {
     const DIGITS: &[u8; 62] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
     let hash = stable_hash(format!("{id}@{position}").as_bytes());

@@ -1,7 +1,7 @@
 //! HTTP that can be abandoned at any moment.
 //!
-//! ureq blocks, and nothing interrupts its DNS lookup or connect. So each exchange has a plain thread that nobody
-//! joins, and the caller waits on a channel instead.
+//! ureq blocks, and nothing interrupts its DNS lookup or connect. So each exchange has a plain
+//! thread that nobody joins, and the caller waits on a channel instead.
 
 use std::collections::HashMap;
 use std::io::{ErrorKind, Read};
@@ -15,13 +15,18 @@ use ureq::http::{self, HeaderMap, Uri};
 use super::{Body, Fault, Headers, ModelError, Network};
 use crate::base::{Abort, files, runtime, text};
 
-const CLOSED: [ErrorKind; 4] =
-    [ErrorKind::UnexpectedEof, ErrorKind::ConnectionReset, ErrorKind::ConnectionAborted, ErrorKind::BrokenPipe];
+const CLOSED: [ErrorKind; 4] = [
+    ErrorKind::UnexpectedEof,
+    ErrorKind::ConnectionReset,
+    ErrorKind::ConnectionAborted,
+    ErrorKind::BrokenPipe,
+];
 
 /// How long a finished reply's connection may take to become reusable before it is closed instead.
 const LINGER: Duration = Duration::from_millis(200);
 
-/// Keeps a connection to each origin between requests. For one request at a time: an abort closes the origin's.
+/// Keeps a connection to each origin between requests. For one request at a time: an abort closes
+/// the origin's.
 pub struct Http {
     network: Arc<Network>,
     agents: Mutex<HashMap<String, ureq::Agent>>,
@@ -67,15 +72,20 @@ impl Http {
         for _ in 0..4 {
             let response = self.exchange(&url, headers, body.clone(), abort)?;
             let location = response.headers.get("location").and_then(|value| value.to_str().ok());
-            let Some(location) = location.filter(|_| (300..400).contains(&response.status)) else {
+            if !(300..400).contains(&response.status) {
+                return Ok(response);
+            }
+            let Some(location) = location else {
                 return Ok(response);
             };
             let origin = &response.origin;
             let path = location.strip_prefix(origin).unwrap_or(location);
             if !path.starts_with('/') || path.starts_with("//") {
                 let target = text::one_line(location.split('?').next().unwrap_or_default(), 200);
-                let message =
-                    format!("{origin} redirects to {target}. qi does not follow; set `baseUrl` to it instead");
+                let message = format!(
+                    "{origin} redirects to {target}. qi does not follow; set `baseUrl` to it \
+                     instead"
+                );
                 return Err(ModelError::new(Fault::Fatal, message));
             }
             url = format!("{origin}{path}");
@@ -91,24 +101,37 @@ impl Http {
         abort: &'a Abort,
     ) -> Result<Response<'a>, ModelError> {
         let fatal = |message: String| ModelError::new(Fault::Fatal, message);
-        let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+        let uri = url
+            .parse::<Uri>()
+            .ok()
+            .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         // A query may hold a key, and what comes before an `@` a password.
-        let shown = url.split('?').next().and_then(|url| url.rsplit('@').next()).unwrap_or_default();
-        let uri = uri.ok_or_else(|| fatal(format!("`{shown}` is not an http:// or https:// URL; check `baseUrl`")))?;
-        let host = uri.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();
+        let shown =
+            url.split('?').next().and_then(|url| url.rsplit('@').next()).unwrap_or_default();
+        let uri = uri.ok_or_else(|| {
+            fatal(format!("`{shown}` is not an http:// or https:// URL; check `baseUrl`"))
+        })?;
+        let host = uri
+            .authority()
+            .and_then(|authority| authority.as_str().rsplit('@').next())
+            .unwrap_or_default();
         let origin = format!("{}://{host}", uri.scheme_str().unwrap_or_default());
         let known = self.agents.lock().get(&origin).cloned();
         let is_reused = known.is_some();
-        let agent = known.map_or_else(|| self.network.agent(&uri), Ok).map_err(|error| fatal(format!("{error:#}")))?;
+        let agent = known
+            .map_or_else(|| self.network.agent(&uri), Ok)
+            .map_err(|error| fatal(format!("{error:#}")))?;
         self.agents.lock().insert(origin.clone(), agent.clone());
 
         let mut request = http::Request::new(());
         *request.uri_mut() = uri;
         *request.method_mut() = if body.is_some() { http::Method::POST } else { http::Method::GET };
         for (name, value) in headers {
-            let pair = name.parse::<http::HeaderName>().ok().zip(value.parse::<http::HeaderValue>().ok());
-            let (name, value) =
-                pair.ok_or_else(|| fatal(format!("the header {name:?} has an invalid name or value")))?;
+            let pair =
+                name.parse::<http::HeaderName>().ok().zip(value.parse::<http::HeaderValue>().ok());
+            let (name, value) = pair.ok_or_else(|| {
+                fatal(format!("the header {name:?} has an invalid name or value"))
+            })?;
             request.headers_mut().insert(name, value);
         }
         if let Some(body) = &body {
@@ -116,13 +139,22 @@ impl Http {
         }
         let (sender, pieces) = mpsc::channel(4);
         std::thread::Builder::new().spawn(move || {
-            let last = pump(&agent, is_reused, request, body, &sender).map_or_else(Piece::Failed, |()| Piece::End);
+            let last = pump(&agent, is_reused, request, body, &sender)
+                .map_or_else(Piece::Failed, |()| Piece::End);
             let _ = sender.blocking_send(last);
         })?;
-        let mut response =
-            Response { status: 0, headers: HeaderMap::new(), http: self, origin, abort, pieces, ended: false };
+        let mut response = Response {
+            status: 0,
+            headers: HeaderMap::new(),
+            http: self,
+            origin,
+            abort,
+            pieces,
+            ended: false,
+        };
         if let Piece::Head(status, headers) = response.piece()? {
-            (response.status, response.headers) = (status, headers);
+            response.status = status;
+            response.headers = headers;
         }
         Ok(response)
     }
@@ -143,8 +175,13 @@ fn pump(
         None => agent.run(request.clone()),
     };
     let response = match send() {
-        // A host may close a kept connection just as it is used again, as llama-server does. That is no failure.
-        Err(ureq::Error::Io(error)) if is_reused && CLOSED.contains(&error.kind()) && !sender.is_closed() => send(),
+        // A host may close a kept connection just as it is used again, as llama-server does. That
+        // is no failure.
+        Err(ureq::Error::Io(error))
+            if is_reused && CLOSED.contains(&error.kind()) && !sender.is_closed() =>
+        {
+            send()
+        }
         response => response,
     };
     let (head, body) = response?.into_parts();
@@ -191,7 +228,8 @@ impl Response<'_> {
     /// Reads what follows the end marker, which lets the connection serve the next request.
     pub fn linger(&mut self) {
         let drain = async { while let Some(Piece::Bytes(_)) = self.pieces.recv().await {} };
-        let drained = runtime::wait(self.abort, async { tokio::time::timeout(LINGER, drain).await });
+        let drained =
+            runtime::wait(self.abort, async { tokio::time::timeout(LINGER, drain).await });
         self.ended = matches!(drained, Some(Ok(())));
     }
 
@@ -205,21 +243,31 @@ impl Response<'_> {
         match error {
             _ if is_tls && self.status == 0 => ModelError::new(
                 Fault::Fatal,
-                format!("no secure connection to {origin}: {error}. For a private authority, set `caFile` in settings"),
+                format!(
+                    "no secure connection to {origin}: {error}. For a private authority, set \
+                     `caFile` in settings"
+                ),
             ),
             Error::Timeout(ureq::Timeout::PerRead | ureq::Timeout::PerWrite) => {
                 let waited = text::elapsed(self.http.network.idle_timeout.unwrap_or_default());
-                ModelError::passing(format!("{origin} stalled: it sent nothing for {waited}"))
+                ModelError::transient(format!("{origin} stalled: it sent nothing for {waited}"))
             }
-            Error::Timeout(ureq::Timeout::Connect) => ModelError::passing(format!(
+            Error::Timeout(ureq::Timeout::Connect) => ModelError::transient(format!(
                 "cannot reach {origin} within {}",
                 text::elapsed(super::network::CONNECT_TIMEOUT)
             )),
-            Error::BadUri(_) | Error::Http(_) | Error::LargeResponseHeader(..) | Error::InvalidProxyUrl => {
+            Error::BadUri(_)
+            | Error::Http(_)
+            | Error::LargeResponseHeader(..)
+            | Error::InvalidProxyUrl => {
                 ModelError::new(Fault::Fatal, format!("cannot ask {origin}: {error}"))
             }
-            _ if self.status == 0 => ModelError::passing(format!("cannot reach {origin}: {error}")),
-            _ => ModelError::passing(format!("the connection to {origin} was cut before the reply ended: {error}")),
+            _ if self.status == 0 => {
+                ModelError::transient(format!("cannot reach {origin}: {error}"))
+            }
+            _ => ModelError::transient(format!(
+                "the connection to {origin} was cut before the reply ended: {error}"
+            )),
         }
     }
 }

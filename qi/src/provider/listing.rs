@@ -19,7 +19,8 @@ pub fn list(http: &Http, host: &Model, access: &Access, abort: &Abort) -> Result
         Api::Google => ("/models?pageSize=1000", "pageToken"),
         _ => ("/models", ""),
     };
-    let version = (host.api == Api::Anthropic).then(|| (anthropic::VERSION.0.into(), anthropic::VERSION.1.into()));
+    let version = (host.api == Api::Anthropic)
+        .then(|| (anthropic::VERSION.0.into(), anthropic::VERSION.1.into()));
     let headers = signed(adapter(host.api), access, Vec::from_iter(version));
     let mut models = Vec::new();
     let mut url = join(&access.base_url, path);
@@ -28,12 +29,25 @@ pub fn list(http: &Http, host: &Model, access: &Access, abort: &Abort) -> Result
         let body = response.text()?;
         if response.status >= 300 {
             let secrets = Secrets::default();
-            headers.iter().filter(|(name, _)| is_secret_header(name)).for_each(|(_, value)| secrets.learn(value));
-            bail!(ModelError::from_response(host, response.status, &response.headers, &body).censored(&secrets));
+            for (_, value) in headers.iter().filter(|(name, _)| is_secret_header(name)) {
+                secrets.learn(value);
+            }
+            bail!(
+                ModelError::from_response(host, response.status, &response.headers, &body)
+                    .censored(&secrets)
+            );
         }
         let page: Value = serde_json::from_str(&body).context("the list of models is not JSON")?;
-        models.extend(items(page.get("data").or(page.get("models")).unwrap_or(&page)).iter().filter_map(entry));
-        let cursor = if page["has_more"] == true { text(&page["last_id"]) } else { text(&page["nextPageToken"]) };
+        models.extend(
+            items(page.get("data").or(page.get("models")).unwrap_or(&page))
+                .iter()
+                .filter_map(entry),
+        );
+        let cursor = if page["has_more"] == true {
+            text(&page["last_id"])
+        } else {
+            text(&page["nextPageToken"])
+        };
         let escaped: String = cursor
             .bytes()
             .map(|b| {
@@ -60,13 +74,24 @@ fn entry(model: &Value) -> Option<Value> {
     {
         return None;
     }
-    let mut entry =
-        json!({"id": model["id"].as_str().or_else(|| Some(model["name"].as_str()?.trim_start_matches("models/")))?});
-    let windows =
-        [&model["context_length"], &model["max_input_tokens"], &model["inputTokenLimit"], &model["max_model_len"]];
-    let outputs = [&model["top_provider"]["max_completion_tokens"], &model["max_tokens"], &model["outputTokenLimit"]];
+    let mut entry = json!({
+        "id": model["id"].as_str().or_else(|| Some(model["name"].as_str()?.trim_start_matches("models/")))?,
+    });
+    let windows = [
+        &model["context_length"],
+        &model["max_input_tokens"],
+        &model["inputTokenLimit"],
+        &model["max_model_len"],
+    ];
+    let outputs = [
+        &model["top_provider"]["max_completion_tokens"],
+        &model["max_tokens"],
+        &model["outputTokenLimit"],
+    ];
     for (key, reported) in [("contextWindow", &windows[..]), ("maxTokens", &outputs[..])] {
-        if let Some(tokens) = reported.iter().find_map(|value| count(value)).filter(|tokens| *tokens > 0) {
+        if let Some(tokens) =
+            reported.iter().find_map(|value| count(value)).filter(|tokens| *tokens > 0)
+        {
             entry[key] = tokens.into();
         }
     }
@@ -79,7 +104,8 @@ fn entry(model: &Value) -> Option<Value> {
     };
     if let (Some(input), Some(output)) = (per_million("prompt"), per_million("completion")) {
         entry["cost"] = json!({"input": input, "output": output});
-        for (key, name) in [("cacheRead", "input_cache_read"), ("cacheWrite", "input_cache_write")] {
+        for (key, name) in [("cacheRead", "input_cache_read"), ("cacheWrite", "input_cache_write")]
+        {
             if let Some(price) = per_million(name) {
                 entry["cost"][key] = price.into();
             }

@@ -28,22 +28,38 @@ pub struct Server {
 
 impl Server {
     /// Starts the server and waits until the model is loaded, which may include a download.
-    pub fn start(config: &Config, id: &str, http: &Http, abort: &Abort, progress: &dyn Fn(String)) -> Result<Self> {
-        let program = config.env.which("llama-server").context("`llama-server` is not on PATH; install llama.cpp")?;
+    pub fn start(
+        config: &Config,
+        id: &str,
+        http: &Http,
+        abort: &Abort,
+        progress: &dyn Fn(String),
+    ) -> Result<Self> {
+        let program = config
+            .env
+            .which("llama-server")
+            .context("`llama-server` is not on PATH; install llama.cpp")?;
         let file = config.paths.expand(id, &config.paths.cwd);
         let mut command = Command::new(program);
         if file.is_file() {
             command.arg("-m").arg(&file);
         } else {
             let is_repository = id.split('/').count() == 2 && !id.starts_with(['.', '/', '~', '-']);
-            ensure!(is_repository && !id.ends_with(".gguf"), "there is no model file {}", file.display());
+            ensure!(
+                is_repository && !id.ends_with(".gguf"),
+                "there is no model file {}",
+                file.display()
+            );
             command.args(["-hf", id]);
         }
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        // Other users of the machine can reach loopback, and can read arguments but not the environment.
+        // Other users of the machine can reach loopback, and can read arguments but not the
+        // environment.
         let key = new_id() + &new_id();
         let mut log = tempfile::NamedTempFile::new()?;
-        command.args(["--host", "127.0.0.1", "--jinja", "--port", &port.to_string()]).env("LLAMA_API_KEY", &key);
+        command
+            .args(["--host", "127.0.0.1", "--jinja", "--port", &port.to_string()])
+            .env("LLAMA_API_KEY", &key);
         let writer = std::fs::OpenOptions::new().append(true).open(log.path())?;
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         let (mut child, group) = process::spawn(command).context("cannot start llama-server")?;
@@ -67,7 +83,10 @@ impl Server {
                 .join("\n")
         };
         let mut reported = Instant::now();
-        while !http.send(&format!("{root}/health"), &headers, None, abort).is_ok_and(|reply| reply.status == 200) {
+        while !http
+            .send(&format!("{root}/health"), &headers, None, abort)
+            .is_ok_and(|reply| reply.status == 200)
+        {
             if let Some(status) = child.try_wait()? {
                 bail!("llama-server stopped ({status}):\n{}", last_lines(8));
             }
@@ -77,10 +96,14 @@ impl Server {
                 reported = Instant::now();
             }
         }
-        let properties = http.send(&format!("{root}/props"), &headers, None, abort).and_then(|mut reply| reply.text());
-        let properties: Value = properties.ok().and_then(|json| json.parse().ok()).unwrap_or_default();
-        server.context_window =
-            properties["default_generation_settings"]["n_ctx"].as_u64().filter(|tokens| *tokens > 0);
+        let properties = http
+            .send(&format!("{root}/props"), &headers, None, abort)
+            .and_then(|mut reply| reply.text());
+        let properties: Value =
+            properties.ok().and_then(|json| json.parse().ok()).unwrap_or_default();
+        server.context_window = properties["default_generation_settings"]["n_ctx"]
+            .as_u64()
+            .filter(|tokens| *tokens > 0);
         Ok(server)
     }
 }

@@ -27,7 +27,7 @@ use serde_json::Value;
 
 pub use self::body::Body;
 pub use self::client::Client;
-pub use self::draft::Draft;
+pub use self::draft::PartialReply;
 pub use self::error::{Fault, ModelError};
 pub use self::network::Network;
 use crate::base::Abort;
@@ -104,10 +104,15 @@ pub trait Observer {
 
 /// Where replies come from: a host over HTTP, a vendor's agent through the bridge, or a recording.
 ///
-/// A source makes its own retries, streams the reply to the observer, and returns soon after the abort fires. An error
-/// holds as much of the reply as came.
+/// A source makes its own retries, streams the reply to the observer, and returns soon after the
+/// abort fires. An error holds as much of the reply as came.
 pub trait ModelSource: Send + Sync {
-    fn reply(&self, request: Request<'_>, abort: &Abort, observer: &mut dyn Observer) -> Result<Assistant, ModelError>;
+    fn reply(
+        &self,
+        request: Request<'_>,
+        abort: &Abort,
+        observer: &mut dyn Observer,
+    ) -> Result<Assistant, ModelError>;
 }
 
 /// One protocol.
@@ -120,13 +125,13 @@ trait Adapter: Sync {
     fn headers(&self, _request: &Request<'_>) -> Headers {
         Vec::new()
     }
-    /// The list's items for `request.messages`, which have been through [`history::prepare`]. They may be any whole
-    /// rounds of the conversation; see [`encoder`].
+    /// The list's items for `request.messages`, which have been through [`history::prepare`]. They
+    /// may be any whole rounds of the conversation; see [`encoder`].
     fn items<'a>(&self, request: &Request<'a>) -> Vec<body::Json<'a>>;
     /// The rest of the request, around the items of all its messages.
     fn body<'a>(&self, request: &Request<'a>, items: Vec<body::Json<'a>>) -> body::Json<'a>;
     /// Adds one event's data to the reply.
-    fn decode(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), ModelError>;
+    fn decode(&self, data: &str, draft: &mut PartialReply<'_>) -> Result<(), ModelError>;
 }
 
 fn adapter(api: Api) -> &'static dyn Adapter {

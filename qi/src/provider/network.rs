@@ -23,8 +23,10 @@ const KEPT_FOR: Duration = Duration::from_secs(60);
 pub(super) const READ_SIZE: usize = 32 << 10;
 const HEADER_LIMIT: usize = 64 << 10;
 
-/// Where Linux distributions keep their whole store in one file, which loads far faster than its folder.
-const BUNDLES: &[&str] = &["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
+/// Where Linux distributions keep their whole store in one file, which loads far faster than its
+/// folder.
+const BUNDLES: &[&str] =
+    &["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 
 pub struct Network {
     env: Arc<Environment>,
@@ -37,14 +39,19 @@ pub struct Network {
 impl Network {
     pub fn new(config: &Config) -> Self {
         let ca_file = [Scope::Project, Scope::User].into_iter().find_map(|scope| {
-            Some(config.paths.expand(config.layer(scope).ca_file.as_deref()?, &config.paths.dir(scope)))
+            Some(
+                config
+                    .paths
+                    .expand(config.layer(scope).ca_file.as_deref()?, &config.paths.dir(scope)),
+            )
         });
         let millis = config.settings.retry.provider.timeout_ms.min(u32::MAX.into());
         let idle_timeout = (millis > 0).then(|| Duration::from_millis(millis));
         Self { env: config.env.clone(), ca_file, idle_timeout, roots: OnceLock::new() }
     }
 
-    /// An agent for the origin of `uri`. It follows no redirects, so that a key goes only where it was sent.
+    /// An agent for the origin of `uri`. It follows no redirects, so that a key goes only where it
+    /// was sent.
     pub fn agent(&self, uri: &Uri) -> Result<ureq::Agent> {
         let proxy = self.proxy(uri)?;
         let secure = uri.scheme_str() == Some("https");
@@ -55,23 +62,32 @@ impl Network {
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_per_read(self.idle_timeout)
             .timeout_per_write(self.idle_timeout)
-            // Both are written to in full at once, so the usual 128 KiB each would slow every start.
+            // Both are written to in full at once, so the usual 128 KiB each would slow every
+            // start.
             .input_buffer_size(HEADER_LIMIT + 1)
             .output_buffer_size(2 * READ_SIZE)
             .max_response_header_size(HEADER_LIMIT)
             .max_idle_age(KEPT_FOR);
-        if secure || proxy.as_ref().is_some_and(|proxy| proxy.protocol() == ureq::ProxyProtocol::Https) {
+        if secure
+            || proxy.as_ref().is_some_and(|proxy| proxy.protocol() == ureq::ProxyProtocol::Https)
+        {
             #[allow(
                 deprecated,
-                reason = "ring lacks post-quantum key exchange, but is far smaller and quicker to start"
+                reason = "ring lacks post-quantum key exchange, but is far smaller and quicker to \
+                          start"
             )]
             let usual = rustls::crypto::ring::default_provider();
-            // The first is offered at once. It would be P-384, which is slow and costs a round trip where it is unknown.
+            // The first is offered at once. It would be P-384, which is slow and costs a round trip
+            // where it is unknown.
             let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
             let _ = rustls::crypto::CryptoProvider { kx_groups, ..usual }.install_default();
             config = config.tls_config(TlsConfig::builder().root_certs(self.roots()?).build());
         }
-        Ok(ureq::Agent::with_parts(config.proxy(proxy).build(), DefaultConnector::default(), Addresses::default()))
+        Ok(ureq::Agent::with_parts(
+            config.proxy(proxy).build(),
+            DefaultConnector::default(),
+            Addresses::default(),
+        ))
     }
 
     fn variable(&self, name: &str) -> Option<&str> {
@@ -82,11 +98,15 @@ impl Network {
         let secure = uri.scheme_str() == Some("https");
         let host = uri.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase();
         let port = uri.port_u16().unwrap_or(if secure { 443 } else { 80 });
-        if is_loopback(&uri.to_string()) || is_exempt(self.variable("NO_PROXY").unwrap_or_default(), &host, port) {
+        if is_loopback(&uri.to_string())
+            || is_exempt(self.variable("NO_PROXY").unwrap_or_default(), &host, port)
+        {
             return Ok(None);
         }
         let names = [if secure { "HTTPS_PROXY" } else { "HTTP_PROXY" }, "ALL_PROXY"];
-        let Some((name, url)) = names.into_iter().find_map(|name| Some((name, self.variable(name)?))) else {
+        let Some((name, url)) =
+            names.into_iter().find_map(|name| Some((name, self.variable(name)?)))
+        else {
             return Ok(None);
         };
         // The value may hold a password, so the error does not repeat it.
@@ -100,22 +120,29 @@ impl Network {
         let bundle = BUNDLES.iter().map(PathBuf::from).find(|path| path.is_file());
         let file = self.env.get("SSL_CERT_FILE").map(PathBuf::from).or(bundle);
         // The bundle's own folder holds the same certificates again.
-        let folder =
-            self.env.get("SSL_CERT_DIR").filter(|dir| file.as_ref().and_then(|f| f.parent()) != Some(dir.as_ref()));
+        let folder = self
+            .env
+            .get("SSL_CERT_DIR")
+            .filter(|dir| file.as_ref().and_then(|f| f.parent()) != Some(dir.as_ref()));
         let mut certificates = match (file, folder) {
-            (Some(file), None) => rustls_native_certs::load_certs_from_paths(Some(&file), None).certs,
+            (Some(file), None) => {
+                rustls_native_certs::load_certs_from_paths(Some(&file), None).certs
+            }
             _ => rustls_native_certs::load_native_certs().certs,
         };
         if certificates.is_empty() {
             // Whoever names their own authorities has not asked for the public ones.
-            if let Some(name) = ["SSL_CERT_FILE", "SSL_CERT_DIR"].into_iter().find(|name| self.env.get(name).is_some())
+            if let Some(name) = ["SSL_CERT_FILE", "SSL_CERT_DIR"]
+                .into_iter()
+                .find(|name| self.env.get(name).is_some())
             {
                 ensure!(self.ca_file.is_some(), "{name} names no readable PEM certificate");
             }
             certificates.extend_from_slice(webpki_root_certs::TLS_SERVER_ROOT_CERTS);
         }
         if let Some(path) = &self.ca_file {
-            std::fs::metadata(path).with_context(|| format!("cannot read caFile {}", path.display()))?;
+            std::fs::metadata(path)
+                .with_context(|| format!("cannot read caFile {}", path.display()))?;
             let extra = rustls_native_certs::load_certs_from_paths(Some(path), None).certs;
             ensure!(!extra.is_empty(), "caFile {} holds no PEM certificate", path.display());
             certificates.extend(extra);
@@ -125,7 +152,8 @@ impl Network {
     }
 }
 
-/// Remembers the latest lookup. ureq makes one for every request, even on a connection that is still open.
+/// Remembers the latest lookup. ureq makes one for every request, even on a connection that is
+/// still open.
 #[derive(Debug, Default)]
 struct Addresses(Mutex<Option<(Option<Authority>, Instant, ResolvedSocketAddrs)>>);
 
@@ -149,18 +177,21 @@ impl Resolver for Addresses {
     }
 }
 
-/// Whether `NO_PROXY` covers a host: `*`, a domain with its subdomains, an address or a range, any with a port.
+/// Whether `NO_PROXY` covers a host: `*`, a domain with its subdomains, an address or a range, any
+/// with a port.
 fn is_exempt(list: &str, host: &str, port: u16) -> bool {
     let address = host.parse::<IpAddr>().ok();
     list.to_lowercase().split([',', ' ']).filter(|entry| !entry.is_empty()).any(|entry| {
         if let Ok(range) = entry.parse::<ipnet::IpNet>() {
             return address.is_some_and(|address| range.contains(&address));
         }
-        let with_port = entry.rsplit_once(':').filter(|_| entry.parse::<IpAddr>().is_err());
+        let with_port =
+            if entry.parse::<IpAddr>().is_err() { entry.rsplit_once(':') } else { None };
         let with_port = with_port.and_then(|(name, port)| Some((name, port.parse::<u16>().ok()?)));
         let (name, wanted_port) = with_port.unwrap_or((entry, port));
         let domain = name.trim_matches(['[', ']']).trim_start_matches(['*', '.']);
-        let below = address.is_none() && host.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.'));
+        let below =
+            address.is_none() && host.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.'));
         wanted_port == port && (name == "*" || host == domain || below)
     })
 }

@@ -1,4 +1,5 @@
-//! The model's side of a run in a file, and the same file standing in for the model. spec/recording.md has the format.
+//! The model's side of a run in a file, and the same file standing in for the model.
+//! spec/recording.md has the format.
 
 mod places;
 mod recorder;

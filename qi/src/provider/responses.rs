@@ -1,10 +1,11 @@
-//! OpenAI's Responses API, stateless: every output item is sent back, and nothing is stored at the host.
+//! OpenAI's Responses API, stateless: every output item is sent back, and nothing is stored at the
+//! host.
 
 use serde_json::{Value, json};
 
 use super::body::{Json, arguments, object};
 use super::draft::{Kind, Part, parse};
-use super::{Adapter, Draft, ModelError, Request, count, items, text};
+use super::{Adapter, ModelError, PartialReply, Request, count, items, text};
 use crate::base::Text;
 use crate::config::{Model, Thinking};
 use crate::message::{Assistant, Block, Finish, Image, Message};
@@ -18,12 +19,20 @@ impl Adapter for Responses {
 
     fn items<'a>(&self, request: &Request<'a>) -> Vec<Json<'a>> {
         let items = request.messages.iter().flat_map(|message| match &**message {
-            Message::User(user) => vec![object!("role" => "user", "content" => parts(&user.text, &user.images))],
+            Message::User(user) => vec![object!(
+                "role" => "user",
+                "content" => parts(&user.text, &user.images),
+            )],
             Message::Assistant(reply) => output_items(reply),
             Message::Tool(result) => {
-                let (words, images) = (&result.outcome.text, &result.outcome.images);
+                let words = &result.outcome.text;
+                let images = &result.outcome.images;
                 let output = if images.is_empty() { words.into() } else { parts(words, images) };
-                vec![object!("type" => "function_call_output", "call_id" => &result.call_id, "output" => output)]
+                vec![object!(
+                    "type" => "function_call_output",
+                    "call_id" => &result.call_id,
+                    "output" => output,
+                )]
             }
         });
         items.collect()
@@ -43,8 +52,14 @@ impl Adapter for Responses {
             Thinking::Off => object!("effort" => "none"),
             level => object!("effort" => level.as_str(), "summary" => "auto"),
         });
-        let format =
-            |schema| object!("type" => "json_schema", "name" => "answer", "schema" => schema, "strict" => false);
+        let format = |schema| {
+            object!(
+                "type" => "json_schema",
+                "name" => "answer",
+                "schema" => schema,
+                "strict" => false,
+            )
+        };
         object!(
             "model" => &request.model.id,
             "stream" => true,
@@ -60,23 +75,34 @@ impl Adapter for Responses {
         )
     }
 
-    fn decode(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), ModelError> {
+    fn decode(&self, data: &str, draft: &mut PartialReply<'_>) -> Result<(), ModelError> {
         if data == "[DONE]" {
             return Ok(());
         }
         let event: Event<'_> = parse(data)?;
         let item = &event.item;
         // Some hosts number no items, and name them by id alone.
-        let id = event.item_id.as_deref().or(item["id"].as_str()).or(item["call_id"].as_str()).unwrap_or_default();
+        let id = event
+            .item_id
+            .as_deref()
+            .or(item["id"].as_str())
+            .or(item["call_id"].as_str())
+            .unwrap_or_default();
         let index = event.output_index.unwrap_or_else(|| crate::base::stable_hash(id.as_bytes()));
         match event.kind.strip_prefix("response.").unwrap_or(&event.kind) {
-            "output_text.delta" | "refusal.delta" => draft.add(Kind::Text, index, text(&event.delta)),
+            "output_text.delta" | "refusal.delta" => {
+                draft.add(Kind::Text, index, text(&event.delta))
+            }
             "reasoning_summary_text.delta" | "reasoning_text.delta" => {
                 draft.add(Kind::Thinking, index, text(&event.delta))
             }
-            "reasoning_summary_part.added" if event.summary_index > Some(0) => draft.add(Kind::Thinking, index, "\n\n"),
+            "reasoning_summary_part.added" if event.summary_index > Some(0) => {
+                draft.add(Kind::Thinking, index, "\n\n")
+            }
             "function_call_arguments.delta" => draft.add(Kind::Call, index, text(&event.delta)),
-            "output_item.added" if item["type"] == "function_call" => read_call(item, index, false, draft),
+            "output_item.added" if item["type"] == "function_call" => {
+                read_call(item, index, false, draft)
+            }
             "output_item.done" => read_item(item, index, draft),
             "completed" | "incomplete" => read_end(&event.response, draft),
             "failed" => return Err(ModelError::from_event(draft.model, &event.response)),
@@ -104,18 +130,32 @@ struct Event<'a> {
 }
 
 fn parts<'a>(words: &'a Text, images: &'a [Image]) -> Json<'a> {
-    let images = images
-        .iter()
-        .map(|image| object!("type" => "input_image", "image_url" => Json::DataUrl(image), "detail" => "auto"));
-    Json::List(std::iter::once(object!("type" => "input_text", "text" => words)).chain(images).collect())
+    let images = images.iter().map(|image| {
+        object!(
+            "type" => "input_image",
+            "image_url" => Json::DataUrl(image),
+            "detail" => "auto",
+        )
+    });
+    Json::List(
+        std::iter::once(object!("type" => "input_text", "text" => words)).chain(images).collect(),
+    )
 }
 
 fn output_items(reply: &Assistant) -> Vec<Json<'_>> {
-    // A reasoning item needs its content and the item after it. Items are tied by id, so without it the ids go too.
-    let last = reply.blocks.iter().rposition(|block| !matches!(block, Block::Thinking { .. })).unwrap_or(0);
-    let is_whole = |item: &Value| !text(&item["encrypted_content"]).is_empty() || !items(&item["content"]).is_empty();
-    let tied =
-        reply.blocks[..last].iter().all(|block| !matches!(block, Block::Thinking { opaque, .. } if !is_whole(opaque)));
+    // A reasoning item needs its content and the item after it. Items are tied by id, so without it
+    // the ids go too.
+    let last = reply
+        .blocks
+        .iter()
+        .rposition(|block| !matches!(block, Block::Thinking { .. }))
+        .unwrap_or(0);
+    let is_whole = |item: &Value| {
+        !text(&item["encrypted_content"]).is_empty() || !items(&item["content"]).is_empty()
+    };
+    let tied = reply.blocks[..last]
+        .iter()
+        .all(|block| !matches!(block, Block::Thinking { opaque, .. } if !is_whole(opaque)));
     let blocks = reply.blocks.iter().take(last + 1);
     blocks
         .filter_map(|block| match block {
@@ -126,7 +166,11 @@ fn output_items(reply: &Assistant) -> Vec<Json<'_>> {
                 "id" => tied.then(|| &opaque["id"]),
                 "phase" => &opaque["phase"],
                 "status" => "completed",
-                "content" => vec![object!("type" => "output_text", "text" => text, "annotations" => Vec::new())],
+                "content" => vec![object!(
+                    "type" => "output_text",
+                    "text" => text,
+                    "annotations" => Vec::new(),
+                )],
             )),
             Block::ToolCall(call) => Some(object!(
                 "type" => "function_call",
@@ -140,9 +184,11 @@ fn output_items(reply: &Assistant) -> Vec<Json<'_>> {
         .collect()
 }
 
-fn read_call(item: &Value, index: u64, done: bool, draft: &mut Draft<'_>) {
+fn read_call(item: &Value, index: u64, done: bool, draft: &mut PartialReply<'_>) {
     let call = draft.part(Kind::Call, index);
-    (call.id, call.name, call.pending) = (text(&item["call_id"]).into(), text(&item["name"]).into(), !done);
+    call.id = text(&item["call_id"]).into();
+    call.name = text(&item["name"]).into();
+    call.pending = !done;
     if text(&item["id"]).starts_with("fc_") {
         call.opaque = json!({"id": item["id"]});
     }
@@ -151,7 +197,7 @@ fn read_call(item: &Value, index: u64, done: bool, draft: &mut Draft<'_>) {
     }
 }
 
-fn read_item(item: &Value, index: u64, draft: &mut Draft<'_>) {
+fn read_item(item: &Value, index: u64, draft: &mut PartialReply<'_>) {
     let (kind, opaque) = match text(&item["type"]) {
         "function_call" => return read_call(item, index, true, draft),
         "message" => (Kind::Text, json!({"id": item["id"], "phase": item["phase"]})),
@@ -171,22 +217,30 @@ fn read_item(item: &Value, index: u64, draft: &mut Draft<'_>) {
     }
 }
 
-fn read_end(response: &Value, draft: &mut Draft<'_>) {
+fn read_end(response: &Value, draft: &mut PartialReply<'_>) {
     let streamed = !draft.parts.is_empty();
     for (index, item) in (0..).zip(items(&response["output"])) {
         if draft.has_too_many_parts() {
             break;
         }
-        let is_known = |part: &Part| part.kind == Kind::Call && (part.id.is_empty() || item["call_id"] == part.id);
+        let is_known = |part: &Part| {
+            part.kind == Kind::Call && (part.id.is_empty() || item["call_id"] == part.id)
+        };
         let is_new_call = item["type"] == "function_call" && !draft.parts.iter().any(is_known);
         // Azure gives the encrypted reasoning only here.
-        let same = draft.parts.iter_mut().find(|part| part.kind == Kind::Thinking && part.opaque["id"] == item["id"]);
+        let same = draft
+            .parts
+            .iter_mut()
+            .find(|part| part.kind == Kind::Thinking && part.opaque["id"] == item["id"]);
         match (same, item.get("encrypted_content")) {
-            (Some(part), Some(content)) if part.opaque["encrypted_content"].is_null() && part.opaque.is_object() => {
+            (Some(part), Some(content))
+                if part.opaque["encrypted_content"].is_null() && part.opaque.is_object() =>
+            {
                 part.opaque["encrypted_content"] = content.clone();
             }
             _ if !streamed => read_item(item, index, draft),
-            // Numbered from the other end, since the streamed items may have been numbered otherwise.
+            // Numbered from the other end, since the streamed items may have been numbered
+            // otherwise.
             _ if is_new_call => read_item(item, u64::MAX - index, draft),
             _ => {}
         }
@@ -195,7 +249,8 @@ fn read_end(response: &Value, draft: &mut Draft<'_>) {
     draft.usage.input = count(&usage["input_tokens"]).unwrap_or(0);
     draft.usage.output = count(&usage["output_tokens"]).unwrap_or(0);
     draft.usage.cache_read = count(&usage["input_tokens_details"]["cached_tokens"]).unwrap_or(0);
-    draft.usage.cache_write = count(&usage["input_tokens_details"]["cache_write_tokens"]).unwrap_or(0);
+    draft.usage.cache_write =
+        count(&usage["input_tokens_details"]["cache_write_tokens"]).unwrap_or(0);
     draft.finish = Some(match text(&response["incomplete_details"]["reason"]) {
         "" if response["status"] != "incomplete" => Finish::Complete,
         "content_filter" => Finish::Refused,

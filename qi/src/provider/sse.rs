@@ -45,7 +45,11 @@ impl Parser {
         Ok(())
     }
 
-    fn line<E>(&mut self, line: &[u8], event: &mut impl FnMut(&str) -> Result<(), E>) -> Result<(), E> {
+    fn line<E>(
+        &mut self,
+        line: &[u8],
+        event: &mut impl FnMut(&str) -> Result<(), E>,
+    ) -> Result<(), E> {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         if let Some(value) = line.strip_prefix(b"data:") {
             if !self.data.is_empty() {
@@ -60,7 +64,10 @@ impl Parser {
                 }
                 self.data.clear();
             }
-        } else if ![&b":"[..], b"event:", b"id:", b"retry:"].iter().any(|field| line.starts_with(field)) {
+        } else if ![&b":"[..], b"event:", b"id:", b"retry:"]
+            .iter()
+            .any(|field| line.starts_with(field))
+        {
             self.stray.extend_from_slice(line);
             self.stray.push(b'\n');
         }
@@ -73,8 +80,12 @@ impl Parser {
         is_filled(&self.stray) || (is_filled(&self.partial) && !self.partial.starts_with(b":"))
     }
 
-    /// Ends the stream: delivers a last event that lacks its blank line, and returns the text that was no event.
-    pub fn finish<E: From<io::Error>>(mut self, event: &mut impl FnMut(&str) -> Result<(), E>) -> Result<String, E> {
+    /// Ends the stream: delivers a last event that lacks its blank line, and returns the text that
+    /// was no event.
+    pub fn finish<E: From<io::Error>>(
+        mut self,
+        event: &mut impl FnMut(&str) -> Result<(), E>,
+    ) -> Result<String, E> {
         self.after_cr = false;
         self.feed(b"\n\n", event)?;
         Ok(String::from_utf8_lossy(&self.stray).into_owned())

@@ -1,4 +1,5 @@
-//! Entries and their lines. The types with serde attributes here are the published format, and nothing else is.
+//! Entries and their lines. The types with serde attributes here are the published format, and
+//! nothing else is.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -10,7 +11,8 @@ use super::Label;
 use crate::base::Text;
 use crate::config::Thinking;
 use crate::message::{
-    Args, Assistant, Block, Custom, Finish, Image, Message, Origin, Outcome, Sighting, ToolResult, Usage, User,
+    Args, Assistant, Block, Custom, Finish, Image, Message, Origin, Outcome, Sighting, ToolResult,
+    Usage, User,
 };
 
 /// The `custom_type`s under which format 2 kept the parts of a reply that led to tool calls.
@@ -42,7 +44,8 @@ pub enum Entry {
         target: String,
         label: Option<Label>,
     },
-    /// Never sent to the model, except for format 2's narration, whose text is in `data`.
+    /// This entry is never sent to the model, except for format 2's narration, whose text is in
+    /// `data`.
     Custom {
         kind: String,
         source: Option<String>,
@@ -146,7 +149,8 @@ pub fn usage_json(usage: &Usage) -> Value {
     json!(Spent::from(usage))
 }
 
-/// The fields of messages and tool results, which are nearly all of a file. The rare entries go through `Value`.
+/// The fields of messages and tool results, which are nearly all of a file. The rare entries go
+/// through `Value`.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Line<'a> {
@@ -196,7 +200,11 @@ struct Line<'a> {
 
 impl<'a> Line<'a> {
     fn new(message: &'a Message) -> Self {
-        let spoken = || Self { role: Some(message.role().into()), content: Some(message.text()), ..Self::default() };
+        let spoken = || Self {
+            role: Some(message.role().into()),
+            content: Some(message.text()),
+            ..Self::default()
+        };
         match message {
             Message::User(user) => Self {
                 images: (&user.images).into(),
@@ -208,8 +216,13 @@ impl<'a> Line<'a> {
                 ..spoken()
             },
             Message::Assistant(reply) => {
-                let usage = Spent { context_tokens: Some(reply.usage.input), turns: Some(1), ..(&reply.usage).into() };
-                let only_words = matches!(&reply.blocks[..], [Block::Text { opaque: Value::Null, .. }]);
+                let usage = Spent {
+                    context_tokens: Some(reply.usage.input),
+                    turns: Some(1),
+                    ..(&reply.usage).into()
+                };
+                let only_words =
+                    matches!(&reply.blocks[..], [Block::Text { opaque: Value::Null, .. }]);
                 let blocks = if only_words { &[] } else { &reply.blocks[..] };
                 Self {
                     blocks: blocks.into(),
@@ -236,15 +249,20 @@ impl<'a> Line<'a> {
         }
     }
 
-    /// A field or block that another writer shaped differently must not cost the model the whole message.
+    /// A field or block that another writer shaped differently must not cost the model the whole
+    /// message.
     fn salvage(json: &Value) -> Option<Message> {
         let read = |fields: Value| serde_json::from_str::<Line<'_>>(&fields.to_string()).ok();
         let fields = json.as_object()?.iter().filter_map(|(key, value)| {
             let value = match (key.as_str(), value) {
-                ("blocks", Value::Array(blocks)) => {
-                    blocks.iter().filter(|block| Block::deserialize(*block).is_ok()).cloned().collect()
+                ("blocks", Value::Array(blocks)) => blocks
+                    .iter()
+                    .filter(|block| Block::deserialize(*block).is_ok())
+                    .cloned()
+                    .collect(),
+                ("content" | "result", other) if !other.is_string() && !other.is_null() => {
+                    other.to_string().into()
                 }
-                ("content" | "result", other) if !other.is_string() && !other.is_null() => other.to_string().into(),
                 _ => value.clone(),
             };
             read(json!({key: value})).map(|_| (key.clone(), value))
@@ -253,13 +271,14 @@ impl<'a> Line<'a> {
     }
 
     fn into_message(self) -> Option<Message> {
-        let (text, images) = (self.content.or(self.result).unwrap_or_default(), self.images.into_owned());
+        let text = self.content.or(self.result).unwrap_or_default();
+        let images = self.images.into_owned();
         let details = self.details.unwrap_or_default().into_owned();
         Some(match Kind::of(&self.kind, self.role.as_deref().unwrap_or_default()) {
             Kind::User => {
-                let custom = self
-                    .custom_type
-                    .map(|kind| Box::new(Custom { kind, display: self.display != Some(false), details }));
+                let custom = self.custom_type.map(|kind| {
+                    Box::new(Custom { kind, display: self.display != Some(false), details })
+                });
                 Message::User(User {
                     text,
                     images,
@@ -333,7 +352,9 @@ impl Entry {
                 Message::Assistant(reply) => reply.usage,
                 _ => Usage::default(),
             },
-            Self::Custom { kind, source, data } if kind == USAGE && source.as_deref() == Some("qi") => {
+            Self::Custom { kind, source, data }
+                if kind == USAGE && source.as_deref() == Some("qi") =>
+            {
                 Spent::deserialize(data).map(Usage::from).unwrap_or_default()
             }
             _ => Usage::default(),
@@ -356,26 +377,33 @@ impl Entry {
     }
 
     pub fn kind(&self) -> Kind {
-        Kind::of(self.type_name(), if let Self::Message(message) = self { message.role() } else { "" })
+        Kind::of(
+            self.type_name(),
+            if let Self::Message(message) = self { message.role() } else { "" },
+        )
     }
 
     pub(super) fn to_line(&self, id: &str, parent: Option<&str>, ts: &str) -> Vec<u8> {
         let kind = self.type_name();
-        let (agent_id, agent) =
-            ((kind == "message").then_some("qi"), matches!(kind, "tool" | "custom").then_some("qi"));
+        let agent_id = (kind == "message").then_some("qi");
+        let agent = matches!(kind, "tool" | "custom").then_some("qi");
         let summarized = |summary: &Summary, mut fields: Value| {
-            (fields["summary"], fields["usage"]) = (summary.text.clone().into(), usage_json(&summary.usage));
-            (fields["filesRead"], fields["filesChanged"]) = (json!(summary.files_read), json!(summary.files_changed));
+            fields["summary"] = summary.text.clone().into();
+            fields["usage"] = usage_json(&summary.usage);
+            fields["filesRead"] = json!(summary.files_read);
+            fields["filesChanged"] = json!(summary.files_changed);
             fields
         };
         let fields = match self {
             Self::Message(message) => {
-                let stamped = Stamped { kind, id, parent, ts, agent_id, agent, fields: Line::new(message) };
+                let stamped =
+                    Stamped { kind, id, parent, ts, agent_id, agent, fields: Line::new(message) };
                 return serde_json::to_vec(&stamped).expect("an entry is valid JSON");
             }
-            Self::Compaction { summary, first_kept, tokens_before } => {
-                summarized(summary, json!({"firstKeptEntryId": first_kept, "tokensBefore": tokens_before}))
-            }
+            Self::Compaction { summary, first_kept, tokens_before } => summarized(
+                summary,
+                json!({"firstKeptEntryId": first_kept, "tokensBefore": tokens_before}),
+            ),
             Self::BranchSummary { summary, from } => summarized(summary, json!({"fromId": from})),
             Self::Model { provider, id } => json!({"provider": provider, "model_id": id}),
             Self::Thinking(level) => json!({"thinking_level": level}),
@@ -383,14 +411,18 @@ impl Entry {
             Self::Label { target, label } => {
                 json!({"targetId": target, "label": label.as_ref().map(|label| &label.text)})
             }
-            Self::Custom { kind, source, data } => json!({"custom_type": kind, "source": source, "data": data}),
+            Self::Custom { kind, source, data } => {
+                json!({"custom_type": kind, "source": source, "data": data})
+            }
             Self::Unknown => json!({}),
         };
-        serde_json::to_vec(&Stamped { kind, id, parent, ts, agent_id, agent, fields }).expect("an entry is valid JSON")
+        serde_json::to_vec(&Stamped { kind, id, parent, ts, agent_id, agent, fields })
+            .expect("an entry is valid JSON")
     }
 
     pub fn parse(line: &[u8]) -> Self {
-        let usual = str::from_utf8(line).ok().and_then(|line| serde_json::from_str::<Line<'_>>(line).ok());
+        let usual =
+            str::from_utf8(line).ok().and_then(|line| serde_json::from_str::<Line<'_>>(line).ok());
         if let Some(message) = usual.and_then(Line::into_message) {
             return Self::message(message);
         }
@@ -405,12 +437,20 @@ impl Entry {
             files_changed: list("filesChanged"),
         };
         match Kind::of(&text("type"), &text("role")) {
-            Kind::User | Kind::Assistant | Kind::Tool => Line::salvage(&json).map_or(Self::Unknown, Self::message),
+            Kind::User | Kind::Assistant | Kind::Tool => {
+                Line::salvage(&json).map_or(Self::Unknown, Self::message)
+            }
             Kind::Compaction => {
                 let tokens_before = json["tokensBefore"].as_u64().unwrap_or(0);
-                Self::Compaction { summary: summary(), first_kept: text("firstKeptEntryId"), tokens_before }
+                Self::Compaction {
+                    summary: summary(),
+                    first_kept: text("firstKeptEntryId"),
+                    tokens_before,
+                }
             }
-            Kind::BranchSummary => Self::BranchSummary { summary: summary(), from: optional("fromId") },
+            Kind::BranchSummary => {
+                Self::BranchSummary { summary: summary(), from: optional("fromId") }
+            }
             Kind::Model => Self::Model { provider: text("provider"), id: text("model_id") },
             Kind::Thinking => text("thinking_level").parse().map_or(Self::Unknown, Self::Thinking),
             Kind::Name => Self::Name(text("title")),

@@ -41,8 +41,9 @@ impl History {
         self.all().map(|item| item.tokens).sum()
     }
 
-    /// The size of the next request: the provider's last count plus an estimate for what came since. With no count
-    /// since the last compaction it is all estimate, and `overhead` stands for the system prompt and the tools.
+    /// The size of the next request: the provider's last count plus an estimate for what came
+    /// since. With no count since the last compaction it is all estimate, and `overhead` stands for
+    /// the system prompt and the tools.
     pub fn tokens(&self, overhead: u64) -> u64 {
         let compacted_at = self.summary.as_ref().map(|(_, item)| item.node);
         let mut since = 0u64;
@@ -67,7 +68,9 @@ impl History {
 impl Summary {
     fn message(&self, opening: &str) -> Arc<Message> {
         let mut text = format!("{opening}\n<summary>\n{}\n</summary>", self.text);
-        for (heading, files) in [("Files read", &self.files_read), ("Files changed", &self.files_changed)] {
+        for (heading, files) in
+            [("Files read", &self.files_read), ("Files changed", &self.files_changed)]
+        {
             if !files.is_empty() {
                 text += &format!("\n{heading}: {}", files.join(", "));
             }
@@ -86,9 +89,14 @@ impl Session {
             && let Entry::Compaction { summary, first_kept, .. } = self.entry(branch[at])?
         {
             // If the first kept entry was lost, sending too much is the lesser harm.
-            start = self.find(&first_kept).and_then(|kept| branch.binary_search(&kept).ok()).unwrap_or(0);
-            let message = summary
-                .message("The earlier part of this conversation was replaced by this summary. Carry on from it.");
+            start = self
+                .find(&first_kept)
+                .and_then(|kept| branch.binary_search(&kept).ok())
+                .unwrap_or(0);
+            let message = summary.message(
+                "The earlier part of this conversation was replaced by this summary. Carry on \
+                 from it.",
+            );
             history.summary = Some((summary, Item::new(branch[at], message)));
         }
         history.items = self.items(&branch[start..])?;
@@ -105,7 +113,8 @@ impl Session {
                 Kind::User | Kind::Assistant | Kind::Tool | Kind::BranchSummary | Kind::Custom
             )
         };
-        for (node, entry) in spread(nodes, |node| speaks(node).then(|| (*node, self.entry(*node)))) {
+        for (node, entry) in spread(nodes, |node| speaks(node).then(|| (*node, self.entry(*node))))
+        {
             match entry? {
                 Entry::Custom { kind, data, .. } if kind == NARRATION => {
                     narration = data.as_str().map(|text| (node, Block::text(text)))
@@ -113,12 +122,15 @@ impl Session {
                 Entry::BranchSummary { summary, .. } => {
                     items.push(Item::new(
                         node,
-                        summary
-                            .message("This is a summary of another branch of this conversation, which the user left."),
+                        summary.message(
+                            "This is a summary of another branch of this conversation, which the \
+                             user left.",
+                        ),
                     ));
                 }
                 Entry::Message(message) => match (&*message, narration.take()) {
-                    // Formats 1 and 2 kept no calls, only results: each gets a call, with an id made from its own.
+                    // Formats 1 and 2 kept no calls, only results: each gets a call, with an id
+                    // made from its own.
                     (Message::Tool(result), narration) if result.call_id.is_empty() => {
                         let id = format!("call_{}", self.nodes[node].id);
                         let call = ToolCall {
@@ -131,7 +143,10 @@ impl Session {
                         let blocks = words.into_iter().chain([Block::ToolCall(call)]).collect();
                         items.push(Item::new(
                             start.unwrap_or(node),
-                            Arc::new(Message::Assistant(Assistant { blocks, ..Assistant::default() })),
+                            Arc::new(Message::Assistant(Assistant {
+                                blocks,
+                                ..Assistant::default()
+                            })),
                         ));
                         items.push(Item::new(
                             node,
@@ -146,26 +161,30 @@ impl Session {
         Ok(items)
     }
 
-    /// What the session has cost so far, on all its branches, with summaries and child runs. What a fork took over is
-    /// its parent's cost.
+    /// What the session has cost so far, on all its branches, with summaries and child runs. What a
+    /// fork took over is its parent's cost.
     pub fn usage(&self) -> Result<Usage> {
         let mut total = Usage::default();
         for node in self.inherited_entries()?..self.nodes.len() {
-            if matches!(self.nodes[node].kind, Kind::Assistant | Kind::Compaction | Kind::BranchSummary | Kind::Custom)
-            {
+            if matches!(
+                self.nodes[node].kind,
+                Kind::Assistant | Kind::Compaction | Kind::BranchSummary | Kind::Custom
+            ) {
                 total += self.entry(node)?.usage();
             }
         }
         Ok(total)
     }
 
-    /// Where a fork's header does not count its copies, they are the entries that are older than the fork.
+    /// Where a fork's header does not count its copies, they are the entries that are older than
+    /// the fork.
     fn inherited_entries(&self) -> Result<usize> {
         if self.header.inherited.is_some() || self.header.parent.is_none() {
             return Ok(self.header.inherited.unwrap_or(0));
         }
         for node in 0..self.nodes.len() {
-            if self.json(node)?["ts"].as_str().is_some_and(|time| *time >= *self.header.created_at) {
+            if self.json(node)?["ts"].as_str().is_some_and(|time| *time >= *self.header.created_at)
+            {
                 return Ok(node);
             }
         }

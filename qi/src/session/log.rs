@@ -12,7 +12,10 @@ use crate::base::files;
 const LINE_LIMIT: u64 = 256 << 20;
 
 fn entry_too_large() -> io::Error {
-    io::Error::new(io::ErrorKind::FileTooLarge, format!("an entry is over the limit of {} MiB", LINE_LIMIT >> 20))
+    io::Error::new(
+        io::ErrorKind::FileTooLarge,
+        format!("an entry is over the limit of {} MiB", LINE_LIMIT >> 20),
+    )
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -23,7 +26,8 @@ pub struct Span {
 
 pub enum Log {
     Memory(Vec<u8>),
-    /// Offsets count from `base`, so they stay valid when a header is put in front of what was in memory.
+    /// Offsets count from `base`, so they stay valid when a header is put in front of what was in
+    /// memory.
     File {
         file: File,
         base: u64,
@@ -42,11 +46,15 @@ impl Log {
         let mut file = files::open_regular(path).with_context(cannot_open)?;
         if to_write {
             file = File::options().read(true).append(true).open(path).with_context(cannot_open)?;
-            // A file system without locks cannot tell, and refusing every session there would help nobody.
+            // A file system without locks cannot tell, and refusing every session there would help
+            // nobody.
             if let Err(TryLockError::WouldBlock) = file.try_lock() {
                 let path = path.to_string_lossy();
                 let path = shlex::try_quote(&path)?;
-                bail!("the session is in use by another qi. Wait for it, or work on a copy with `qi --fork {path}`");
+                bail!(
+                    "the session is in use by another qi. Wait for it, or work on a copy with `qi \
+                     --fork {path}`"
+                );
             }
         }
         let length = file.metadata()?.len();
@@ -71,7 +79,12 @@ impl Log {
     pub fn move_to_file(&mut self, path: &Path, header: &[u8]) -> io::Result<()> {
         let Self::Memory(bytes) = self else { return Ok(()) };
         let file = create(path, header.chain(&b"\n"[..]).chain(&bytes[..]))?;
-        *self = Self::File { file, base: header.len() as u64 + 1, length: bytes.len() as u64, ends_in_newline: true };
+        *self = Self::File {
+            file,
+            base: header.len() as u64 + 1,
+            length: bytes.len() as u64,
+            ends_in_newline: true,
+        };
         Ok(())
     }
 
@@ -98,13 +111,16 @@ impl Log {
                     span.offset += 1;
                 }
                 if let Err(error) = file.write_all(&line) {
-                    // Take back the part that fitted. If even that fails, the next entry starts a line of its own.
+                    // Take back the part that fitted. If even that fails, the next entry starts a
+                    // line of its own.
                     if file.set_len(*base + *length).is_err() {
-                        (*length, *ends_in_newline) = (file.metadata()?.len() - *base, false);
+                        *length = file.metadata()?.len() - *base;
+                        *ends_in_newline = false;
                     }
                     return Err(error);
                 }
-                (*length, *ends_in_newline) = (*length + line.len() as u64, true);
+                *length += line.len() as u64;
+                *ends_in_newline = true;
             }
         }
         Ok(span)
@@ -156,7 +172,7 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// For a look at the first few.
+    /// Reads a file's lines, for a look at the first few.
     pub fn of(file: &File) -> io::Result<Self> {
         Self::with_buffer(file, 4 << 10)
     }
@@ -185,8 +201,10 @@ impl Lines {
         if length as u64 == LINE_LIMIT {
             return Err(entry_too_large());
         }
-        let rest = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line).trim_ascii_start();
-        let (offset, line) = (self.offset + (length - rest.len()) as u64, rest.trim_ascii_end());
+        let rest =
+            self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line).trim_ascii_start();
+        let offset = self.offset + (length - rest.len()) as u64;
+        let line = rest.trim_ascii_end();
         self.offset += length as u64;
         Ok((length > 0).then_some((line, Span { offset, length: line.len() })))
     }

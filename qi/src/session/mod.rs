@@ -1,7 +1,7 @@
 //! A session: a tree of entries in an append-only JSONL file. spec/session.md gives the format.
 //!
-//! Only the tree's shape is kept in memory. Entries are read back from the file when they are wanted, so a long
-//! session costs no more memory than its current context.
+//! Only the tree's shape is kept in memory. Entries are read back from the file when they are
+//! wanted, so a long session costs no more memory than its current context.
 
 mod choice;
 pub mod entry;
@@ -100,7 +100,10 @@ pub struct Session {
 }
 
 /// Reads on all cores when there are enough items to pay for the threads, keeping their order.
-fn spread<'a, T: Sync, R: Send>(items: &'a [T], work: impl Fn(&'a T) -> Option<R> + Sync) -> Vec<R> {
+fn spread<'a, T: Sync, R: Send>(
+    items: &'a [T],
+    work: impl Fn(&'a T) -> Option<R> + Sync,
+) -> Vec<R> {
     crate::base::parallel::filter_map(items, 256, work)
 }
 
@@ -109,28 +112,37 @@ fn now() -> String {
 }
 
 impl Session {
-    /// A new session. With a folder it is saved there, once it holds a message or [`Self::save`] is called.
+    /// A new session. With a folder it is saved there, once it holds a message or [`Self::save`] is
+    /// called.
     pub fn new(cwd: &Path, folder: Option<&Path>, id: Option<&str>) -> Self {
-        let (id, created_at) = (id.map_or_else(new_id, str::to_owned), now());
-        let path = folder.map(|folder| folder.join(format!("{}_{id}.jsonl", created_at.replace(['-', ':', 'Z'], ""))));
+        let id = id.map_or_else(new_id, str::to_owned);
+        let created_at = now();
+        let path = folder.map(|folder| {
+            folder.join(format!("{}_{id}.jsonl", created_at.replace(['-', ':', 'Z'], "")))
+        });
         let cwd = Some(cwd.to_string_lossy().into_owned());
-        let header =
-            Header { kind: "session".into(), version: FORMAT.into(), id, created_at, cwd, ..Header::default() };
+        let header = Header {
+            kind: "session".into(),
+            version: FORMAT.into(),
+            id,
+            created_at,
+            cwd,
+            ..Header::default()
+        };
         Self::empty(header, path, Log::memory())
     }
 
     fn empty(header: Header, path: Option<PathBuf>, log: Log) -> Self {
-        let (nodes, labels, warnings) = Default::default();
         Self {
             name: as_name(header.title.clone()),
             header,
             path,
             log,
-            nodes,
+            nodes: Default::default(),
             position: None,
             name_offset: None,
-            labels,
-            warnings,
+            labels: Default::default(),
+            warnings: Default::default(),
         }
     }
 
@@ -142,9 +154,15 @@ impl Session {
     /// Names, labels and the preview hold for the whole file, whatever branch they were written on.
     fn note(&mut self, entry: &Entry, span: Span) {
         match entry {
-            Entry::Name(name) => (self.name, self.name_offset) = (as_name(Some(name.clone())), Some(span.offset)),
-            Entry::Label { target, label: Some(label) } => drop(self.labels.insert(target.clone(), label.clone())),
-            Entry::Label { target, label: None } => drop(self.labels.remove(target)),
+            Entry::Name(name) => {
+                (self.name, self.name_offset) = (as_name(Some(name.clone())), Some(span.offset))
+            }
+            Entry::Label { target, label: Some(label) } => {
+                self.labels.insert(target.clone(), label.clone());
+            }
+            Entry::Label { target, label: None } => {
+                self.labels.remove(target);
+            }
             _ if self.header.preview.is_none() => self.header.preview = preview(entry),
             _ => {}
         }
@@ -164,12 +182,18 @@ impl Session {
     }
 
     fn cannot_save(&self) -> String {
-        format!("cannot save the session to {}", self.path.as_deref().unwrap_or(Path::new("memory")).display())
+        format!(
+            "cannot save the session to {}",
+            self.path.as_deref().unwrap_or(Path::new("memory")).display()
+        )
     }
 
     /// Creates the file if it does not exist yet.
     pub fn save(&mut self) -> Result<()> {
-        let Some(path) = self.path.as_ref().filter(|_| !self.log.is_file()) else { return Ok(()) };
+        if self.log.is_file() {
+            return Ok(());
+        }
+        let Some(path) = self.path.as_ref() else { return Ok(()) };
         self.header.title = Some(self.name.clone().unwrap_or_default());
         let header = serde_json::to_vec(&self.header)?;
         self.log.move_to_file(path, &header).with_context(|| self.cannot_save())?;
@@ -179,14 +203,16 @@ impl Session {
 
     /// Writes the file again if a command has deleted it. Returns whether that was needed.
     pub fn rewrite_if_deleted(&mut self) -> Result<bool> {
-        let Some(path) = self.path.as_ref().filter(|path| self.log.is_file() && !path.exists()) else {
+        let Some(path) = self.path.as_ref().filter(|path| self.log.is_file() && !path.exists())
+        else {
             return Ok(false);
         };
         self.log.copy_to(path).with_context(|| self.cannot_save())?;
         Ok(true)
     }
 
-    /// Lists read only the two ends of each file, so a name that has drifted from the end is written again.
+    /// Lists read only the two ends of each file, so a name that has drifted from the end is
+    /// written again.
     pub fn keep_name_listed(&mut self) -> Result<()> {
         if self.name_offset.is_some_and(|offset| self.log.len() - offset > store::TAIL / 2) {
             self.append(&Entry::Name(self.name.clone().unwrap_or_default()))?;
@@ -209,7 +235,7 @@ impl Session {
 
     /// Its file, once that exists.
     pub fn file(&self) -> Option<&Path> {
-        self.path().filter(|_| self.log.is_file())
+        if self.log.is_file() { self.path() } else { None }
     }
 
     pub fn nodes(&self) -> &[Node] {
@@ -235,7 +261,8 @@ impl Session {
 
     /// The nodes from a root down to `leaf`.
     pub fn path_to(&self, leaf: Option<NodeId>) -> Vec<NodeId> {
-        let mut path: Vec<_> = std::iter::successors(leaf, |node| self.nodes[*node].parent).collect();
+        let mut path: Vec<_> =
+            std::iter::successors(leaf, |node| self.nodes[*node].parent).collect();
         path.reverse();
         path
     }
@@ -253,13 +280,15 @@ impl Session {
         Ok(Entry::parse(&self.line(node)?))
     }
 
-    /// An entry with every field that it was written with, and the id and parent that it has in the tree.
+    /// An entry with every field that it was written with, and the id and parent that it has in the
+    /// tree.
     pub fn json(&self, node: NodeId) -> Result<Value> {
         let line = self.line(node)?;
         // A `Value` has limits of depth and magnitude that JSON has not.
         let as_text = |_| json!({"type": "unknown", "line": String::from_utf8_lossy(&line)});
         let mut json = serde_json::from_slice(&line).unwrap_or_else(as_text);
-        (json["id"], json["parentId"]) = ((*self.nodes[node].id).into(), self.parent_id(node).into());
+        json["id"] = (*self.nodes[node].id).into();
+        json["parentId"] = self.parent_id(node).into();
         Ok(json)
     }
 

@@ -1,15 +1,15 @@
 //! Which sessions began in a directory.
 //!
-//! All directories share one folder, and only a file's header says whose it is. A large folder therefore keeps those
-//! answers in a cache. It is not an index that writers must maintain: the folder is listed every time, so files that
-//! were added or deleted by hand, or by the Python qi, need no care.
+//! All directories share one folder, and only a file's header says whose it is. A large folder
+//! therefore keeps those answers in a cache. It is not an index that writers must maintain: the
+//! folder is listed every time, so files that were added or deleted by hand, or by the Python qi,
+//! need no care.
 
 use std::collections::HashMap;
 use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
 use super::spread;
-use super::store::{entries, origin};
 use crate::base::files::{self, Access};
 use crate::base::stable_hash;
 
@@ -33,23 +33,41 @@ fn directory_key(path: &Path) -> u64 {
 }
 
 /// The files whose header names `cwd`, as far as a hash can tell.
-pub fn of(folder: &Path, cwd: &Path) -> Vec<DirEntry> {
-    let all: Vec<_> = entries(folder).into_iter().map(|entry| (file_key(&entry), entry)).collect();
+pub fn of(
+    folder: &Path,
+    files: Vec<DirEntry>,
+    cwd: &Path,
+    origin: fn(&Path) -> Option<PathBuf>,
+) -> Vec<DirEntry> {
+    let all: Vec<_> = files.into_iter().map(|entry| (file_key(&entry), entry)).collect();
     let cache = (all.len() >= WORTH_A_CACHE).then(|| folder.join(CACHE));
-    let bytes = cache.as_ref().and_then(|cache| files::read_bytes(cache, files::INPUT_LIMIT).ok()).unwrap_or_default();
+    let bytes = cache
+        .as_ref()
+        .and_then(|cache| files::read_bytes(cache, files::INPUT_LIMIT).ok())
+        .unwrap_or_default();
     let pairs = bytes.as_chunks().0.as_chunks().0.iter();
     let mut owners: HashMap<_, _> =
         pairs.map(|[file, cwd]| (u64::from_le_bytes(*file), u64::from_le_bytes(*cwd))).collect();
 
     let unknown: Vec<_> = all.iter().filter(|(key, _)| !owners.contains_key(key)).collect();
-    let learned = spread(&unknown, |(key, entry)| Some((*key, directory_key(&origin(&entry.path())?))));
-    let cache = cache.filter(|_| learned.len() >= WORTH_A_REWRITE);
+    let learned =
+        spread(&unknown, |(key, entry)| Some((*key, directory_key(&origin(&entry.path())?))));
+    let cache = if learned.len() >= WORTH_A_REWRITE { cache } else { None };
     owners.extend(learned);
     if let Some(cache) = cache {
-        let known = all.iter().filter_map(|(key, _)| Some([key.to_le_bytes(), owners.get(key)?.to_le_bytes()]));
+        let known = all
+            .iter()
+            .filter_map(|(key, _)| Some([key.to_le_bytes(), owners.get(key)?.to_le_bytes()]));
         // Without it the next look is only slower.
-        let _ = files::replace(&cache, known.collect::<Vec<_>>().as_flattened().as_flattened(), Access::OwnerOnly);
+        let _ = files::replace(
+            &cache,
+            known.collect::<Vec<_>>().as_flattened().as_flattened(),
+            Access::OwnerOnly,
+        );
     }
     let ours = directory_key(cwd);
-    all.into_iter().filter(|(key, _)| owners.get(key) == Some(&ours)).map(|(_, entry)| entry).collect()
+    all.into_iter()
+        .filter(|(key, _)| owners.get(key) == Some(&ours))
+        .map(|(_, entry)| entry)
+        .collect()
 }

@@ -1,4 +1,5 @@
-//! The folder of sessions: listing, searching and finding, without reading more of each file than is needed.
+//! The folder of sessions: listing, searching and finding, without reading more of each file than
+//! is needed.
 
 use std::fs::{DirEntry, File};
 use std::io::Read;
@@ -46,25 +47,33 @@ pub fn id_of(path: &Path) -> &str {
     stem.split_once('_').map_or(stem, |(_, id)| id)
 }
 
-pub(super) fn entries(folder: &Path) -> Vec<DirEntry> {
+fn entries(folder: &Path) -> Vec<DirEntry> {
     let all = folder.read_dir().into_iter().flatten().flatten();
     all.filter(|entry| {
         entry.file_name().as_encoded_bytes().ends_with(b".jsonl")
-            && entry.file_type().is_ok_and(|kind| kind.is_file() || (kind.is_symlink() && entry.path().is_file()))
+            && entry
+                .file_type()
+                .is_ok_and(|kind| kind.is_file() || (kind.is_symlink() && entry.path().is_file()))
     })
     .collect()
 }
 
+fn entries_from(folder: &Path, cwd: &Path) -> Vec<DirEntry> {
+    owners::of(folder, entries(folder), cwd, origin)
+}
+
 /// The directory in which a session began.
-pub(super) fn origin(path: &Path) -> Option<PathBuf> {
+fn origin(path: &Path) -> Option<PathBuf> {
     Some(read_head(&mut File::open(path).ok()?, &mut [0; HEAD])?.0.cwd.unwrap_or_default().into())
 }
 
 fn read_head<'a>(file: &mut File, buffer: &'a mut [u8; HEAD]) -> Option<(Header, &'a [u8])> {
     let length = file.read(buffer).ok()?;
     let head = &buffer[..length];
-    // The slow way is for a header that is very long, or has a byte-order mark or blank lines before it.
-    let header = Header::parse(first_line(head)).or_else(|| Header::parse(Lines::of(file).ok()?.next_filled()?));
+    // The slow way is for a header that is very long, or has a byte-order mark or blank lines
+    // before it.
+    let header = Header::parse(first_line(head))
+        .or_else(|| Header::parse(Lines::of(file).ok()?.next_filled()?));
     Some((header?, head))
 }
 
@@ -73,20 +82,28 @@ fn first_line(bytes: &[u8]) -> &[u8] {
 }
 
 fn last_name(bytes: &[u8]) -> Option<String> {
-    static START: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(b"\n{\"type\":\"session_info\""));
+    static START: LazyLock<Finder<'_>> =
+        LazyLock::new(|| Finder::new(b"\n{\"type\":\"session_info\""));
     let at = START.find_iter(bytes).last()?;
-    if let Entry::Name(name) = Entry::parse(first_line(&bytes[at + 1..])) { Some(name) } else { None }
+    if let Entry::Name(name) = Entry::parse(first_line(&bytes[at + 1..])) {
+        Some(name)
+    } else {
+        None
+    }
 }
 
-/// For a file whose header was written before its first prompt.
+/// Finds the first prompt of a file whose header was written before it.
 fn first_prompt(file: &File) -> Option<String> {
     let mut lines = Lines::of(file).ok()?;
-    std::iter::from_fn(|| lines.next_filled().map(Entry::parse)).take(50).find_map(|entry| preview(&entry))
+    std::iter::from_fn(|| lines.next_filled().map(Entry::parse))
+        .take(50)
+        .find_map(|entry| preview(&entry))
 }
 
 fn describe(path: PathBuf) -> Option<Listing> {
     let mut file = File::open(&path).ok()?;
-    let (metadata, mut buffer) = (file.metadata().ok()?, [0; HEAD]);
+    let metadata = file.metadata().ok()?;
+    let mut buffer = [0; HEAD];
     let (mut header, head) = read_head(&mut file, &mut buffer)?;
     let mut tail = Vec::new();
     if metadata.len() > HEAD as u64 {
@@ -111,29 +128,33 @@ pub fn list(folder: &Path) -> Vec<Listing> {
 
 /// The sessions that were started in `cwd`, newest first.
 pub fn list_from(folder: &Path, cwd: &Path) -> Vec<Listing> {
-    let mut sessions = newest_first(&owners::of(folder, cwd));
+    let mut sessions = newest_first(&entries_from(folder, cwd));
     sessions.retain(|session| session.is_from(cwd));
     sessions
 }
 
 fn newest_first(entries: &[DirEntry]) -> Vec<Listing> {
     let mut all = spread(entries, |entry| describe(entry.path()));
-    all.sort_unstable_by(|a, b| (b.modified, b.path.as_os_str()).cmp(&(a.modified, a.path.as_os_str())));
+    all.sort_unstable_by(|a, b| {
+        (b.modified, b.path.as_os_str()).cmp(&(a.modified, a.path.as_os_str()))
+    });
     all
 }
 
 /// The sessions whose name or conversation holds `words`, in any letter case.
 pub fn search(sessions: &[Listing], words: &str) -> Result<Vec<Listing>> {
     let escaped = serde_json::to_string(words)?;
-    let matcher =
-        RegexMatcherBuilder::new().case_insensitive(true).fixed_strings(true).build(&escaped[1..escaped.len() - 1])?;
+    let matcher = RegexMatcherBuilder::new()
+        .case_insensitive(true)
+        .fixed_strings(true)
+        .build(&escaped[1..escaped.len() - 1])?;
     let words = words.to_lowercase();
     Ok(spread(sessions, |session| {
         let mut found = session.title().to_lowercase().contains(&words);
-        // A hit in the raw line may be in a key or an id, so the entry's own text has the last word.
+        // A hit in the raw line may be in a key or an id, so the entry's own text has the last
+        // word.
         let confirm = grep_searcher::sinks::Bytes(|_, line| {
-            found |=
-                matches!(Entry::parse(line), Entry::Message(message) if message.text().to_lowercase().contains(&words));
+            found |= matches!(Entry::parse(line), Entry::Message(message) if message.text().to_lowercase().contains(&words));
             Ok(!found)
         });
         SearcherBuilder::new().build().search_path(&matcher, &session.path, confirm).ok()?;
@@ -153,21 +174,27 @@ pub fn note_use(config: &Config, session: &Path) {
     let name = session.file_name().unwrap_or_default().as_encoded_bytes();
     // Truncating a file would make some file systems write it out at once.
     let _ = std::fs::remove_file(&note);
-    let _ = files::create_private_dir(note.parent().unwrap_or(&note)).and_then(|()| std::fs::write(&note, name));
+    let _ = files::create_private_dir(note.parent().unwrap_or(&note))
+        .and_then(|()| std::fs::write(&note, name));
 }
 
 /// The most recently changed session that was started in the working directory.
 pub fn latest(config: &Config) -> Option<PathBuf> {
     let cwd = &config.paths.cwd;
-    let entries = owners::of(&config.session_dir(), cwd);
-    let mut by_age = spread(&entries, |entry| Some((entry.metadata().ok()?.modified().ok()?, entry)));
-    by_age.sort_unstable_by(|a, b| b.0.cmp(&a.0).then_with(|| b.1.file_name().cmp(&a.1.file_name())));
+    let entries = entries_from(&config.session_dir(), cwd);
+    let mut by_age =
+        spread(&entries, |entry| Some((entry.metadata().ok()?.modified().ok()?, entry)));
+    by_age
+        .sort_unstable_by(|a, b| b.0.cmp(&a.0).then_with(|| b.1.file_name().cmp(&a.1.file_name())));
     // A time in the future comes from a clock that was wrong, and says nothing of the order.
     if by_age.first().is_some_and(|(modified, _)| *modified > SystemTime::now()) {
         let name = std::fs::read(last_used(config)).unwrap_or_default();
         by_age.sort_by_key(|(_, entry)| entry.file_name().as_encoded_bytes() != name);
     }
-    by_age.iter().map(|(_, entry)| entry.path()).find(|path| origin(path).is_some_and(|began| began == *cwd))
+    by_age
+        .iter()
+        .map(|(_, entry)| entry.path())
+        .find(|path| origin(path).is_some_and(|began| began == *cwd))
 }
 
 /// Finds a session by its path, its id, or the start of its id or file name.
@@ -183,16 +210,21 @@ pub fn resolve(folder: &Path, cwd: &Path, reference: &str) -> Result<PathBuf> {
             || path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(reference))
     };
     let mut found: Vec<PathBuf> =
-        if exact.is_empty() { paths.iter().filter(starts).collect() } else { exact }.into_iter().cloned().collect();
+        if exact.is_empty() { paths.iter().filter(starts).collect() } else { exact }
+            .into_iter()
+            .cloned()
+            .collect();
     if found.is_empty() {
-        let renamed = list(folder).into_iter().filter(|session| session.header.id.starts_with(reference));
+        let renamed =
+            list(folder).into_iter().filter(|session| session.header.id.starts_with(reference));
         found.extend(renamed.map(|session| session.path));
     }
     match &found[..] {
         [path] => Ok(path.clone()),
         [] => bail!("there is no session `{reference}`; see `qi sessions list`"),
         several => {
-            let names: Vec<_> = several.iter().take(5).filter_map(|path| path.file_stem()?.to_str()).collect();
+            let names: Vec<_> =
+                several.iter().take(5).filter_map(|path| path.file_stem()?.to_str()).collect();
             bail!("`{reference}` fits {} sessions, such as {}", several.len(), names.join(", "))
         }
     }
@@ -223,9 +255,12 @@ pub fn remove(path: &Path) -> Result<()> {
 /// Deletes none of them if one is in use or is no session at all.
 pub fn remove_all(paths: &[PathBuf]) -> Result<()> {
     // They are not all held at once, since there may be more of them than a process can have open.
-    paths.iter().try_for_each(|path| Session::open(path).map(drop))?;
-    paths.iter().try_for_each(|path| {
+    for path in paths {
+        Session::open(path)?;
+    }
+    for path in paths {
         let _held = Log::open(path, true)?;
-        std::fs::remove_file(path).with_context(|| format!("cannot delete {}", path.display()))
-    })
+        std::fs::remove_file(path).with_context(|| format!("cannot delete {}", path.display()))?;
+    }
+    Ok(())
 }

@@ -11,7 +11,8 @@ use crate::message::{Assistant, Block, Message};
 use crate::protocol::{Agent, Event, Transcript};
 
 impl Session {
-    /// The active branch with nothing hidden by compaction, made by the same reducer as a live conversation.
+    /// The active branch with nothing hidden by compaction, made by the same reducer as a live
+    /// conversation.
     pub fn transcript(&self) -> Result<Transcript> {
         let agent = Agent::main();
         let mut transcript = Transcript::default();
@@ -25,7 +26,10 @@ impl Session {
 
     /// The event that told of an entry when it was new, whichever format wrote it.
     fn event_of(&self, node: NodeId) -> Result<Option<Event>> {
-        let reply = |block| Event::Reply { step: 0, reply: Assistant { blocks: vec![block], ..Assistant::default() } };
+        let reply = |block| Event::Reply {
+            step: 0,
+            reply: Assistant { blocks: vec![block], ..Assistant::default() },
+        };
         Ok(Some(match self.entry(node)? {
             Entry::Message(message) => match Arc::unwrap_or_clone(message) {
                 Message::User(user) => Event::UserMessage(user),
@@ -35,11 +39,16 @@ impl Session {
                     Event::ToolEnd(result)
                 }
             },
-            Entry::Compaction { summary, tokens_before, .. } => {
-                Event::CompactionEnd { auto: false, summary: summary.text, tokens_before, entry: Value::Null }
-            }
+            Entry::Compaction { summary, tokens_before, .. } => Event::CompactionEnd {
+                auto: false,
+                summary: summary.text,
+                tokens_before,
+                entry: Value::Null,
+            },
             Entry::BranchSummary { summary, .. } => Event::BranchSummary { summary: summary.text },
-            Entry::Custom { kind, data: Value::String(text), .. } if kind == NARRATION => reply(Block::text(text)),
+            Entry::Custom { kind, data: Value::String(text), .. } if kind == NARRATION => {
+                reply(Block::text(text))
+            }
             Entry::Custom { kind, data: Value::String(text), .. } if kind == THINKING => {
                 reply(Block::Thinking { text, opaque: Value::Null })
             }

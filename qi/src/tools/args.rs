@@ -1,6 +1,7 @@
 //! Checking a call's arguments against the tool's schema, forgiving slips whose meaning is plain.
 //!
-//! This covers types, `required`, `enum` and bounds. A general validator could refuse but not repair.
+//! This covers types, `required`, `enum` and bounds. A general validator could refuse but not
+//! repair.
 
 use anyhow::{Result, bail, ensure};
 use serde::de::DeserializeOwned;
@@ -47,7 +48,8 @@ pub fn check(args: &mut Args, schema: &Value) -> Result<()> {
     check_object(args, schema, "")
 }
 
-/// Refuses the arguments that the schema does not list, apart from `unlisted`. Call it after [`check`].
+/// Refuses the arguments that the schema does not list, apart from `unlisted`. Call it after
+/// [`check`].
 pub fn refuse_unknown(args: &Args, schema: &Value, unlisted: &[&str]) -> Result<()> {
     let Some(known) = schema["properties"].as_object() else { return Ok(()) };
     for (name, value) in args {
@@ -55,9 +57,16 @@ pub fn refuse_unknown(args: &Args, schema: &Value, unlisted: &[&str]) -> Result<
             for item in value.as_array().into_iter().flatten().filter_map(Value::as_object) {
                 refuse_unknown(item, &property["items"], &[])?;
             }
-        } else if !value.is_null() && !REMARKS.contains(&name.as_str()) && !unlisted.contains(&name.as_str()) {
+        } else if !value.is_null()
+            && !REMARKS.contains(&name.as_str())
+            && !unlisted.contains(&name.as_str())
+        {
             let names: Vec<_> = known.keys().map(String::as_str).collect();
-            bail!("it has no argument `{}`. Its arguments are: {}", text::one_line(name, 60), names.join(", "));
+            bail!(
+                "it has no argument `{}`. Its arguments are: {}",
+                text::one_line(name, 60),
+                names.join(", ")
+            );
         }
     }
     Ok(())
@@ -79,7 +88,10 @@ fn check_object(object: &mut Args, schema: &Value, path: &str) -> Result<()> {
             let is_given = |value: &Value| !value.is_null() && *value != "";
             match object.get(name) {
                 Some(first) if is_given(first) => {
-                    ensure!(*first == value || !is_given(&value), "`{path}{key}` contradicts `{path}{name}`");
+                    ensure!(
+                        *first == value || !is_given(&value),
+                        "`{path}{key}` contradicts `{path}{name}`"
+                    );
                 }
                 _ => object.extend([(name.clone(), value)]),
             }
@@ -130,7 +142,9 @@ fn is(value: &Value, kind: &str) -> bool {
 fn repair(value: &Value, kind: &str) -> Option<Value> {
     let repaired = match (value, kind) {
         (Value::Number(_) | Value::Bool(_), "string") => value.to_string().into(),
-        (Value::Number(number), "integer") => (number.as_f64().filter(|float| float.fract() == 0.0)? as i64).into(),
+        (Value::Number(number), "integer") => {
+            (number.as_f64().filter(|float| float.fract() == 0.0)? as i64).into()
+        }
         (Value::String(word), "boolean") => word.trim().to_lowercase().parse().ok()?,
         (Value::String(json), _) => json.parse().ok()?,
         (Value::Object(_), "array") => vec![value.clone()].into(),
@@ -156,15 +170,28 @@ fn check_value(value: &mut Value, schema: &Value, path: &str) -> Result<()> {
     }
     match value {
         Value::Number(number) => {
-            let (number, least, most) = (number.as_f64(), schema["minimum"].as_f64(), schema["maximum"].as_f64());
-            ensure!(least.is_none() || number >= least, "`{path}` must be at least {}", schema["minimum"]);
-            ensure!(most.is_none() || number <= most, "`{path}` must be at most {}", schema["maximum"]);
+            let number = number.as_f64();
+            let least = schema["minimum"].as_f64();
+            let most = schema["maximum"].as_f64();
+            ensure!(
+                least.is_none() || number >= least,
+                "`{path}` must be at least {}",
+                schema["minimum"]
+            );
+            ensure!(
+                most.is_none() || number <= most,
+                "`{path}` must be at most {}",
+                schema["maximum"]
+            );
             Ok(())
         }
         Value::Object(object) => check_object(object, schema, &format!("{path}.")),
-        Value::Array(items) => (0..)
-            .zip(items)
-            .try_for_each(|(index, item)| check_value(item, &schema["items"], &format!("{path}[{index}]"))),
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                check_value(item, &schema["items"], &format!("{path}[{index}]"))?;
+            }
+            Ok(())
+        }
         _ => Ok(()),
     }
 }

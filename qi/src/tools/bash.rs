@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::seen::sighting;
-use super::shell::{Dialect, Job};
+use super::shell::{Dialect, Invocation};
 use super::{Context, Preview, Tool, Workspace, args, command_line, spec};
 use crate::base::files;
 use crate::message::{Args, Outcome, Sighting, ToolSpec};
@@ -35,14 +35,17 @@ impl Bash {
     pub fn new(dialect: Dialect) -> Self {
         let name = if dialect == Dialect::Bash { "bash" } else { "powershell" };
         let description = format!(
-            "Run a {name} command in the working directory and return its output. Each call is a new shell with no \
-             terminal or input. $QI_MODEL names the model."
+            "Run a {name} command in the working directory and return its output. Each call is a \
+             new shell with no terminal or input. $QI_MODEL names the model."
         );
         let properties = json!({
             "command": {"type": "string"},
             "workdir": {"type": "string"},
             "timeout": {"type": "number", "description": "Seconds; default 600"},
-            "background": {"type": "boolean", "description": "Return at once, with a log file; for servers"},
+            "background": {
+                "type": "boolean",
+                "description": "Return at once, with a log file; for servers",
+            },
         });
         Self { spec: spec(name, &description, &["command"], properties), dialect }
     }
@@ -78,9 +81,12 @@ impl Tool for Bash {
         let timeout = timeout.filter(|seconds| *seconds != 0.0).map(checked_timeout).transpose()?;
         let folder = working_folder(workdir.as_deref(), context.workspace);
         if let Some(workdir) = workdir.filter(|workdir| !workdir.is_empty()) {
-            ensure!(folder.is_dir(), "the command did not run: `workdir` is {workdir}, which is not a directory");
+            ensure!(
+                folder.is_dir(),
+                "the command did not run: `workdir` is {workdir}, which is not a directory"
+            );
         }
-        let job = Job {
+        let invocation = Invocation {
             command: &command,
             dialect: self.dialect,
             folder: Some(&folder),
@@ -91,9 +97,9 @@ impl Tool for Bash {
             progress: context.progress,
         };
         if background {
-            return context.shell.run_in_background(&job);
+            return context.shell.run_in_background(&invocation);
         }
-        let mut outcome = context.shell.run(&job)?;
+        let mut outcome = context.shell.run(&invocation)?;
         outcome.seen = files_shown(&command, &folder, &outcome.text, context.workspace);
         Ok(outcome)
     }
@@ -105,9 +111,13 @@ pub fn working_folder(workdir: Option<&str>, workspace: &Workspace) -> PathBuf {
 }
 
 fn checked_timeout(seconds: f64) -> Result<Duration> {
-    let timeout = Duration::try_from_secs_f64(seconds).ok().filter(|timeout| *timeout <= LONGEST_TIMEOUT);
+    let timeout =
+        Duration::try_from_secs_f64(seconds).ok().filter(|timeout| *timeout <= LONGEST_TIMEOUT);
     timeout.with_context(|| {
-        format!("the command did not run: `timeout` is in seconds, up to {}", LONGEST_TIMEOUT.as_secs())
+        format!(
+            "the command did not run: `timeout` is in seconds, up to {}",
+            LONGEST_TIMEOUT.as_secs()
+        )
     })
 }
 
@@ -115,7 +125,8 @@ fn checked_timeout(seconds: f64) -> Result<Duration> {
 fn files_shown(command: &str, folder: &Path, output: &str, workspace: &Workspace) -> Vec<Sighting> {
     let is_shown = |path: &PathBuf| {
         let Ok(content) = files::read_bytes(path, output.len() as u64 + 1024) else { return false };
-        !content.is_empty() && output.contains(&*workspace.secrets.hide(&String::from_utf8_lossy(&content)))
+        !content.is_empty()
+            && output.contains(&*workspace.secrets.hide(&String::from_utf8_lossy(&content)))
     };
     let steps = command_line::steps(command, folder, &workspace.paths);
     let shown = steps.iter().flat_map(|step| step.paths(&workspace.paths)).filter(is_shown);

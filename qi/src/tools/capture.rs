@@ -1,4 +1,5 @@
-//! A command's output in constant memory: its head and tail for the model, and the whole in a capped, private file.
+//! A command's output in constant memory: its head and tail for the model, and the whole in a
+//! capped, private file.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -17,7 +18,7 @@ pub struct Log {
     pub path: PathBuf,
     file: File,
     size: u64,
-    /// False once something has been left out, for the cap or a full disk.
+    /// This is false once something has been left out, for the cap or a full disk.
     is_whole: bool,
 }
 
@@ -26,7 +27,12 @@ impl Log {
         files::create_private_dir(folder)?;
         files::prune(folder);
         let path = folder.join(format!("{}.log", new_id()));
-        Ok(Self { file: files::private().append(true).create_new(true).open(&path)?, path, size: 0, is_whole: true })
+        Ok(Self {
+            file: files::private().append(true).create_new(true).open(&path)?,
+            path,
+            size: 0,
+            is_whole: true,
+        })
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -82,21 +88,39 @@ impl<'a> Capture<'a> {
             Some(_) => text::is_utf8_when_whole(&self.head) && text::is_utf8_when_whole(&self.tail),
             None => str::from_utf8(&self.head).is_ok(),
         };
-        let note = if is_utf8 { "" } else { "[The output is not all UTF-8. Other bytes are shown as \u{fffd}.]\n" };
+        let note = if is_utf8 {
+            ""
+        } else {
+            "[The output is not all UTF-8. Other bytes are shown as \u{fffd}.]\n"
+        };
         // A byte that is not UTF-8 becomes three, so the limit is applied to the text as well.
-        let (head, tail) = (String::from_utf8_lossy(&self.head), String::from_utf8_lossy(&self.tail));
-        let Some(log) = self.log else { return (note.to_owned() + &text::shorten(&head, self.limit), None) };
-        let (head, tail) = (text::head(&head, self.head.len()), text::tail(&tail, self.tail.len()));
+        let head = String::from_utf8_lossy(&self.head);
+        let tail = String::from_utf8_lossy(&self.tail);
+        let Some(log) = self.log else {
+            return (note.to_owned() + &text::shorten(&head, self.limit), None);
+        };
+        let head = text::head(&head, self.head.len());
+        let tail = text::tail(&tail, self.tail.len());
         // Cut between lines where one is near, and never inside a character.
-        let head = head.rsplit_once('\n').filter(|(_, rest)| rest.len() < 500).map_or(head, |(lines, _)| lines);
-        let tail = tail.split_once('\n').filter(|(rest, _)| rest.len() < 500).map_or(tail, |(_, lines)| lines);
-        let (head, tail) = (head.trim_end_matches('\u{fffd}'), tail.trim_start_matches('\u{fffd}'));
+        let head = head
+            .rsplit_once('\n')
+            .filter(|(_, rest)| rest.len() < 500)
+            .map_or(head, |(lines, _)| lines);
+        let tail = tail
+            .split_once('\n')
+            .filter(|(rest, _)| rest.len() < 500)
+            .map_or(tail, |(_, lines)| lines);
+        let head = head.trim_end_matches('\u{fffd}');
+        let tail = tail.trim_start_matches('\u{fffd}');
         let saved = match &log {
             Ok(log) if log.is_whole => format!("All of it is in {}", log.path.display()),
             Ok(log) => format!("Its start is in {}", log.path.display()),
             Err(error) => format!("It could not be saved: {error}"),
         };
-        let text = format!("{note}{head}\n[The middle of {} bytes of output is left out. {saved}]\n{tail}", self.total);
+        let text = format!(
+            "{note}{head}\n[The middle of {} bytes of output is left out. {saved}]\n{tail}",
+            self.total
+        );
         (text, log.ok().map(|log| log.path))
     }
 }
@@ -116,24 +140,26 @@ mod tests {
     use super::Capture;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
-        #[test]
-        fn however_output_arrives_its_ends_are_shown_and_the_whole_is_saved(
-            output in "[a語😀\n]{0,200}", piece in 1..50usize, limit in 16..300usize,
-        ) {
-            let folder = tempfile::tempdir()?;
-            let mut capture = Capture::new(folder.path(), limit);
-            output.as_bytes().chunks(piece).for_each(|bytes| capture.push(bytes));
-            let (text, saved) = capture.finish();
-            match (text.split_once("\n[The middle").zip(text.split_once("]\n")), saved) {
-                (Some(((head, _), (_, tail))), Some(saved)) => {
-                    prop_assert!(output.starts_with(head) && output.ends_with(tail));
-                    prop_assert!(head.len() + tail.len() <= limit && output.len() > limit);
-                    prop_assert_eq!(std::fs::read_to_string(saved)?, output);
+            #[test]
+            fn however_output_arrives_its_ends_are_shown_and_the_whole_is_saved(
+                output in "[a語😀\n]{0,200}", piece in 1..50usize, limit in 16..300usize,
+            ) {
+                let folder = tempfile::tempdir()?;
+                let mut capture = Capture::new(folder.path(), limit);
+                for bytes in output.as_bytes().chunks(piece) {
+    capture.push(bytes);
+    }
+                let (text, saved) = capture.finish();
+                match (text.split_once("\n[The middle").zip(text.split_once("]\n")), saved) {
+                    (Some(((head, _), (_, tail))), Some(saved)) => {
+                        prop_assert!(output.starts_with(head) && output.ends_with(tail));
+                        prop_assert!(head.len() + tail.len() <= limit && output.len() > limit);
+                        prop_assert_eq!(std::fs::read_to_string(saved)?, output);
+                    }
+                    _ => prop_assert!(text == output && text.len() <= limit),
                 }
-                _ => prop_assert!(text == output && text.len() <= limit),
             }
         }
-    }
 }

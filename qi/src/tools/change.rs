@@ -1,4 +1,5 @@
-//! What `write` and `edit` share: loading a file, saving it as it was stored, and the diff of the change.
+//! What `write` and `edit` share: loading a file, saving it as it was stored, and the diff of the
+//! change.
 
 use std::path::PathBuf;
 
@@ -17,7 +18,8 @@ use crate::message::Outcome;
 
 const DIFF_LIMIT: usize = 100_000;
 
-/// Hold this from reading a file to saving it, so that parallel runs cannot undo each other's edits.
+/// Hold this from reading a file to saving it, so that parallel runs cannot undo each other's
+/// edits.
 pub fn lock() -> MutexGuard<'static, ()> {
     static FILES: Mutex<()> = Mutex::new(());
     FILES.lock()
@@ -60,7 +62,8 @@ impl Change {
         let (mark, old) = Mark::split(&bytes).with_context(|| format!("{name} is unchanged"))?;
         ensure!(
             !old.contains(&0),
-            "{name} is unchanged: it is binary, or text that is neither UTF-8 nor marked UTF-16. Use a command"
+            "{name} is unchanged: it is binary, or text that is neither UTF-8 nor marked UTF-16. \
+             Use a command"
         );
         Ok(Self { real, name, mark, old: Some(old), new: Vec::new() })
     }
@@ -69,8 +72,8 @@ impl Change {
         diff(&self.name, self.old.as_deref().unwrap_or_default(), &self.new, secrets)
     }
 
-    /// The model sees a mask where a file holds a secret. Writing that mask would destroy the secret, or pass for a
-    /// copy of it. Only a file that speaks of the mask itself may keep it.
+    /// The model sees a mask where a file holds a secret. Writing that mask would destroy the
+    /// secret, or pass for a copy of it. Only a file that speaks of the mask itself may keep it.
     pub fn check_masks(&self, secrets: &Secrets) -> Result<()> {
         let masks = |bytes: &[u8]| memmem::find_iter(bytes, Secrets::MASK).count();
         let old = self.old.as_deref().unwrap_or_default();

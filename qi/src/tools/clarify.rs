@@ -10,7 +10,8 @@ pub struct Clarify(ToolSpec);
 
 impl Clarify {
     pub fn new() -> Self {
-        let description = "Ask the user one question, only when you cannot go on without the answer.";
+        let description =
+            "Ask the user one question, only when you cannot go on without the answer.";
         Self(spec("clarify", description, &["question"], json!({"question": {"type": "string"}})))
     }
 }
@@ -25,11 +26,12 @@ impl Tool for Clarify {
     }
 
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {
-        let question = args.get("question").and_then(|question| question.as_str()).unwrap_or_default();
+        let question =
+            args.get("question").and_then(|question| question.as_str()).unwrap_or_default();
         Ok(Outcome::ok(match (context.ask)(question).filter(|answer| !answer.trim().is_empty()) {
             Some(answer) => format!("The user answered: {answer}"),
-            None => "Nobody answered. Go on with the safest reasonable assumption and state it in your reply; \
-                     if none is safe, stop and say what you need."
+            None => "Nobody answered. Go on with the safest reasonable assumption and state it in \
+                     your reply; if none is safe, stop and say what you need."
                 .into(),
         }))
     }

@@ -1,6 +1,7 @@
 //! A rough reading of a shell command, to see which programs and files it names.
 //!
-//! Nothing is expanded or run, and no permission rests on it. Where the reading is wrong, qi only knows less.
+//! Nothing is expanded or run, and no permission rests on it. Where the reading is wrong, qi only
+//! knows less.
 
 use std::path::{Path, PathBuf};
 
@@ -13,8 +14,8 @@ const MATCH_LIMIT: usize = 200;
 
 /// Words that may stand before the program.
 const PREFIXES: &[&str] = &[
-    "!", "{", "if", "then", "else", "elif", "while", "until", "do", "time", "exec", "command", "env", "nice", "nohup",
-    "sudo", "timeout",
+    "!", "{", "if", "then", "else", "elif", "while", "until", "do", "time", "exec", "command",
+    "env", "nice", "nohup", "sudo", "timeout",
 ];
 
 /// One program with its arguments.
@@ -24,7 +25,8 @@ pub struct Step {
     pub words: Vec<String>,
     /// The folder that it runs in, after any `cd` before it.
     pub folder: PathBuf,
-    /// Whether its output goes to a pipe or a substitution, so that its exit code is not the command's.
+    /// Whether its output goes to a pipe or a substitution, so that its exit code is not the
+    /// command's.
     pub feeds_another: bool,
 }
 
@@ -37,12 +39,20 @@ impl Step {
     /// The existing files and folders that its arguments name.
     pub fn paths(&self, paths: &Paths) -> Vec<PathBuf> {
         let mut found = Vec::new();
-        for word in self.words.iter().skip(1).filter(|word| !word.starts_with('-') && word.len() < 1024) {
+        for word in
+            self.words.iter().skip(1).filter(|word| !word.starts_with('-') && word.len() < 1024)
+        {
             let path = self.resolve(word, paths);
             if path.symlink_metadata().is_ok() {
                 found.push(path);
             } else if word.contains(['*', '?']) && !word.contains("**") {
-                found.extend(glob::glob(&path.to_string_lossy()).into_iter().flatten().flatten().take(MATCH_LIMIT));
+                found.extend(
+                    glob::glob(&path.to_string_lossy())
+                        .into_iter()
+                        .flatten()
+                        .flatten()
+                        .take(MATCH_LIMIT),
+                );
             }
         }
         found
@@ -50,7 +60,9 @@ impl Step {
 
     pub fn resolve(&self, word: &str, paths: &Paths) -> PathBuf {
         let known = [("$HOME", "~"), ("${HOME}", "~"), ("$PWD", "."), ("${PWD}", ".")];
-        let word = known.iter().fold(word.to_owned(), |word, (variable, value)| word.replacen(variable, value, 1));
+        let word = known
+            .iter()
+            .fold(word.to_owned(), |word, (variable, value)| word.replacen(variable, value, 1));
         paths.expand(&word, &self.folder)
     }
 }
@@ -80,7 +92,8 @@ pub fn steps(command: &str, folder: &Path, paths: &Paths) -> Vec<Step> {
     steps
 }
 
-/// Cuts a command at its operators, into the words of each part and whether that part feeds another.
+/// Cuts a command at its operators, into the words of each part and whether that part feeds
+/// another.
 fn split(command: &str) -> Vec<(Vec<String>, bool)> {
     let mut parts = Vec::new();
     let mut words = Vec::new();
@@ -90,7 +103,8 @@ fn split(command: &str) -> Vec<(Vec<String>, bool)> {
     let mut brackets: Vec<(Option<char>, bool)> = Vec::new();
     let mut letters = command.chars().chain(['\n']).peekable();
     while let Some(letter) = letters.next() {
-        let opens_substitution = letter == '$' && quote != Some('\'') && letters.next_if_eq(&'(').is_some();
+        let opens_substitution =
+            letter == '$' && quote != Some('\'') && letters.next_if_eq(&'(').is_some();
         match (quote, letter) {
             _ if opens_substitution => {}
             (Some(open), _) if letter == open => quote = None,
@@ -135,6 +149,9 @@ mod tests {
     #[test]
     fn operators_split_a_command_unless_they_are_quoted() {
         assert_eq!(parts("a 'b; c' && d e\\ f 2>&1 | g || h"), ["a,b; c", "d,e f,2,1 >", "g", "h"]);
-        assert_eq!(parts("test \"$(sh add.sh 2)\" = 5; (cd x; y)"), ["test", "sh,add.sh,2 >", ":,=,5", "cd,x", "y"]);
+        assert_eq!(
+            parts("test \"$(sh add.sh 2)\" = 5; (cd x; y)"),
+            ["test", "sh,add.sh,2 >", ":,=,5", "cd,x", "y"]
+        );
     }
 }

@@ -33,13 +33,20 @@ struct Replacement {
 
 impl Edit {
     pub fn new() -> Self {
-        let one =
-            json!({"old_text": {"type": "string"}, "new_text": {"type": "string"}, "replace_all": {"type": "boolean"}});
+        let one = json!({
+            "old_text": {"type": "string"},
+            "new_text": {"type": "string"},
+            "replace_all": {"type": "boolean"},
+        });
         let mut properties = json!({"path": {"type": "string"}});
         crate::config::document::merge(&mut properties, one.clone());
-        properties["edits"] = json!({"type": "array", "items": {"type": "object", "properties": one, "required": ["old_text", "new_text"]}});
-        let description = "Replace old_text with new_text in a file. old_text must match exactly one place, unless \
-                           replace_all is set. For several changes give edits instead: they apply in order, all or none.";
+        properties["edits"] = json!({
+            "type": "array",
+            "items": {"type": "object", "properties": one, "required": ["old_text", "new_text"]},
+        });
+        let description = "Replace old_text with new_text in a file. old_text must match exactly \
+                           one place, unless replace_all is set. For several changes give edits \
+                           instead: they apply in order, all or none.";
         Self(spec("edit", description, &["path"], properties))
     }
 }
@@ -47,13 +54,21 @@ impl Edit {
 /// The change, and how many places it touches.
 fn plan(args: &Args, workspace: &Workspace) -> Result<(Change, usize)> {
     let Input { path, single, mut edits } = args::parse(args)?;
-    // Some models fill every field of a schema, so texts beside `edits` mean nothing if they are empty or a copy.
-    let is_copy = edits.iter().any(|edit| (&edit.old_text, &edit.new_text) == (&single.old_text, &single.new_text));
+    // Some models fill every field of a schema, so texts beside `edits` mean nothing if they are
+    // empty or a copy.
+    let is_copy = edits
+        .iter()
+        .any(|edit| (&edit.old_text, &edit.new_text) == (&single.old_text, &single.new_text));
     let is_given = |text: &Option<String>| text.as_ref().is_some_and(|text| !text.is_empty());
-    if edits.is_empty() || (!is_copy && (is_given(&single.old_text) || is_given(&single.new_text))) {
+    if edits.is_empty() || (!is_copy && (is_given(&single.old_text) || is_given(&single.new_text)))
+    {
         edits.insert(0, single);
     } else if single.replace_all {
-        ensure!(is_copy, "`replace_all` beside `edits` applies to none of them; set it in each edit that needs it");
+        ensure!(
+            is_copy,
+            "`replace_all` beside `edits` applies to none of them; set it in each edit that needs \
+             it"
+        );
         for edit in edits.iter_mut().filter(|edit| edit.old_text == single.old_text) {
             edit.replace_all = true;
         }
@@ -66,9 +81,17 @@ fn plan(args: &Args, workspace: &Workspace) -> Result<(Change, usize)> {
     let mut content = before.clone();
     let mut places = 0;
     for (number, edit) in (1..).zip(&edits) {
-        let which = if edits.len() > 1 { format!("edit {number} of {}: ", edits.len()) } else { String::new() };
-        let old_text = edit.old_text.as_deref().context("`old_text` is required, but was missing or null")?;
-        let new_text = edit.new_text.as_deref().context("`new_text` is required; give \"\" to delete the old text")?;
+        let which = if edits.len() > 1 {
+            format!("edit {number} of {}: ", edits.len())
+        } else {
+            String::new()
+        };
+        let old_text =
+            edit.old_text.as_deref().context("`old_text` is required, but was missing or null")?;
+        let new_text = edit
+            .new_text
+            .as_deref()
+            .context("`new_text` is required; give \"\" to delete the old text")?;
         match matching::replace(&content, old_text, new_text, edit.replace_all) {
             Ok((changed, count)) => {
                 content = changed;

@@ -21,10 +21,12 @@ struct Input {
 
 impl Find {
     pub fn new() -> Self {
-        let properties =
-            json!({"pattern": {"type": "string"}, "path": {"type": "string", "description": "Where to search"}});
-        let description =
-            "Find files by part of the name, or by a glob such as *.rs or src/**/*.ts. Honours .gitignore.";
+        let properties = json!({
+            "pattern": {"type": "string"},
+            "path": {"type": "string", "description": "Where to search"},
+        });
+        let description = "Find files by part of the name, or by a glob such as *.rs or \
+                           src/**/*.ts. Honours .gitignore.";
         Self(ToolSpec { parallel: true, ..spec("find", description, &["pattern"], properties) })
     }
 }
@@ -43,19 +45,22 @@ impl Tool for Find {
         let workspace = context.workspace;
         let root = workspace.resolve(path.as_deref().unwrap_or("."), Intent::Read)?;
         root.metadata().map_err(|error| workspace.explain(&root, &error))?;
-        let pattern = match (pattern.contains(['*', '?', '[', '{']), pattern.trim_start_matches("./")) {
-            (true, glob) => Pattern::new(glob, false)?,
-            (false, "" | ".") => Pattern::new("*", false)?,
-            (false, part) if part.contains('/') => {
-                Pattern::new(&format!("**/*{}*", part.trim_start_matches('/')), true)?
-            }
-            (false, part) => Pattern::new(&format!("*{part}*"), true)?,
-        };
+        let pattern =
+            match (pattern.contains(['*', '?', '[', '{']), pattern.trim_start_matches("./")) {
+                (true, glob) => Pattern::new(glob, false)?,
+                (false, "" | ".") => Pattern::new("*", false)?,
+                (false, part) if part.contains('/') => {
+                    Pattern::new(&format!("**/*{}*", part.trim_start_matches('/')), true)?
+                }
+                (false, part) => Pattern::new(&format!("*{part}*"), true)?,
+            };
         let found = Mutex::new((Vec::new(), 0));
         walk(&root, context.abort, || {
             |entry: ignore::DirEntry| {
                 let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
-                if (entry.depth() > 0 || !is_dir) && pattern.matches(&entry, [&root, workspace.cwd()]) {
+                if (entry.depth() > 0 || !is_dir)
+                    && pattern.matches(&entry, [&root, workspace.cwd()])
+                {
                     let name = workspace.name(entry.path()) + if is_dir { "/" } else { "" };
                     let (names, total) = &mut *found.lock();
                     *total += 1;
@@ -73,7 +78,10 @@ impl Tool for Find {
         match total {
             _ if context.abort.is_cancelled() => return Ok(Outcome::interrupted()),
             0 => text += "No files match.",
-            _ if shown < total => text += &format!("[{shown} of {total} paths shown. Narrow the pattern or the path.]"),
+            _ if shown < total => {
+                text +=
+                    &format!("[{shown} of {total} paths shown. Narrow the pattern or the path.]")
+            }
             _ => {}
         }
         Ok(Outcome::ok(text))

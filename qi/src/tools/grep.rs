@@ -9,7 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Result, anyhow, ensure};
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkFinish, SinkMatch};
+use grep_searcher::{
+    BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkFinish, SinkMatch,
+};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
@@ -53,7 +55,8 @@ impl Grep {
             "context": {"type": "integer", "description": "Lines around each match"},
             "max_count": {"type": "integer", "description": "Default 100"},
         });
-        let description = "Search file contents with a regular expression. Returns path:line:text. Honours .gitignore.";
+        let description = "Search file contents with a regular expression. Returns \
+                           path:line:text. Honours .gitignore.";
         Self(ToolSpec { parallel: true, ..spec("grep", description, &["pattern"], properties) })
     }
 }
@@ -106,8 +109,11 @@ impl Search<'_> {
         self.hits.is_not_utf8 |= str::from_utf8(line).is_err();
         let line = &*self.secrets.hide_bytes(line);
         // Of a long line, the part worth showing is the one with the match.
-        let found = (is_match && line.len() > LINE_LIMIT).then(|| self.matcher.find(line).ok()?).flatten();
-        let start = found.filter(|at| at.end() > LINE_LIMIT).map_or(0, |at| at.start().saturating_sub(LINE_LIMIT / 4));
+        let found =
+            (is_match && line.len() > LINE_LIMIT).then(|| self.matcher.find(line).ok()?).flatten();
+        let start = found
+            .filter(|at| at.end() > LINE_LIMIT)
+            .map_or(0, |at| at.start().saturating_sub(LINE_LIMIT / 4));
         let end = line.len().min(start + LINE_LIMIT);
         let mut text = String::from_utf8_lossy(&line[start..end]).into_owned();
         if start > 0 {
@@ -163,7 +169,10 @@ impl Earliest {
         self.files.insert(path, hits);
         while let Some(last) = self.files.last_entry() {
             let own = last.get().amount;
-            let rest = Amount { matches: self.amount.matches - own.matches, bytes: self.amount.bytes - own.bytes };
+            let rest = Amount {
+                matches: self.amount.matches - own.matches,
+                bytes: self.amount.bytes - own.bytes,
+            };
             if !rest.reaches(self.enough) {
                 break;
             }
@@ -184,7 +193,9 @@ impl Tool for Grep {
 
     /// Other agents ask for what this tool does anyway.
     fn prepare(&self, args: &mut Args) -> Result<()> {
-        args.retain(|name, value| !matches!(name.as_str(), "-n" | "line_numbers" | "recursive") || *value != true);
+        args.retain(|name, value| {
+            !matches!(name.as_str(), "-n" | "line_numbers" | "recursive") || *value != true
+        });
         args.retain(|name, value| name != "output_mode" || *value != "content");
         if let Some(is_sensitive) = args.get("case_sensitive").and_then(|value| value.as_bool()) {
             args.shift_remove("case_sensitive");
@@ -201,12 +212,21 @@ impl Tool for Grep {
             files::open_regular(&root).map_err(|error| workspace.explain(&root, &error))?;
         }
         let mut builder = RegexMatcherBuilder::new();
-        builder.case_insensitive(input.ignore_case).fixed_strings(input.literal).multi_line(true).crlf(true);
+        builder
+            .case_insensitive(input.ignore_case)
+            .fixed_strings(input.literal)
+            .multi_line(true)
+            .crlf(true);
         let matcher = builder.line_terminator(Some(b'\n')).build(&input.pattern);
-        let matcher =
-            matcher.map_err(|error| anyhow!("{error}\nEscape special characters, or set literal to true."))?;
-        let glob =
-            input.glob.as_deref().filter(|glob| !glob.is_empty()).map(|glob| Pattern::new(glob, false)).transpose()?;
+        let matcher = matcher.map_err(|error| {
+            anyhow!("{error}\nEscape special characters, or set literal to true.")
+        })?;
+        let glob = input
+            .glob
+            .as_deref()
+            .filter(|glob| !glob.is_empty())
+            .map(|glob| Pattern::new(glob, false))
+            .transpose()?;
         ensure!(input.max_count <= MATCH_LIMIT, "`max_count` must be at most {MATCH_LIMIT}");
         ensure!(input.context <= CONTEXT_LIMIT, "`context` must be at most {CONTEXT_LIMIT}");
         let limit = if input.max_count == 0 { DEFAULT_MATCHES } else { input.max_count };
@@ -221,16 +241,23 @@ impl Tool for Grep {
             unsearched: Vec::new(),
             not_utf8: Vec::new(),
         };
-        let (earliest, root_is_binary) = (Mutex::new(earliest), AtomicBool::new(false));
+        let earliest = Mutex::new(earliest);
+        let root_is_binary = AtomicBool::new(false);
         walk(&root, context.abort, || {
             let mut builder = SearcherBuilder::new();
             builder.before_context(around).after_context(around);
-            let (mut searcher, matcher) = (builder.heap_limit(Some(LONGEST_LINE)).build(), matcher.clone());
-            let (earliest, glob, root, root_is_binary) = (&earliest, &glob, &root, &root_is_binary);
+            let mut searcher = builder.heap_limit(Some(LONGEST_LINE)).build();
+            let matcher = matcher.clone();
+            let earliest = &earliest;
+            let glob = &glob;
+            let root = &root;
+            let root_is_binary = &root_is_binary;
             move |entry: ignore::DirEntry| {
                 let path = entry.path();
                 if !entry.file_type().is_some_and(|kind| kind.is_file())
-                    || glob.as_ref().is_some_and(|glob| !glob.matches(&entry, [root, workspace.cwd()]))
+                    || glob
+                        .as_ref()
+                        .is_some_and(|glob| !glob.matches(&entry, [root, workspace.cwd()]))
                     || workspace.is_secret(path)
                     || !earliest.lock().has_use_for(path.as_os_str())
                 {
@@ -238,7 +265,8 @@ impl Tool for Grep {
                 }
                 let mut search_with = |detection: BinaryDetection| {
                     let secrets = &workspace.secrets;
-                    let mut search = Search { hits: Hits::default(), matcher: &matcher, secrets, path, enough };
+                    let mut search =
+                        Search { hits: Hits::default(), matcher: &matcher, secrets, path, enough };
                     searcher.set_binary_detection(detection);
                     if searcher.search_path(&matcher, path, &mut search).is_err() {
                         earliest.lock().unsearched.push(workspace.name(path));
@@ -246,11 +274,14 @@ impl Tool for Grep {
                     search.hits
                 };
                 let mut hits = search_with(BinaryDetection::quit(0));
-                // A file that starts as text is text to `read`, so a stray NUL must not hide the rest of it.
+                // A file that starts as text is text to `read`, so a stray NUL must not hide the
+                // rest of it.
                 if hits.binary_from.is_some_and(|offset| offset >= SNIFF) {
                     hits = search_with(BinaryDetection::none());
                 }
-                if hits.is_not_utf8 || (!is_ascii && hits.binary_from.is_none() && !is_unicode(path)) {
+                if hits.is_not_utf8
+                    || (!is_ascii && hits.binary_from.is_none() && !is_unicode(path))
+                {
                     earliest.lock().not_utf8.push(workspace.name(path));
                 }
                 if hits.amount.matches > 0 {
@@ -263,16 +294,24 @@ impl Tool for Grep {
         if context.abort.is_cancelled() {
             return Ok(Outcome::interrupted());
         }
-        ensure!(!root_is_binary.into_inner(), "{} is a binary file; search it with a command", workspace.name(&root));
+        ensure!(
+            !root_is_binary.into_inner(),
+            "{} is a binary file; search it with a command",
+            workspace.name(&root)
+        );
         Ok(Outcome::ok(report(earliest.into_inner(), limit, around as u64, context)))
     }
 }
 
-/// Whether a file starts as UTF-8 or marked UTF-16. In any other, a pattern's letters beyond ASCII cannot match.
+/// Whether a file starts as UTF-8 or marked UTF-16. In any other, a pattern's letters beyond ASCII
+/// cannot match.
 fn is_unicode(path: &Path) -> bool {
     let mut start = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(1 << 20).read_to_end(&mut start));
-    read.is_err() || encoding_rs::Encoding::for_bom(&start).is_some() || text::is_utf8_when_whole(&start)
+    let read =
+        std::fs::File::open(path).and_then(|file| file.take(1 << 20).read_to_end(&mut start));
+    read.is_err()
+        || encoding_rs::Encoding::for_bom(&start).is_some()
+        || text::is_utf8_when_whole(&start)
 }
 
 fn report(mut found: Earliest, limit: usize, around: u64, context: &Context<'_>) -> String {
@@ -306,11 +345,16 @@ fn report(mut found: Earliest, limit: usize, around: u64, context: &Context<'_>)
     }
     found.unsearched.sort();
     if let Some(first) = found.unsearched.first() {
-        text += &format!("\n[{} could not be searched, such as {first}.]", text::count(found.unsearched.len(), "file"));
+        text += &format!(
+            "\n[{} could not be searched, such as {first}.]",
+            text::count(found.unsearched.len(), "file")
+        );
     }
     if let Some(first) = found.not_utf8.iter().min() {
         let files = text::count(found.not_utf8.len(), "file");
-        text += &format!("\n[Not UTF-8: {files}, such as {first}. Only ASCII can be found or shown there.]");
+        text += &format!(
+            "\n[Not UTF-8: {files}, such as {first}. Only ASCII can be found or shown there.]"
+        );
     }
     text
 }

@@ -12,7 +12,8 @@ use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 use crate::base::files;
 use crate::message::Image;
 
-/// The strictest limits among the providers: pixels along a side, and bytes that stay under 5 MB as base64.
+/// The strictest limits among the providers: pixels along a side, and bytes that stay under 5 MB as
+/// base64.
 const SIDE_LIMIT: u32 = 2000;
 const BYTE_LIMIT: usize = 3_500_000;
 const FILE_LIMIT: u64 = 64 << 20;
@@ -31,13 +32,16 @@ pub fn from_base64(data: &str) -> Result<Image> {
     Ok(fit(base64::engine::general_purpose::STANDARD.decode(data.trim())?)?.0)
 }
 
-/// Even a small picture is decoded: a damaged one in the history would make every later request fail.
+/// Even a small picture is decoded: a damaged one in the history would make every later request
+/// fail.
 fn fit(mut bytes: Vec<u8>) -> Result<(Image, String)> {
     let mut format = image::guess_format(&bytes)?;
     let mut decoder = ImageReader::with_format(Cursor::new(&bytes), format).into_decoder()?;
     let (width, height) = decoder.dimensions();
     let room = image::Limits::default().reserve(decoder.total_bytes());
-    room.ok().with_context(|| format!("its {width}x{height} pixels are over the limit of 512 MiB once decoded"))?;
+    room.ok().with_context(|| {
+        format!("its {width}x{height} pixels are over the limit of 512 MiB once decoded")
+    })?;
     let orientation = decoder.orientation()?;
     let mut picture = DynamicImage::from_decoder(decoder)?;
     picture.apply_orientation(orientation);

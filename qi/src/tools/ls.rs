@@ -12,8 +12,12 @@ pub struct Ls(ToolSpec);
 
 impl Ls {
     pub fn new() -> Self {
-        let description = "List a directory (default: the working directory). Subdirectories end in /.";
-        Self(ToolSpec { parallel: true, ..spec("ls", description, &[], json!({"path": {"type": "string"}})) })
+        let description =
+            "List a directory (default: the working directory). Subdirectories end in /.";
+        Self(ToolSpec {
+            parallel: true,
+            ..spec("ls", description, &[], json!({"path": {"type": "string"}}))
+        })
     }
 }
 
@@ -28,14 +32,18 @@ impl Tool for Ls {
 
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {
         let workspace = context.workspace;
-        let real = workspace.resolve(args.get("path").and_then(|path| path.as_str()).unwrap_or("."), Intent::Read)?;
+        let real = workspace.resolve(
+            args.get("path").and_then(|path| path.as_str()).unwrap_or("."),
+            Intent::Read,
+        )?;
         if real.is_file() {
             return Ok(Outcome::ok(workspace.name(&real) + "\n"));
         }
         let mut names = Vec::new();
         for entry in real.read_dir().map_err(|error| workspace.explain(&real, &error))? {
             let entry = entry?;
-            let (name, kind) = (entry.file_name().to_string_lossy().into_owned(), entry.file_type()?);
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let kind = entry.file_type()?;
             names.push(match kind.is_symlink().then(|| entry.path().read_link()) {
                 Some(Ok(target)) => format!("{name} -> {}", target.display()),
                 _ if kind.is_dir() => name + "/",
@@ -49,7 +57,9 @@ impl Tool for Ls {
         let total = names.len();
         let (mut text, shown) = fill(names.into_iter().take(ENTRY_LIMIT), context.limit);
         if shown < total {
-            text += &format!("[{shown} of {total} entries shown. Use find with a pattern for the rest.]");
+            text += &format!(
+                "[{shown} of {total} entries shown. Use find with a pattern for the rest.]"
+            );
         }
         Ok(Outcome::ok(text))
     }

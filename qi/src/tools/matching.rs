@@ -1,6 +1,7 @@
 //! Finding the text that an edit means.
 //!
-//! A folded copy of the file is searched, but only to locate: bytes outside a match are copied from the original.
+//! A folded copy of the file is searched, but only to locate: bytes outside a match are copied from
+//! the original.
 
 use std::ops::Range;
 
@@ -15,7 +16,8 @@ pub const FILE_LIMIT: u64 = 64 << 20;
 #[derive(Clone, Copy, PartialEq)]
 enum Fold {
     LineEndings,
-    /// Also typographic quotes, dashes and spaces, and blanks at the end of a line.
+    /// The match also forgives typographic quotes, dashes and spaces, and blanks at the end of a
+    /// line.
     Typography,
 }
 
@@ -31,8 +33,11 @@ impl Folded {
         let mut at = 0;
         while at < source.len() {
             let rest = &source[at..];
-            let blanks =
-                if fold == Fold::Typography { rest.iter().take_while(|b| b" \t".contains(b)).count() } else { 0 };
+            let blanks = if fold == Fold::Typography {
+                rest.iter().take_while(|b| b" \t".contains(b)).count()
+            } else {
+                0
+            };
             let (byte, length) = match &rest[blanks..] {
                 [b'\r', b'\n', ..] => (b'\n', blanks + 2),
                 [b'\n', ..] => (b'\n', blanks + 1),
@@ -41,7 +46,9 @@ impl Folded {
                     at += blanks;
                     continue;
                 }
-                [0xC2 | 0xE2 | 0xE3, ..] if fold == Fold::Typography => plain_form(rest).unwrap_or((rest[0], 1)),
+                [0xC2 | 0xE2 | 0xE3, ..] if fold == Fold::Typography => {
+                    plain_form(rest).unwrap_or((rest[0], 1))
+                }
                 _ => (rest[0], 1),
             };
             folded.bytes.push(byte);
@@ -54,7 +61,8 @@ impl Folded {
     }
 
     fn original(&self, position: usize) -> usize {
-        let (folded, original) = self.anchors[self.anchors.partition_point(|(folded, _)| *folded <= position) - 1];
+        let (folded, original) =
+            self.anchors[self.anchors.partition_point(|(folded, _)| *folded <= position) - 1];
         original + (position - folded)
     }
 }
@@ -76,8 +84,15 @@ fn plain_form(bytes: &[u8]) -> Option<(u8, usize)> {
 fn locate(content: &[u8], old: &str, fold: Fold) -> (Vec<Range<usize>>, bool) {
     let search = |haystack: &[u8], needle: &[u8], original: &dyn Fn(usize) -> usize| {
         let starts: Vec<_> = memmem::find_iter(haystack, needle).collect();
-        let overlaps = matches!(starts[..], [only] if memmem::find(&haystack[only + 1..], needle).is_some());
-        (starts.into_iter().map(|start| original(start)..original(start + needle.len())).collect(), overlaps)
+        let overlaps =
+            matches!(starts[..], [only] if memmem::find(&haystack[only + 1..], needle).is_some());
+        (
+            starts
+                .into_iter()
+                .map(|start| original(start)..original(start + needle.len()))
+                .collect(),
+            overlaps,
+        )
     };
     let needle = Folded::new(old.as_bytes(), fold).bytes;
     if fold == Fold::LineEndings && memchr::memchr(b'\r', content).is_none() {
@@ -101,36 +116,47 @@ pub fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u
     if old.is_empty() && content.is_empty() {
         return Ok((new.into(), 1));
     } else if old.is_empty() {
-        return refuse("old_text is empty. Quote the text to replace, or use write for a whole file.");
+        return refuse(
+            "old_text is empty. Quote the text to replace, or use write for a whole file.",
+        );
     }
     let is_utf8 = str::from_utf8(content).is_ok();
     let is_ascii = old.is_ascii() && new.is_ascii();
     if !is_utf8 && !is_ascii {
         return refuse(
-            "the file is not UTF-8, and qi does not guess its encoding, so old_text and new_text must be ASCII. \
-             For other letters use a command such as iconv.",
+            "the file is not UTF-8, and qi does not guess its encoding, so old_text and new_text \
+             must be ASCII. For other letters use a command such as iconv.",
         );
     }
-    // With no word to hold on to, a loose `—` would be every hyphen in the file, and a line of blanks every line end.
+    // With no word to hold on to, a loose `—` would be every hyphen in the file, and a line of
+    // blanks every line end.
     let loose = (is_utf8 && old.contains(char::is_alphanumeric)).then_some(Fold::Typography);
-    let mut attempts = [Fold::LineEndings].into_iter().chain(loose).map(|fold| locate(content, old, fold));
+    let mut attempts =
+        [Fold::LineEndings].into_iter().chain(loose).map(|fold| locate(content, old, fold));
     let Some((places, overlaps)) = attempts.find(|(places, _)| !places.is_empty()) else {
         return Err(Miss::NotFound);
     };
-    // In Shift-JIS, GBK and Big5, the second byte of a character can look like an ASCII letter or digit.
+    // In Shift-JIS, GBK and Big5, the second byte of a character can look like an ASCII letter or
+    // digit.
     let may_split_character = |place: &Range<usize>| {
         let follows_high_byte = content[..place.start].last().is_some_and(|byte| !byte.is_ascii());
         follows_high_byte && matches!(content[place.start], b'0'..=b'9' | b'@'..=b'~')
     };
     if !is_utf8 && places.iter().any(may_split_character) {
-        return refuse("the file is not UTF-8, and a match may start inside a character. Quote from another place.");
+        return refuse(
+            "the file is not UTF-8, and a match may start inside a character. Quote from another \
+             place.",
+        );
     }
     if !all && (places.len() > 1 || overlaps) {
-        let line = |place: &Range<usize>| (memchr::memchr_iter(b'\n', &content[..place.start]).count() + 1).to_string();
+        let line = |place: &Range<usize>| {
+            (memchr::memchr_iter(b'\n', &content[..place.start]).count() + 1).to_string()
+        };
         let lines: Vec<_> = places.iter().take(8).map(line).collect();
         let count = places.len().max(2);
         return refuse(&format!(
-            "old_text matches {count} places (lines {}). Quote more around the one you mean, or set replace_all.",
+            "old_text matches {count} places (lines {}). Quote more around the one you mean, or \
+             set replace_all.",
             lines.join(", ")
         ));
     }
@@ -143,13 +169,17 @@ pub fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u
     let with_crlf = with_lf.replace('\n', "\r\n");
     let old_with_lf = old.replace("\r\n", "\n");
     let old_with_crlf = old_with_lf.replace('\n', "\r\n");
-    let (mut output, mut copied) = (Vec::with_capacity(content.len() + new.len()), 0);
+    let mut output = Vec::with_capacity(content.len() + new.len());
+    let mut copied = 0;
     let mut line_end = memchr::memchr(b'\n', content);
     for place in &places {
-        // The new text takes the ending of the line where it starts, or of the line before if that is the last.
+        // The new text takes the ending of the line where it starts, or of the line before if that
+        // is the last.
         if line_end.is_some_and(|end| end < place.start) {
-            let next = memchr::memchr(b'\n', &content[place.start..]).map(|offset| place.start + offset);
-            line_end = next.or_else(|| memchr::memrchr(b'\n', content).map(|last| last + content.len()));
+            let next =
+                memchr::memchr(b'\n', &content[place.start..]).map(|offset| place.start + offset);
+            line_end =
+                next.or_else(|| memchr::memrchr(b'\n', content).map(|last| last + content.len()));
         }
         let crlf = line_end.is_some_and(|end| content[..end % content.len()].ends_with(b"\r"));
         output.extend_from_slice(&content[copied..place.start]);
@@ -157,7 +187,10 @@ pub fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u
         if matched == if crlf { &*old_with_crlf } else { &old_with_lf } {
             output.extend_from_slice(if crlf { &with_crlf } else { &with_lf }.as_bytes());
         } else {
-            output.extend(keep_quoted(&matched, &old_with_lf, &with_lf, if crlf { "\r\n" } else { "\n" }).bytes());
+            output.extend(
+                keep_quoted(&matched, &old_with_lf, &with_lf, if crlf { "\r\n" } else { "\n" })
+                    .bytes(),
+            );
         }
         copied = place.end;
     }
@@ -165,8 +198,8 @@ pub fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u
     Ok((output, places.len()))
 }
 
-/// The new text for a place that differs from `old` in its line endings or typography. What the edit only quoted
-/// stays as the file has it. `matched` has as many lines as `old`.
+/// The new text for a place that differs from `old` in its line endings or typography. What the
+/// edit only quoted stays as the file has it. `matched` has as many lines as `old`.
 fn keep_quoted(matched: &str, old: &str, new: &str, usual_ending: &str) -> String {
     let in_file: Vec<_> = matched.split_inclusive('\n').map(split_ending).collect();
     let old_lines: Vec<_> = old.split_terminator('\n').collect();
@@ -200,30 +233,51 @@ fn keep_ends(in_file: &str, old: &str, new: &str) -> String {
         return String::from_iter(new);
     }
     let start = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
-    let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let end = old[start..]
+        .iter()
+        .rev()
+        .zip(new[start..].iter().rev())
+        .take_while(|(a, b)| a == b)
+        .count();
     own[..start].iter().chain(&new[start..new.len() - end]).chain(&own[own.len() - end..]).collect()
 }
 
-/// Shows the lines most like `old`, so that the model can correct its quotation without reading the file again.
+/// Shows the lines most like `old`, so that the model can correct its quotation without reading the
+/// file again.
 pub fn nearest(content: &str, old: &str) -> String {
     const SEARCHED_LINES: usize = 50_000;
     const COMPARED_LINES: usize = 40;
     let lines: Vec<_> = content.lines().take(SEARCHED_LINES).collect();
     let wanted: Vec<_> = old.trim_matches(['\n', '\r']).lines().take(COMPARED_LINES).collect();
-    let likeness = |a: &str, b: &str| strsim::sorensen_dice(text::head(a.trim(), 200), text::head(b.trim(), 200));
-    let Some((offset, longest)) = wanted.iter().enumerate().max_by_key(|(_, line)| line.trim().len()) else {
+    let likeness = |a: &str, b: &str| {
+        strsim::sorensen_dice(text::head(a.trim(), 200), text::head(b.trim(), 200))
+    };
+    let Some((offset, longest)) =
+        wanted.iter().enumerate().max_by_key(|(_, line)| line.trim().len())
+    else {
         return String::new();
     };
-    let mut starts: Vec<_> =
-        (0usize..).zip(&lines).map(|(at, line)| (likeness(line, longest), at.saturating_sub(offset))).collect();
+    let mut starts: Vec<_> = (0usize..)
+        .zip(&lines)
+        .map(|(at, line)| (likeness(line, longest), at.saturating_sub(offset)))
+        .collect();
     starts.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let score = |start: usize| lines[start..].iter().zip(&wanted).map(|(a, b)| likeness(a, b)).sum::<f64>();
-    let best =
-        starts.iter().take(50).rev().map(|(_, start)| (score(*start), *start)).max_by(|a, b| a.0.total_cmp(&b.0));
+    let score =
+        |start: usize| lines[start..].iter().zip(&wanted).map(|(a, b)| likeness(a, b)).sum::<f64>();
+    let best = starts
+        .iter()
+        .take(50)
+        .rev()
+        .map(|(_, start)| (score(*start), *start))
+        .max_by(|a, b| a.0.total_cmp(&b.0));
     match best.filter(|(score, _)| score / wanted.len() as f64 > 0.3) {
         Some((_, start)) => {
             let shown = lines[start..lines.len().min(start + wanted.len())].join("\n");
-            format!(" The nearest match starts at line {}:\n{}", start + 1, text::shorten(&shown, 4000))
+            format!(
+                " The nearest match starts at line {}:\n{}",
+                start + 1,
+                text::shorten(&shown, 4000)
+            )
         }
         None => " Nothing in the file is close; read it again.".into(),
     }

@@ -38,11 +38,12 @@ use crate::message::{Args, Outcome, Sighting, ToolSpec};
 pub const OUTPUT_LIMIT: usize = 50_000;
 
 /// The name of every built-in tool, on any system.
-pub const BUILT_IN: &[&str] = &["read", "ls", "find", "grep", "write", "edit", "bash", "powershell", "clarify"];
+pub const BUILT_IN: &[&str] =
+    &["read", "ls", "find", "grep", "write", "edit", "bash", "powershell", "clarify"];
 
-/// A tool is asked to [`prepare`](Self::prepare) a call's arguments, which are then checked against its schema and
-/// passed to the gates; only then does it [`run`](Self::run). An error from either becomes a result for the model
-/// to read, and the run goes on.
+/// A tool is asked to [`prepare`](Self::prepare) a call's arguments, which are then checked against
+/// its schema and passed to the gates; only then does it [`run`](Self::run). An error from either
+/// becomes a result for the model to read, and the run goes on.
 pub trait Tool: std::any::Any + Send + Sync {
     fn spec(&self) -> &ToolSpec;
 
@@ -50,13 +51,14 @@ pub trait Tool: std::any::Any + Send + Sync {
         Ok(())
     }
 
-    /// The arguments that it understands beyond those of its schema, so that any other is refused. `None` leaves the
-    /// others to the tool.
+    /// The arguments that it understands beyond those of its schema, so that any other is refused.
+    /// `None` leaves the others to the tool.
     fn unlisted_arguments(&self) -> Option<&[&str]> {
         self.spec().source.is_none().then_some(&[])
     }
 
-    /// Whether the arguments may hold the mask that stands for a secret, as the tool cannot write it over one.
+    /// Whether the arguments may hold the mask that stands for a secret, as the tool cannot write
+    /// it over one.
     fn accepts_masks(&self) -> bool {
         false
     }
@@ -125,23 +127,32 @@ pub fn built_in() -> Vec<Arc<dyn Tool>> {
 }
 
 pub fn spec(name: &str, description: &str, required: &[&str], properties: Value) -> ToolSpec {
-    let parameters =
-        Value::from_iter([("type", "object".into()), ("properties", properties), ("required", required.into())]);
-    ToolSpec { name: name.into(), description: description.into(), parameters, ..ToolSpec::default() }
+    let parameters = Value::from_iter([
+        ("type", "object".into()),
+        ("properties", properties),
+        ("required", required.into()),
+    ]);
+    ToolSpec {
+        name: name.into(),
+        description: description.into(),
+        parameters,
+        ..ToolSpec::default()
+    }
 }
 
 /// What the model is told when it tries to use the mask as if it were the secret.
 pub fn mask_advice() -> String {
     format!(
-        "`{}` only stands for a real key, which you cannot see or copy. Change the text around it with edit, append to \
-         the file, or let a command take the value from its file or variable",
+        "`{}` only stands for a real key, which you cannot see or copy. Change the text around it \
+         with edit, append to the file, or let a command take the value from its file or variable",
         Secrets::MASK
     )
 }
 
 /// Joins lines until `limit` bytes are used. Returns the text and how many lines it holds.
 fn fill(lines: impl IntoIterator<Item = String>, limit: usize) -> (String, usize) {
-    let (mut text, mut count) = (String::new(), 0);
+    let mut text = String::new();
+    let mut count = 0;
     for line in lines {
         if count > 0 && text.len() + line.len() > limit {
             break;

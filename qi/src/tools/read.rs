@@ -31,7 +31,8 @@ impl Read {
             "start_line": {"type": "integer", "description": "First line, from 1"},
             "end_line": {"type": "integer", "description": "Last line, inclusive"},
         });
-        let description = "Read a text file or an image. Long files are cut, with a note on how to go on.";
+        let description =
+            "Read a text file or an image. Long files are cut, with a note on how to go on.";
         Self(ToolSpec { parallel: true, ..spec("read", description, &["path"], properties) })
     }
 }
@@ -45,20 +46,26 @@ impl Tool for Read {
         true
     }
 
-    /// Other agents name a range by `offset` and `limit`. Ignoring those would show the wrong lines without a word.
+    /// Other agents name a range by `offset` and `limit`. Ignoring those would show the wrong lines
+    /// without a word.
     fn prepare(&self, args: &mut Args) -> Result<()> {
         let number = |value: &Value| value.as_i64().or_else(|| value.as_str()?.trim().parse().ok());
         let is_given = |value: &Value| !value.is_null() && *value != "" && number(value) != Some(0);
         let set = |args: &mut Args, name: &str, from: &str, value: Value| {
             let earlier = args.insert(name.into(), value.clone()).filter(is_given);
-            ensure!(earlier.is_none_or(|earlier| number(&earlier) == number(&value)), "`{from}` contradicts `{name}`");
+            ensure!(
+                earlier.is_none_or(|earlier| number(&earlier) == number(&value)),
+                "`{from}` contradicts `{name}`"
+            );
             Ok(())
         };
         if let Some(offset) = args.shift_remove("offset").filter(is_given) {
             set(args, "start_line", "offset", offset)?;
         }
         if let Some(limit) = args.shift_remove("limit").filter(is_given) {
-            let count = number(&limit).filter(|count| *count > 0).context("`limit` must be a number of lines")?;
+            let count = number(&limit)
+                .filter(|count| *count > 0)
+                .context("`limit` must be a number of lines")?;
             let first = args.get("start_line").and_then(number).unwrap_or(1).max(1);
             set(args, "end_line", "limit", first.saturating_add(count - 1).into())?;
         }
@@ -72,7 +79,8 @@ impl Tool for Read {
             return lines(page?.as_bytes(), &input, context);
         }
         let real = workspace.resolve(&input.path, Intent::Read)?;
-        let mut file = files::open_regular(&real).map_err(|error| workspace.explain(&real, &error))?;
+        let mut file =
+            files::open_regular(&real).map_err(|error| workspace.explain(&real, &error))?;
         let mut start = Vec::new();
         (&mut file).take(SNIFF).read_to_end(&mut start)?;
         if image::is_image(&start) {
@@ -92,7 +100,10 @@ impl Tool for Read {
         file.rewind()?;
         workspace.secrets.learn_path(&real);
         let now = sighting(&real);
-        let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+        let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(file);
         let mut reader = BufReader::with_capacity(64 << 10, decoded);
         let mut outcome = lines(&mut reader, &input, context)?;
         let is_whole = input.start_line.is_none_or(|line| line <= 1)
@@ -108,7 +119,8 @@ impl Tool for Read {
 
 /// Passes over up to `count` lines without keeping any, and returns how many there were.
 fn skip(reader: &mut impl BufRead, count: u64, context: &Context<'_>) -> Result<u64> {
-    let (mut skipped, mut inside_line) = (0, false);
+    let mut skipped = 0;
+    let mut inside_line = false;
     while skipped < count {
         ensure!(!context.abort.is_cancelled(), "interrupted");
         let buffer = reader.fill_buf()?;
@@ -116,7 +128,8 @@ fn skip(reader: &mut impl BufRead, count: u64, context: &Context<'_>) -> Result<
         inside_line = *last != b'\n';
         let here = memchr::memchr_iter(b'\n', buffer).count() as u64;
         let wanted = (count - skipped).min(here);
-        let end = (wanted == count - skipped).then(|| memchr::memchr_iter(b'\n', buffer).nth(wanted as usize - 1));
+        let end = (wanted == count - skipped)
+            .then(|| memchr::memchr_iter(b'\n', buffer).nth(wanted as usize - 1));
         let used = end.flatten().map_or(buffer.len(), |end| end + 1);
         reader.consume(used);
         skipped += wanted;
@@ -125,8 +138,14 @@ fn skip(reader: &mut impl BufRead, count: u64, context: &Context<'_>) -> Result<
 }
 
 fn lines(mut reader: impl BufRead, input: &Input, context: &Context<'_>) -> Result<Outcome> {
-    ensure!(input.start_line.unwrap_or(1) >= 0, "start_line counts from 1; for the end of a file, use a command");
-    ensure!(input.end_line.unwrap_or(1) >= -1, "end_line counts from 1; leave it out to read to the end");
+    ensure!(
+        input.start_line.unwrap_or(1) >= 0,
+        "start_line counts from 1; for the end of a file, use a command"
+    );
+    ensure!(
+        input.end_line.unwrap_or(1) >= -1,
+        "end_line counts from 1; leave it out to read to the end"
+    );
     let first = input.start_line.unwrap_or(1).max(1) as u64;
     let wanted_last = input.end_line.filter(|line| *line > 0).map_or(u64::MAX, |line| line as u64);
     ensure!(wanted_last >= first, "end_line {wanted_last} is before start_line {first}");
@@ -139,7 +158,9 @@ fn lines(mut reader: impl BufRead, input: &Input, context: &Context<'_>) -> Resu
         );
         return Ok(Outcome::ok("(The file is empty.)"));
     }
-    let (mut shown, mut last, mut note) = (Vec::new(), first - 1, String::new());
+    let mut shown = Vec::new();
+    let mut last = first - 1;
+    let mut note = String::new();
     let mut is_line_cut = false;
     while last < wanted_last && !reader.fill_buf()?.is_empty() {
         let start = shown.len();
@@ -155,7 +176,8 @@ fn lines(mut reader: impl BufRead, input: &Input, context: &Context<'_>) -> Resu
             shown.truncate(crossing.map_or(context.limit, |place| place.end.max(context.limit)));
             is_line_cut = true;
             note = format!(
-                "\n[Line {last} is cut after {} bytes; a command can show the rest. The next line is start_line={}.]",
+                "\n[Line {last} is cut after {} bytes; a command can show the rest. The next line \
+                 is start_line={}.]",
                 context.limit,
                 last + 1
             );
@@ -163,13 +185,18 @@ fn lines(mut reader: impl BufRead, input: &Input, context: &Context<'_>) -> Resu
         }
         if shown.len() > context.limit || last + 1 - first == LINE_LIMIT {
             shown.truncate(start);
-            note = format!("[Lines {first}-{last} shown. To go on, read with start_line={}.]", last + 1);
+            note = format!(
+                "[Lines {first}-{last} shown. To go on, read with start_line={}.]",
+                last + 1
+            );
             break;
         }
         last += 1;
     }
-    let is_utf8 = if is_line_cut { text::is_utf8_when_whole(&shown) } else { str::from_utf8(&shown).is_ok() };
-    let warning = if is_utf8 { "" } else { "[This file is not UTF-8. Other bytes are shown as \u{fffd}.]\n" };
+    let is_utf8 =
+        if is_line_cut { text::is_utf8_when_whole(&shown) } else { str::from_utf8(&shown).is_ok() };
+    let warning =
+        if is_utf8 { "" } else { "[This file is not UTF-8. Other bytes are shown as \u{fffd}.]\n" };
     let shown = String::from_utf8_lossy(&shown);
     let shown = if is_line_cut { shown.trim_end_matches('\u{fffd}') } else { &shown };
     let details = json!({"start_line": first, "end_line": last, "truncated": !note.is_empty()});

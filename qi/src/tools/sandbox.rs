@@ -1,4 +1,5 @@
-//! What commands may touch, enforced by the kernel. Where it cannot be enforced, there is no sandbox and no run.
+//! What commands may touch, enforced by the kernel. Where it cannot be enforced, there is no
+//! sandbox and no run.
 
 #[cfg(target_os = "linux")]
 mod sockets;
@@ -25,9 +26,11 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// `None` if the settings ask for none.
+    /// Returns `None` if the settings ask for none.
     pub fn new(config: &Config, workspace: &Workspace) -> Result<Option<Self>> {
-        (config.settings.sandbox != SandboxMode::Off).then(|| Self::build(config, workspace)).transpose()
+        (config.settings.sandbox != SandboxMode::Off)
+            .then(|| Self::build(config, workspace))
+            .transpose()
     }
 
     #[cfg(not(target_os = "linux"))]
@@ -52,25 +55,37 @@ impl Sandbox {
                 folder.display()
             );
         }
-        let temporary = files::real_path(&config.paths.cwd.join(config.env.get("TMPDIR").unwrap_or("/tmp")))?;
-        let guarded = workspace.roots.iter().filter(|_| is_read_only).chain([agent]);
+        let temporary =
+            files::real_path(&config.paths.cwd.join(config.env.get("TMPDIR").unwrap_or("/tmp")))?;
+        let read_only_roots = if is_read_only { &workspace.roots[..] } else { &[] };
+        let guarded = read_only_roots.iter().chain([agent]);
         let holds_too_much = guarded.into_iter().any(|folder| folder.starts_with(&temporary));
         ensure!(
             !is_read_only || !workspace.roots.iter().any(|root| temporary.starts_with(root)),
             "the sandbox is read-only, but TMPDIR is inside the project"
         );
-        let scratch =
-            holds_too_much.then(|| tempfile::Builder::new().prefix("qi-").tempdir_in(&temporary)).transpose()?;
+        let scratch = holds_too_much
+            .then(|| tempfile::Builder::new().prefix("qi-").tempdir_in(&temporary))
+            .transpose()?;
         writable.push(scratch.as_ref().map_or(temporary, |scratch| scratch.path().to_owned()));
 
         let output = super::capture::folder(&config.paths);
-        files::create_private_dir(&output).with_context(|| format!("cannot create {}", output.display()))?;
+        files::create_private_dir(&output)
+            .with_context(|| format!("cannot create {}", output.display()))?;
         let private =
-            ["auth.json", "models.json", "mcp.json", "history", "sessions", "checkpoints"].map(|name| agent.join(name));
-        let named = config.env.get("QI_AGENT_CONFIG").map(|path| config.paths.expand(path, &config.paths.cwd));
-        let mut hidden =
-            private.iter().chain(&named).map(|path| files::real_path(path)).collect::<std::io::Result<Vec<_>>>()?;
-        // What lies in a writable folder cannot be hidden without hiding the files that commands create beside it.
+            ["auth.json", "models.json", "mcp.json", "history", "sessions", "checkpoints"]
+                .map(|name| agent.join(name));
+        let named = config
+            .env
+            .get("QI_AGENT_CONFIG")
+            .map(|path| config.paths.expand(path, &config.paths.cwd));
+        let mut hidden = private
+            .iter()
+            .chain(&named)
+            .map(|path| files::real_path(path))
+            .collect::<std::io::Result<Vec<_>>>()?;
+        // What lies in a writable folder cannot be hidden without hiding the files that commands
+        // create beside it.
         ensure!(
             !writable.iter().any(|folder| hidden[0].starts_with(folder)),
             "the sandbox cannot hide {}",
@@ -79,7 +94,8 @@ impl Sandbox {
         hidden.retain(|path| !writable.iter().any(|folder| path.starts_with(folder)));
         let rules = linux::rules(&writable, &hidden, config.settings.sandbox_net);
         let rules = rules.context(
-            "the sandbox cannot be enforced here: it needs Landlock, on Linux 6.7 or later (6.2 with --sandbox-net)",
+            "the sandbox cannot be enforced here: it needs Landlock, on Linux 6.7 or later (6.2 \
+             with --sandbox-net)",
         )?;
         Ok(Self { writable, scratch, rules, allows_network: config.settings.sandbox_net })
     }
@@ -90,7 +106,8 @@ impl Sandbox {
         }
         #[cfg(target_os = "linux")]
         {
-            let (mut rules, allows_network) = (Some(self.rules.try_clone()?), self.allows_network);
+            let mut rules = Some(self.rules.try_clone()?);
+            let allows_network = self.allows_network;
             let enter = move || match rules.take().map(landlock::RulesetCreated::restrict_self) {
                 Some(Ok(status)) if status.ruleset != landlock::RulesetStatus::NotEnforced => {
                     if allows_network {
@@ -101,7 +118,8 @@ impl Sandbox {
                 }
                 _ => Err(std::io::ErrorKind::PermissionDenied.into()),
             };
-            // SAFETY: this makes three system calls at most, and allocates nothing in the forked child.
+            // SAFETY: this makes three system calls at most, and allocates nothing in the forked
+            // child.
             unsafe { std::os::unix::process::CommandExt::pre_exec(command, enter) };
         }
         Ok(())
@@ -118,8 +136,8 @@ mod linux {
     use std::path::{Path, PathBuf};
 
     use landlock::{
-        ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated,
-        RulesetCreatedAttr, Scope, path_beneath_rules,
+        ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr,
+        RulesetCreated, RulesetCreatedAttr, Scope, path_beneath_rules,
     };
 
     use crate::base::files;
@@ -131,17 +149,27 @@ mod linux {
     ) -> Result<RulesetCreated, landlock::RulesetError> {
         // Before version 3 a file could still be truncated.
         let everything = AccessFs::from_all(ABI::V3);
-        let mut ruleset =
-            Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(everything)?;
+        let mut ruleset = Ruleset::default()
+            .set_compatibility(CompatLevel::HardRequirement)
+            .handle_access(everything)?;
         if !allow_network {
             ruleset = ruleset.handle_access(AccessNet::from_all(ABI::V4))?;
         }
-        let ruleset = ruleset.set_compatibility(CompatLevel::BestEffort).scope(Scope::AbstractUnixSocket)?.create()?;
+        let ruleset = ruleset
+            .set_compatibility(CompatLevel::BestEffort)
+            .scope(Scope::AbstractUnixSocket)?
+            .create()?;
         ruleset
             .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
-            .add_rules(path_beneath_rules(all_but(Path::new("/"), hidden), AccessFs::from_read(ABI::V3)))?
+            .add_rules(path_beneath_rules(
+                all_but(Path::new("/"), hidden),
+                AccessFs::from_read(ABI::V3),
+            ))?
             .add_rules(path_beneath_rules(["/dev/null", "/dev/zero", "/dev/full"], everything))?
-            .add_rules(path_beneath_rules(writable, everything & !(AccessFs::MakeBlock | AccessFs::MakeChar)))
+            .add_rules(path_beneath_rules(
+                writable,
+                everything & !(AccessFs::MakeBlock | AccessFs::MakeChar),
+            ))
     }
 
     /// Landlock can only allow, so hiding a file means allowing everything beside the way to it.

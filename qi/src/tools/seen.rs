@@ -16,7 +16,8 @@ const HASHED_SIZE: u64 = 4 << 20;
 #[derive(Default)]
 pub struct Written(pub(super) Mutex<HashSet<PathBuf>>);
 
-/// A note of how a file is now. Take it before reading the file, so that a change in between is not missed.
+/// A note of how a file is now. Take it before reading the file, so that a change in between is not
+/// missed.
 pub fn sighting(real: &Path) -> Option<Sighting> {
     let metadata = real.metadata().ok().filter(|metadata| metadata.is_file())?;
     let version = if metadata.len() <= HASHED_SIZE {
@@ -30,5 +31,6 @@ pub fn sighting(real: &Path) -> Option<Sighting> {
 
 /// Whether the model has seen a file, and it has changed since.
 pub(super) fn is_outdated(real: &Path, context: &Context<'_>) -> bool {
-    (context.last_seen)(real).is_some_and(|seen| sighting(real).is_none_or(|now| now.version != seen.version))
+    (context.last_seen)(real)
+        .is_some_and(|seen| sighting(real).is_none_or(|now| now.version != seen.version))
 }

@@ -1,4 +1,5 @@
-//! Running one shell command to its end, whatever it does with its output, its children or the terminal.
+//! Running one shell command to its end, whatever it does with its output, its children or the
+//! terminal.
 
 mod background;
 
@@ -26,7 +27,8 @@ use crate::message::{Outcome, failure};
 pub const SESSION_VARIABLES: [&str; 5] =
     ["QI_SESSION_ID", "QI_SESSION_FILE", "QI_PROVIDER", "QI_MODEL", "QI_REASONING_LEVEL"];
 
-/// With these, a program that wants an editor, a pager or a password fails at once instead of waiting.
+/// With these, a program that wants an editor, a pager or a password fails at once instead of
+/// waiting.
 const NOBODY_THERE: &[(&str, &str)] = &[
     ("EDITOR", "false"),
     ("VISUAL", "false"),
@@ -70,7 +72,7 @@ pub struct Shell {
     pub sandbox: Option<Arc<super::sandbox::Sandbox>>,
 }
 
-pub struct Job<'a> {
+pub struct Invocation<'a> {
     pub command: &'a str,
     pub dialect: Dialect,
     /// Where it runs, if not in the working directory.
@@ -121,14 +123,30 @@ impl Shell {
     pub fn program(&self, dialect: Dialect) -> Result<PathBuf> {
         let first = |names: &[&str]| names.iter().find_map(|name| self.env.which(name));
         match (dialect, &self.configured) {
-            (Dialect::PowerShell, _) => first(&["pwsh", "powershell"]).context("PowerShell is not installed"),
+            (Dialect::PowerShell, _) => {
+                first(&["pwsh", "powershell"]).context("PowerShell is not installed")
+            }
             (Dialect::Bash, Some(path)) if path.is_file() => Ok(path.clone()),
             (Dialect::Bash, Some(path)) => {
-                anyhow::bail!("the setting shellPath names {}, which does not exist", path.display())
+                anyhow::bail!(
+                    "the setting shellPath names {}, which does not exist",
+                    path.display()
+                )
             }
             (Dialect::Bash, None) => {
-                let usual = || first(&[r"C:\Program Files\Git\bin\bash.exe", "bash", "/bin/bash", "sh", "/bin/sh"]);
-                self.found.get_or_init(usual).clone().context("no shell was found; set shellPath in settings")
+                let usual = || {
+                    first(&[
+                        r"C:\Program Files\Git\bin\bash.exe",
+                        "bash",
+                        "/bin/bash",
+                        "sh",
+                        "/bin/sh",
+                    ])
+                };
+                self.found
+                    .get_or_init(usual)
+                    .clone()
+                    .context("no shell was found; set shellPath in settings")
             }
         }
     }
@@ -137,7 +155,9 @@ impl Shell {
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         let names = self.env.variables().map(|(name, _)| name);
-        for name in names.filter(|name| self.secrets.is_key_variable(name) && !self.pass_env.contains(name)) {
+        for name in
+            names.filter(|name| self.secrets.is_key_variable(name) && !self.pass_env.contains(name))
+        {
             command.env_remove(name);
         }
         command.current_dir(&self.paths.cwd);
@@ -147,47 +167,59 @@ impl Shell {
     /// What the shell finds wrong with the way a command is written. Nothing is run.
     pub fn syntax_error(&self, command: &str) -> Result<Option<String>> {
         // With this option a command changes how its own later lines are read.
-        if self.configured.is_some() || command.contains("extglob") || command.len() > ARGUMENT_LIMIT {
+        if self.configured.is_some()
+            || command.contains("extglob")
+            || command.len() > ARGUMENT_LIMIT
+        {
             return Ok(None);
         }
         let mut shell = self.command(self.program(Dialect::Bash)?);
-        let output = shell.args(["-n", "-c", command]).output().context("cannot start the shell")?;
+        let output =
+            shell.args(["-n", "-c", command]).output().context("cannot start the shell")?;
         Ok((!output.status.success()).then(|| text::one_line(&text::decode(&output.stderr), 500)))
     }
 
-    fn start(&self, job: &Job<'_>) -> Result<Started> {
-        let folder = job.folder.unwrap_or(&self.paths.cwd);
+    fn start(&self, invocation: &Invocation<'_>) -> Result<Started> {
+        let folder = invocation.folder.unwrap_or(&self.paths.cwd);
         ensure!(folder.is_dir(), "the working directory {} no longer exists", folder.display());
         self.secrets.refresh();
         self.secrets.learn_below(&self.paths.cwd);
-        for step in command_line::steps(job.command, folder, &self.paths) {
+        for step in command_line::steps(invocation.command, folder, &self.paths) {
             self.secrets.learn_path(&step.folder);
             for path in step.paths(&self.paths) {
                 self.secrets.learn_path(&path);
             }
         }
-        let mut command = self.command(self.program(job.dialect)?);
+        let mut command = self.command(self.program(invocation.dialect)?);
         let mut script = None;
-        if job.dialect == Dialect::PowerShell {
-            command.args(["-NoProfile", "-NonInteractive", "-Command", job.command]);
-        } else if job.command.len() <= ARGUMENT_LIMIT {
-            command.args(["-c", job.command]);
+        if invocation.dialect == Dialect::PowerShell {
+            command.args(["-NoProfile", "-NonInteractive", "-Command", invocation.command]);
+        } else if invocation.command.len() <= ARGUMENT_LIMIT {
+            command.args(["-c", invocation.command]);
         } else {
-            let readable = self.sandbox.as_ref().and_then(|sandbox| sandbox.writable.last().cloned());
-            let mut file = tempfile::NamedTempFile::new_in(readable.unwrap_or_else(std::env::temp_dir))?;
-            file.write_all(job.command.as_bytes())?;
+            let readable =
+                self.sandbox.as_ref().and_then(|sandbox| sandbox.writable.last().cloned());
+            let mut file =
+                tempfile::NamedTempFile::new_in(readable.unwrap_or_else(std::env::temp_dir))?;
+            file.write_all(invocation.command.as_bytes())?;
             command.arg(&*script.insert(file.into_temp_path()));
         }
-        // Containers and cron jobs often lack this, and bash then searches the user database at every start.
-        if job.dialect == Dialect::Bash && self.env.get("SHELL").is_none() {
-            command.env("SHELL", self.program(job.dialect)?);
+        // Containers and cron jobs often lack this, and bash then searches the user database at
+        // every start.
+        if invocation.dialect == Dialect::Bash && self.env.get("SHELL").is_none() {
+            command.env("SHELL", self.program(invocation.dialect)?);
         }
         for name in SESSION_VARIABLES {
             command.env_remove(name);
         }
-        command.envs(job.session_env.iter().cloned()).envs(NOBODY_THERE.iter().copied()).env("PWD", folder);
+        command
+            .envs(invocation.session_env.iter().cloned())
+            .envs(NOBODY_THERE.iter().copied())
+            .env("PWD", folder);
         command.current_dir(folder);
-        self.sandbox.iter().try_for_each(|sandbox| sandbox.confine(&mut command))?;
+        if let Some(sandbox) = &self.sandbox {
+            sandbox.confine(&mut command)?;
+        }
         // One pipe for both streams keeps their lines in the order in which they were written.
         let (reader, writer) = std::io::pipe()?;
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
@@ -201,23 +233,30 @@ impl Shell {
         Ok(Started { child, group, pipe: ChildStdout::from_std(reader.into())?, _script: script })
     }
 
-    pub fn run(&self, job: &Job<'_>) -> Result<Outcome> {
-        let Started { mut child, group, mut pipe, _script } = self.start(job)?;
-        let mut capture = Capture::new(&self.output_folder, job.limit);
+    pub fn run(&self, invocation: &Invocation<'_>) -> Result<Outcome> {
+        let Started { mut child, group, mut pipe, _script } = self.start(invocation)?;
+        let mut capture = Capture::new(&self.output_folder, invocation.limit);
         let mut filter = Filter::new(self.secrets.clone());
         let mut buffer = Vec::with_capacity(64 << 10);
         let mut last_read = Instant::now();
-        let (mut unsent, mut update_at) = (Vec::new(), None);
-        let mut deadline = job.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let (mut open, mut status, mut stopped, mut after_exit) = (true, None, None, 0);
+        let mut unsent = Vec::new();
+        let mut update_at = None;
+        let mut deadline =
+            invocation.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let mut open = true;
+        let mut status = None;
+        let mut stopped = None;
+        let mut after_exit = 0;
         while (open || status.is_none()) && after_exit < AFTER_EXIT.1 {
             buffer.clear();
             let running = status.is_none();
-            let at = |moment: Option<Instant>| tokio::time::sleep_until(moment.unwrap_or_else(Instant::now));
+            let at = |moment: Option<Instant>| {
+                tokio::time::sleep_until(moment.unwrap_or_else(Instant::now))
+            };
             let step = runtime::block_on(async {
                 tokio::select! {
                     biased;
-                    () = job.abort.cancelled(), if running && stopped.is_none() => Ok(Step::Aborted),
+                    () = invocation.abort.cancelled(), if running && stopped.is_none() => Ok(Step::Aborted),
                     exit = child.wait(), if running => exit.map(Step::Exited),
                     () = at(deadline), if running && deadline.is_some() => Ok(Step::Deadline),
                     () = at(update_at), if running && update_at.is_some() => Ok(Step::Update),
@@ -244,12 +283,18 @@ impl Shell {
                     } else {
                         update_at = Some(Instant::now() + UPDATE_EVERY);
                     }
-                    report(&mut unsent, job.progress);
+                    report(&mut unsent, invocation.progress);
                 }
-                Step::Exited(exit) => (status, deadline) = (Some(exit), Some(Instant::now() + AFTER_EXIT.0)),
-                // On a starved machine the time can be up before tokio has noticed what the pipe holds.
+                Step::Exited(exit) => {
+                    (status, deadline) = (Some(exit), Some(Instant::now() + AFTER_EXIT.0))
+                }
+                // On a starved machine the time can be up before tokio has noticed what the pipe
+                // holds.
                 #[cfg(unix)]
-                Step::Deadline if !running && rustix::io::ioctl_fionread(&pipe).is_ok_and(|unread| unread > 0) => {
+                Step::Deadline
+                    if !running
+                        && rustix::io::ioctl_fionread(&pipe).is_ok_and(|unread| unread > 0) =>
+                {
                     deadline = Some(Instant::now() + AFTER_EXIT.0);
                 }
                 Step::Deadline if !running => break,
@@ -258,7 +303,11 @@ impl Shell {
                     deadline = None;
                 }
                 step @ (Step::Deadline | Step::Aborted) => {
-                    stopped = Some(if matches!(step, Step::Aborted) { failure::INTERRUPTED } else { failure::TIMEOUT });
+                    stopped = Some(if matches!(step, Step::Aborted) {
+                        failure::INTERRUPTED
+                    } else {
+                        failure::TIMEOUT
+                    });
                     group.terminate();
                     deadline = Some(Instant::now() + GRACE);
                 }
@@ -267,12 +316,14 @@ impl Shell {
         if stopped.is_some() {
             group.kill();
         } else if open {
-            // A background child still holds the pipe, and closing it would kill the child at its next write.
-            runtime::handle().spawn(async move { tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await });
+            // A background child still holds the pipe, and closing it would kill the child at its
+            // next write.
+            runtime::handle()
+                .spawn(async move { tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await });
         }
         group.forget_if_empty();
         capture.push(&filter.finish());
-        Ok(conclude(capture, status, stopped, job))
+        Ok(conclude(capture, status, stopped, invocation))
     }
 }
 
@@ -285,13 +336,19 @@ fn report(unsent: &mut Vec<u8>, progress: &dyn Fn(&str)) {
     }
 }
 
-fn conclude(capture: Capture<'_>, status: Option<ExitStatus>, stopped: Option<&str>, job: &Job<'_>) -> Outcome {
+fn conclude(
+    capture: Capture<'_>,
+    status: Option<ExitStatus>,
+    stopped: Option<&str>,
+    invocation: &Invocation<'_>,
+) -> Outcome {
     let (mut output, saved) = capture.finish();
-    let code = status.and_then(|status| status.code()).filter(|_| stopped.is_none());
+    let code = if stopped.is_none() { status.and_then(|status| status.code()) } else { None };
     let ending = match (stopped, code) {
-        (Some(failure::TIMEOUT), _) => {
-            Some(format!("[Timed out after {}]", text::elapsed(job.timeout.unwrap_or_default())))
-        }
+        (Some(failure::TIMEOUT), _) => Some(format!(
+            "[Timed out after {}]",
+            text::elapsed(invocation.timeout.unwrap_or_default())
+        )),
         (Some(_), _) => Some("[Interrupted]".into()),
         (None, Some(0)) => None,
         (None, Some(code)) => Some(Outcome::exit_note(code)),
@@ -303,7 +360,8 @@ fn conclude(capture: Capture<'_>, status: Option<ExitStatus>, stopped: Option<&s
         }
         output += ending;
     }
-    let details = saved.map(|path| json!({"full_output": path.to_string_lossy()})).unwrap_or_default();
+    let details =
+        saved.map(|path| json!({"full_output": path.to_string_lossy()})).unwrap_or_default();
     Outcome {
         failed: ending.is_some(),
         error: stopped.map(str::to_owned),

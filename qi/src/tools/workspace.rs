@@ -35,7 +35,9 @@ impl Workspace {
             let real = dunce::canonicalize(paths.expand(&folder.to_string_lossy(), &paths.cwd))
                 .ok()
                 .filter(|real| real.is_dir());
-            roots.push(real.with_context(|| format!("--add-dir {}: there is no such folder", folder.display()))?);
+            roots.push(real.with_context(|| {
+                format!("--add-dir {}: there is no such folder", folder.display())
+            })?);
         }
         let readable = vec![super::capture::folder(&paths)];
         Ok(Self {
@@ -63,9 +65,12 @@ impl Workspace {
 
     /// The real place of a path that the model gave, if it may be used that way.
     pub fn resolve(&self, path: &str, intent: Intent) -> Result<PathBuf> {
-        ensure!(intent == Intent::Read || !self.read_only, "the sandbox is read-only, so no file can be changed");
-        let real =
-            files::real_path(&self.paths.expand(path, self.cwd())).with_context(|| format!("cannot use {path}"))?;
+        ensure!(
+            intent == Intent::Read || !self.read_only,
+            "the sandbox is read-only, so no file can be changed"
+        );
+        let real = files::real_path(&self.paths.expand(path, self.cwd()))
+            .with_context(|| format!("cannot use {path}"))?;
         ensure!(!self.is_secret(&real), "{path} holds qi's credentials, which tools may not touch");
         let within = |folders: &[PathBuf]| folders.iter().any(|folder| real.starts_with(folder));
         if within(&self.roots) || (intent == Intent::Read && within(&self.readable)) {
@@ -96,9 +101,12 @@ impl Workspace {
         if error.kind() != std::io::ErrorKind::NotFound {
             return anyhow::anyhow!("cannot use {name}: {error}");
         }
-        let neighbours = real.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
-        let names: Vec<_> =
-            neighbours.take(2000).map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        let neighbours =
+            real.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+        let names: Vec<_> = neighbours
+            .take(2000)
+            .map(|entry| entry.file_name().to_string_lossy().into_owned())
+            .collect();
         let typed = real.file_name().unwrap_or_default().to_string_lossy();
         anyhow::anyhow!(
             "{name} does not exist.{}",

@@ -9,8 +9,9 @@ use std::process::{Child, Command, Stdio};
 
 use parking_lot::Mutex;
 
-/// The script's input ends when qi does. Its orders are a file and not that input, so that a change wakes nobody.
-/// After the program's name, a `stat` file lists the state, the parent, the group and the session.
+/// The script's input ends when qi does. Its orders are a file and not that input, so that a change
+/// wakes nobody. After the program's name, a `stat` file lists the state, the parent, the group and
+/// the session.
 const SCRIPT: &str = r#"read _; { read sessions; read -r marker; } <&1
 for session in $sessions; do kill -s KILL -- -$session; done
 for stat in /proc/[0-9]*/stat; do
@@ -34,7 +35,8 @@ fn start() -> io::Result<Reaper> {
     let orders = tempfile::tempfile()?;
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", SCRIPT, "qi-reaper"]).env_clear().current_dir("/").process_group(0);
-    let child = shell.stdin(Stdio::piped()).stdout(orders.try_clone()?).stderr(Stdio::null()).spawn()?;
+    let child =
+        shell.stdin(Stdio::piped()).stdout(orders.try_clone()?).stderr(Stdio::null()).spawn()?;
     Ok(Reaper { orders, child })
 }
 
@@ -51,7 +53,8 @@ pub fn watch(sessions: &[u32]) {
 }
 
 pub fn set_marker(path: &Path) {
-    *MARKER.lock() = path.to_str().filter(|path| !path.contains('\n')).unwrap_or_default().to_owned();
+    *MARKER.lock() =
+        path.to_str().filter(|path| !path.contains('\n')).unwrap_or_default().to_owned();
 }
 
 /// A qi that ends tidily leaves no reaper behind.

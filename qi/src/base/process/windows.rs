@@ -10,7 +10,9 @@ pub fn detach(command: &mut Command) {
 }
 
 pub fn is_alive(id: u32) -> bool {
-    let listing = Command::new("tasklist").args(["/NH", "/FO", "CSV", "/FI", &format!("PID eq {id}")]).output();
+    let listing = Command::new("tasklist")
+        .args(["/NH", "/FO", "CSV", "/FI", &format!("PID eq {id}")])
+        .output();
     listing.is_ok_and(|listing| listing.stdout.starts_with(b"\""))
 }
 

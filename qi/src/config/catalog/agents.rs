@@ -1,4 +1,5 @@
-//! Providers that are programs: agents that speak ACP, defined in models.json or in the table of brands.
+//! Providers that are programs: agents that speak ACP, defined in models.json or in the table of
+//! brands.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -14,8 +15,9 @@ use crate::config::document;
 pub const API: &str = "acp";
 
 /// All that differs between vendors, in the format of models.json's `providers`.
-pub static BRANDS: LazyLock<Map<String, Value>> =
-    LazyLock::new(|| serde_json::from_str(include_str!("brands.json")).expect("the brands are valid JSON"));
+pub static BRANDS: LazyLock<Map<String, Value>> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("brands.json")).expect("the brands are valid JSON")
+});
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -46,7 +48,8 @@ pub struct Agent {
     pub path_variable: Option<String>,
     /// A variable that moves the program's state, for one that would otherwise mix its regions.
     pub home_variable: Option<String>,
-    /// A URL of this region, and the domain that it redirects to from a network that it does not serve.
+    /// A URL of this region, and the domain that it redirects to from a network that it does not
+    /// serve.
     pub site: String,
     pub other_site: String,
 }
@@ -83,7 +86,11 @@ impl Agent {
     pub(super) fn is_meant(name: &str, own: &Value) -> bool {
         match own["api"].as_str() {
             Some(api) => document::same_key(api, API),
-            None => own.get("baseUrl").is_none() && !super::PRESETS.contains_key(name) && BRANDS.contains_key(name),
+            None => {
+                own.get("baseUrl").is_none()
+                    && !super::PRESETS.contains_key(name)
+                    && BRANDS.contains_key(name)
+            }
         }
     }
 
@@ -99,7 +106,10 @@ impl Agent {
         document::merge(&mut json, own);
         let agent = Self { name: name.to_owned(), ..document::typed(&json)? };
         ensure!(!agent.command.trim().is_empty(), "an `acp` provider needs a `command`");
-        ensure!(agent.hold_seconds > 0.0 && agent.max_sessions > 0, "`holdSeconds` and `maxSessions` must be above 0");
+        ensure!(
+            agent.hold_seconds > 0.0 && agent.max_sessions > 0,
+            "`holdSeconds` and `maxSessions` must be above 0"
+        );
         Ok(agent)
     }
 

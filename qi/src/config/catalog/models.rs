@@ -1,4 +1,5 @@
-//! A provider's list of models, built when it is first looked at. A run uses one provider of the many presets.
+//! A provider's list of models, built when it is first looked at. A run uses one provider of the
+//! many presets.
 
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock};

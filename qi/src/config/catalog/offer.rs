@@ -15,7 +15,7 @@ pub const DEFAULT_MODEL: &str = "default";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Offer {
-    pub standing: Standing,
+    pub standing: Availability,
     /// The agent's default comes first. They are remembered even while `standing` hides them.
     pub models: Vec<Offered>,
     /// Ids that the agent advertises but will not select.
@@ -25,7 +25,7 @@ pub struct Offer {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Standing {
+pub enum Availability {
     #[default]
     Unread,
     Ready,
@@ -51,8 +51,13 @@ pub struct Offered {
 impl Agent {
     /// Where qi keeps what belongs to this provider alone.
     pub fn folder(&self, agent_folder: &Path) -> PathBuf {
-        let is_plain = self.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-        let name = if is_plain { self.name.clone() } else { format!("{:016x}", stable_hash(self.name.as_bytes())) };
+        let is_plain =
+            self.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        let name = if is_plain {
+            self.name.clone()
+        } else {
+            format!("{:016x}", stable_hash(self.name.as_bytes()))
+        };
         agent_folder.join("bridge").join(name)
     }
 }
@@ -65,7 +70,11 @@ impl Offer {
     }
 
     /// Changes the saved offer under a lock.
-    pub fn update(agent: &Agent, agent_folder: &Path, change: impl FnOnce(&mut Self)) -> std::io::Result<()> {
+    pub fn update(
+        agent: &Agent,
+        agent_folder: &Path,
+        change: impl FnOnce(&mut Self),
+    ) -> std::io::Result<()> {
         let folder = agent.folder(agent_folder);
         files::create_private_dir(&folder)?;
         let _lock = files::lock_dir(&folder);
@@ -75,11 +84,15 @@ impl Offer {
         if new == old {
             return Ok(());
         }
-        files::replace(&folder.join("offer.json"), &serde_json::to_vec_pretty(&new)?, files::Access::OwnerOnly)
+        files::replace(
+            &folder.join("offer.json"),
+            &serde_json::to_vec_pretty(&new)?,
+            files::Access::OwnerOnly,
+        )
     }
 
     pub fn is_usable(&self) -> bool {
-        matches!(self.standing, Standing::Ready | Standing::Stale)
+        matches!(self.standing, Availability::Ready | Availability::Stale)
     }
 
     pub fn get(&self, id: &str) -> Option<&Offered> {
@@ -88,13 +101,20 @@ impl Offer {
 
     /// The models for lists and pickers.
     pub fn listed(&self, agent: &Agent) -> Vec<Arc<Model>> {
-        let shown = self.models.iter().filter(|model| self.is_usable() && !agent.hidden_models.contains(&model.id));
+        let shown = self
+            .models
+            .iter()
+            .filter(|model| self.is_usable() && !agent.hidden_models.contains(&model.id));
         shown.map(|model| Arc::new(self.model(agent, model))).collect()
     }
 
     pub fn model(&self, agent: &Agent, offered: &Offered) -> Model {
         let usual = Model::default();
-        let chosen = agent.context_windows.get(&offered.id).copied().filter(|window| offered.tiers.contains(window));
+        let chosen = agent
+            .context_windows
+            .get(&offered.id)
+            .copied()
+            .filter(|window| offered.tiers.contains(window));
         Model {
             id: offered.id.clone(),
             label: offered.name.clone(),
@@ -102,10 +122,17 @@ impl Offer {
             bridged: true,
             // A program on this machine, which takes no key from qi.
             base_url: "acp://localhost".into(),
-            context_window: chosen.or(offered.window).filter(|window| *window > 0).unwrap_or(usual.context_window),
+            context_window: chosen
+                .or(offered.window)
+                .filter(|window| *window > 0)
+                .unwrap_or(usual.context_window),
             reasoning: !offered.efforts.is_empty(),
             thinking_levels: offered.efforts.clone(),
-            input: ["text"].into_iter().chain(self.sees_images.then_some("image")).map(String::from).collect(),
+            input: ["text"]
+                .into_iter()
+                .chain(self.sees_images.then_some("image"))
+                .map(String::from)
+                .collect(),
             ..usual
         }
     }

@@ -1,20 +1,23 @@
-//! The providers that qi knows without being told. They are written in presets.json, which build.rs takes apart.
+//! The providers that qi knows without being told. They are written in presets.json, which build.rs
+//! takes apart.
 
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use serde_json::Value;
 
-/// In the order in which a default is looked for.
+/// The presets, in the order in which a default is looked for.
 pub static PRESETS: LazyLock<IndexMap<&str, Preset>> = LazyLock::new(|| {
     let all: &[(&str, &str, &str)] = include!(concat!(env!("OUT_DIR"), "/presets.rs"));
     all.iter().map(|(name, host, models)| (*name, Preset { host: parse(host), models })).collect()
 });
 
 pub struct Preset {
-    /// A provider of models.json without its `models`, and with `env`, the variable that holds its key.
+    /// A provider of models.json without its `models`, and with `env`, the variable that holds its
+    /// key.
     pub host: Value,
-    /// Left as text, since a run uses one provider and parsing them all would be half of qi's start.
+    /// Left as text, since a run uses one provider and parsing them all would be half of qi's
+    /// start.
     models: &'static str,
 }
 

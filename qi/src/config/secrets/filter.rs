@@ -24,15 +24,18 @@ impl Filter {
             end = self.start_of_line(key);
         }
         if self.held.len() - end > 4 * LONGEST {
-            // A line with no end in sight is cut well behind the newest bytes, and never inside a secret.
+            // A line with no end in sight is cut well behind the newest bytes, and never inside a
+            // secret.
             end = self.held.len() - 2 * LONGEST;
-            let crossing = self.secrets.find(&self.held).into_iter().rfind(|place| place.start < end + 200);
+            let crossing =
+                self.secrets.find(&self.held).into_iter().rfind(|place| place.start < end + 200);
             end = crossing.map_or(end, |place| end.max(place.end));
         }
         self.take(end)
     }
 
-    /// Returns the unfinished line too, unless a secret may be starting in it. Call this when the stream pauses.
+    /// Returns the unfinished line too, unless a secret may be starting in it. Call this when the
+    /// stream pauses.
     pub fn pause(&mut self) -> Vec<u8> {
         let may_continue = shapes::open_private_key(&self.held).is_some()
             || shapes::may_continue(&self.held)

@@ -6,7 +6,8 @@ use std::sync::OnceLock;
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use indexmap::IndexMap;
 
-/// A long value is also recognised by this many bytes from either end, since a command may have cut it.
+/// A long value is also recognised by this many bytes from either end, since a command may have cut
+/// it.
 const FRAGMENT: usize = 20;
 const LONG_VALUE: usize = 28;
 
@@ -37,9 +38,13 @@ impl Known {
         }
     }
 
-    /// Adds a value that could be an ordinary word, and so is masked only between `before` and `after`.
+    /// Adds a value that could be an ordinary word, and so is masked only between `before` and
+    /// `after`.
     pub fn add_between(&mut self, before: &str, value: &str, after: &str) {
-        self.insert(&[before, value, after].concat(), Meaning::Part(before.len()..before.len() + value.len()));
+        self.insert(
+            &[before, value, after].concat(),
+            Meaning::Part(before.len()..before.len() + value.len()),
+        );
     }
 
     fn insert(&mut self, needle: &str, meaning: Meaning) {
@@ -53,7 +58,11 @@ impl Known {
         if self.needles.is_empty() {
             return Vec::new();
         }
-        let build = || AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(self.needles.keys());
+        let build = || {
+            AhoCorasick::builder()
+                .kind(Some(AhoCorasickKind::ContiguousNFA))
+                .build(self.needles.keys())
+        };
         let Some(finder) = self.finder.get_or_init(|| build().ok()) else {
             // Only billions of states make the build fail, and nothing must get through then.
             return Vec::from_iter(Some(0..bytes.len()));
@@ -64,14 +73,19 @@ impl Known {
             match &self.needles[found.pattern().as_usize()] {
                 Meaning::Value => places.push(start..end),
                 Meaning::StartOf(value) => {
-                    let shared = bytes[start..].iter().zip(value.as_bytes()).take_while(|(a, b)| a == b).count();
+                    let shared = bytes[start..]
+                        .iter()
+                        .zip(value.as_bytes())
+                        .take_while(|(a, b)| a == b)
+                        .count();
                     places.push(start..start + shared);
                 }
                 Meaning::EndOf(value) => {
                     let backwards = bytes[..end].iter().rev().zip(value.as_bytes().iter().rev());
                     places.push(end - backwards.take_while(|(a, b)| a == b).count()..end);
                 }
-                Meaning::Part(part) if bytes.get(start + part.end).is_some_and(u8::is_ascii_alphanumeric) => {}
+                Meaning::Part(part)
+                    if bytes.get(start + part.end).is_some_and(u8::is_ascii_alphanumeric) => {}
                 Meaning::Part(part) => places.push(start + part.start..start + part.end),
             }
         }
@@ -80,6 +94,8 @@ impl Known {
 
     /// Whether `bytes` ends in the beginning of a known value.
     pub fn may_continue(&self, bytes: &[u8]) -> bool {
-        self.needles.keys().any(|needle| (1..needle.len()).any(|length| bytes.ends_with(&needle.as_bytes()[..length])))
+        self.needles.keys().any(|needle| {
+            (1..needle.len()).any(|length| bytes.ends_with(&needle.as_bytes()[..length]))
+        })
     }
 }

@@ -1,11 +1,13 @@
 //! Finding secrets in text, and putting a mask in their place.
 //!
-//! A secret is either a value that qi has learnt, or text of a well-known shape. Guessing from randomness alone is
-//! turned down: it would mask hashes, ids and test data, and the model could no longer work on them.
+//! A secret is either a value that qi has learnt, or text of a well-known shape. Guessing from
+//! randomness alone is turned down: it would mask hashes, ids and test data, and the model could no
+//! longer work on them.
 
 mod entries;
 mod filter;
 mod known;
+mod looks;
 mod shapes;
 #[cfg(test)]
 mod tests;
@@ -34,7 +36,8 @@ const FILE_LIMIT: u64 = 1 << 20;
 /// The search for files with secrets ends after this many names.
 const WALK_LIMIT: usize = 20_000;
 /// These folders are large, and hold other people's files.
-const FOREIGN_FOLDERS: &[&str] = &[".git", "node_modules", ".venv", "venv", "target", "vendor", "__pycache__"];
+const FOREIGN_FOLDERS: &[&str] =
+    &[".git", "node_modules", ".venv", "venv", "target", "vendor", "__pycache__"];
 
 static ALL: Mutex<Vec<Weak<Secrets>>> = Mutex::new(Vec::new());
 
@@ -75,7 +78,8 @@ impl Secrets {
         hidden
     }
 
-    /// Learns the providers' keys, the secrets in the environment, and those in the project's `.env` files.
+    /// Learns the providers' keys, the secrets in the environment, and those in the project's
+    /// `.env` files.
     pub fn learn_from(&self, config: &Config) {
         self.learn_provider_keys(config);
         for (name, value) in config.env.variables() {
@@ -94,10 +98,17 @@ impl Secrets {
         let mut keys = Vec::from_iter(config.options.api_key.clone());
         for provider in config.catalog.providers() {
             names.extend(provider.key_variable.clone());
-            let headers =
-                provider.models.if_built().iter().flat_map(|model| &model.headers).chain(&provider.template.headers);
-            let secret_headers = headers.filter(|(name, _)| is_secret_header(name)).map(|(_, value)| value);
-            for reference in provider.api_key.iter().chain(secret_headers).filter(|text| !text.starts_with('!')) {
+            let headers = provider
+                .models
+                .if_built()
+                .iter()
+                .flat_map(|model| &model.headers)
+                .chain(&provider.template.headers);
+            let secret_headers =
+                headers.filter(|(name, _)| is_secret_header(name)).map(|(_, value)| value);
+            for reference in
+                provider.api_key.iter().chain(secret_headers).filter(|text| !text.starts_with('!'))
+            {
                 names.extend(environment::referenced(reference));
                 keys.extend(config.env.interpolate(reference));
             }
@@ -115,7 +126,8 @@ impl Secrets {
         for key in &keys {
             self.learn(key);
         }
-        let copies = config.env.variables().filter(|(_, value)| keys.iter().any(|key| *value == key));
+        let copies =
+            config.env.variables().filter(|(_, value)| keys.iter().any(|key| *value == key));
         let mut variables = self.key_variables.write();
         variables.extend(copies.map(|(name, _)| name.clone()));
         variables.extend(names.into_iter().map(OsString::from));
@@ -136,8 +148,8 @@ impl Secrets {
         }
     }
 
-    /// Learns the secret entries of an `.env` file and the private keys in any file, so that a part of the file is
-    /// masked like the whole. In a folder it looks for `.env` files and key files.
+    /// Learns the secret entries of an `.env` file and the private keys in any file, so that a part
+    /// of the file is masked like the whole. In a folder it looks for `.env` files and key files.
     pub fn learn_path(&self, path: &Path) {
         let Ok(metadata) = path.metadata() else { return };
         let stamp = (metadata.len(), metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH));
@@ -152,7 +164,11 @@ impl Secrets {
             }
         } else if let Ok(bytes) = files::read_bytes(path, FILE_LIMIT) {
             if path.file_name().is_some_and(is_env_file) {
-                let learn = if path.ends_with(".pgpass") { entries::learn_postgres_file } else { entries::learn_file };
+                let learn = if path.ends_with(".pgpass") {
+                    entries::learn_postgres_file
+                } else {
+                    entries::learn_file
+                };
                 learn(&mut self.known.write(), &text::decode(&bytes));
                 self.watched.lock().insert(path.to_owned());
             }
@@ -164,8 +180,8 @@ impl Secrets {
         self.searched.lock().insert(path.to_owned(), stamp);
     }
 
-    /// Learns once from the files below a folder, shallow ones first, since a command such as `grep -r` can print
-    /// files that it does not name.
+    /// Learns once from the files below a folder, shallow ones first, since a command such as
+    /// `grep -r` can print files that it does not name.
     pub fn learn_below(&self, top: &Path) {
         let mut walked = self.walked.lock();
         if !walked.insert(top.to_owned()) {
@@ -226,7 +242,8 @@ impl Secrets {
         hidden.into()
     }
 
-    /// Masks the secrets in a text. Whoever shortens a text must do this first, or half a secret would get through.
+    /// Masks the secrets in a text. Whoever shortens a text must do this first, or half a secret
+    /// would get through.
     pub fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {
         match self.hide_bytes(text.as_bytes()) {
             Cow::Borrowed(_) => text.into(),

@@ -1,7 +1,8 @@
-//! Secrets that can be told by their look: vendors' tokens, private keys, passwords in URLs, and assignments.
+//! Secrets that can be told by their look: vendors' tokens, private keys, passwords in URLs, and
+//! assignments.
 //!
-//! A table and one automaton do the work of a large regular expression, which would take longer to compile than qi
-//! takes to start.
+//! A table and one automaton do the work of a large regular expression, which would take longer to
+//! compile than qi takes to start.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -9,7 +10,7 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use memchr::memmem;
 
-use super::entries::{Name, has_both_cases, has_letter_and_digit, is_placeholder};
+use super::looks::{Name, has_both_cases, has_letter_and_digit, is_placeholder};
 
 /// A vendor's token: a prefix, and then letters, digits and the characters of `also`.
 struct Token {
@@ -19,12 +20,28 @@ struct Token {
 }
 
 const TOKENS: &[Token] = &[
-    Token { prefixes: &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "npm_", "hf_", "gsk_"], also: "", shortest: 30 },
-    Token { prefixes: &["github_pat_", "pypi-AgE", "sk-ant-", "sk-proj-", "sk-svcacct-"], also: "_-", shortest: 24 },
-    Token { prefixes: &["sk-or-v1-", "sk-", "xai-", "pplx-", "dop_v1_", "shpat_", "whsec_"], also: "", shortest: 32 },
+    Token {
+        prefixes: &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "npm_", "hf_", "gsk_"],
+        also: "",
+        shortest: 30,
+    },
+    Token {
+        prefixes: &["github_pat_", "pypi-AgE", "sk-ant-", "sk-proj-", "sk-svcacct-"],
+        also: "_-",
+        shortest: 24,
+    },
+    Token {
+        prefixes: &["sk-or-v1-", "sk-", "xai-", "pplx-", "dop_v1_", "shpat_", "whsec_"],
+        also: "",
+        shortest: 32,
+    },
     Token { prefixes: &["sk_live_", "rk_live_", "sk_test_"], also: "", shortest: 20 },
     Token { prefixes: &["glpat-", "GOCSPX-", "dckr_pat_"], also: "_-", shortest: 20 },
-    Token { prefixes: &["xoxb-", "xoxp-", "xoxa-", "xoxr-", "xoxs-", "xapp-"], also: "-", shortest: 20 },
+    Token {
+        prefixes: &["xoxb-", "xoxp-", "xoxa-", "xoxr-", "xoxs-", "xapp-"],
+        also: "-",
+        shortest: 20,
+    },
     Token { prefixes: &["AIza", "ya29."], also: "_-", shortest: 35 },
     Token { prefixes: &["SG.", "hvs."], also: "_-.", shortest: 60 },
     Token { prefixes: &["AGE-SECRET-KEY-1"], also: "", shortest: 50 },
@@ -32,8 +49,19 @@ const TOKENS: &[Token] = &[
 ];
 
 const PRIVATE_KEY: &str = "PRIVATE KEY";
-const ASSIGNED_WORDS: &[&str] =
-    &["SECRET", "TOKEN", "PASS", "KEY", "CREDENTIAL", "secret", "token", "password", "Password", "api_key", "apiKey"];
+const ASSIGNED_WORDS: &[&str] = &[
+    "SECRET",
+    "TOKEN",
+    "PASS",
+    "KEY",
+    "CREDENTIAL",
+    "secret",
+    "token",
+    "password",
+    "Password",
+    "api_key",
+    "apiKey",
+];
 
 /// No token, and no private key with its frame, is longer.
 pub const LONGEST: usize = 16 << 10;
@@ -66,7 +94,9 @@ static ANCHORS: LazyLock<Vec<(&str, Shape)>> = LazyLock::new(|| {
 static FINDER: LazyLock<AhoCorasick> = LazyLock::new(|| {
     let mut builder = AhoCorasick::builder();
     builder.match_kind(MatchKind::LeftmostLongest).kind(Some(AhoCorasickKind::NoncontiguousNFA));
-    builder.build(ANCHORS.iter().map(|(anchor, _)| anchor)).expect("a few short words make an automaton")
+    builder
+        .build(ANCHORS.iter().map(|(anchor, _)| anchor))
+        .expect("a few short words make an automaton")
 });
 
 pub fn find(bytes: &[u8]) -> Vec<Range<usize>> {
@@ -95,7 +125,8 @@ pub fn find(bytes: &[u8]) -> Vec<Range<usize>> {
 /// Whether more bytes could make a secret of the last word in `bytes`.
 pub fn may_continue(bytes: &[u8]) -> bool {
     let word = bytes.rsplit(u8::is_ascii_whitespace).next().unwrap_or_default();
-    let ends_in_part = |anchor: &str| (2..anchor.len()).any(|length| word.ends_with(&anchor.as_bytes()[..length]));
+    let ends_in_part =
+        |anchor: &str| (2..anchor.len()).any(|length| word.ends_with(&anchor.as_bytes()[..length]));
     FINDER.is_match(word) || ANCHORS.iter().any(|(anchor, _)| ends_in_part(anchor))
 }
 
@@ -152,11 +183,13 @@ pub fn open_private_key(bytes: &[u8]) -> Option<usize> {
 }
 
 pub fn private_key_lines(bytes: &[u8]) -> Vec<Range<usize>> {
-    memmem::find_iter(bytes, PRIVATE_KEY).flat_map(|at| private_key(bytes, at..at + PRIVATE_KEY.len())).collect()
+    memmem::find_iter(bytes, PRIVATE_KEY)
+        .flat_map(|at| private_key(bytes, at..at + PRIVATE_KEY.len()))
+        .collect()
 }
 
-/// The lines of base64 after a private key's opening line. They may be quoted, escaped, or each behind a prefix such
-/// as grep's. Each is masked by itself, so that line numbers stay right.
+/// The lines of base64 after a private key's opening line. They may be quoted, escaped, or each
+/// behind a prefix such as grep's. Each is masked by itself, so that line numbers stay right.
 fn private_key(bytes: &[u8], anchor: Range<usize>) -> Vec<Range<usize>> {
     const FULL_LINE: usize = 40;
     const LONGEST_GAP: usize = 200;
@@ -177,7 +210,9 @@ fn private_key(bytes: &[u8], anchor: Range<usize>) -> Vec<Range<usize>> {
         at = run.end;
         let ends_line = bytes.get(at).is_none_or(|next| b"\r\n\\\"' -".contains(next));
         let follows_full_line = last_short_run.is_none() && !lines.is_empty();
-        if run.len() >= FULL_LINE && bytes[run.clone()].iter().any(|byte| !byte.is_ascii_alphabetic()) {
+        if run.len() >= FULL_LINE
+            && bytes[run.clone()].iter().any(|byte| !byte.is_ascii_alphabetic())
+        {
             last_short_run = None;
             lines.push(run);
         } else if follows_full_line && ends_line && run.len() >= 4 {
@@ -222,15 +257,22 @@ fn assigned_value(bytes: &[u8], anchor: Range<usize>) -> Option<Range<usize>> {
     let in_value = |byte: &&u8| byte.is_ascii_graphic() && !b"\"'`\\;,".contains(byte);
     let place = start..start + bytes[start..].iter().take(LONGEST).take_while(in_value).count();
     let value = str::from_utf8(&bytes[place.clone()]).ok().filter(|value| value.len() >= 10)?;
-    let name_start = anchor.start - bytes[..anchor.start].iter().rev().take(100).take_while(in_name).count();
+    let name_start =
+        anchor.start - bytes[..anchor.start].iter().rev().take(100).take_while(in_name).count();
     let name = str::from_utf8(&bytes[name_start..name_end]).ok()?;
 
-    let is_variable = !name.contains(char::is_lowercase) && matches!(separator, b"=" | b"=\"" | b"='");
+    let is_variable =
+        !name.contains(char::is_lowercase) && matches!(separator, b"=" | b"=\"" | b"='");
     let is_secret = match Name::of(name) {
-        // Source code assigns all sorts of things to such names, so there only a random value counts.
+        // Source code assigns all sorts of things to such names, so there only a random value
+        // counts.
         Name::Secret if !is_variable => looks_random(value),
-        Name::Secret => is_literal_secret(value) || (is_entry(bytes, name_start..place.end) && is_phrase(value)),
-        Name::Doubtful => is_variable && (value.len() >= 24 && is_literal_secret(value) || looks_random(value)),
+        Name::Secret => {
+            is_literal_secret(value) || (is_entry(bytes, name_start..place.end) && is_phrase(value))
+        }
+        Name::Doubtful => {
+            is_variable && (value.len() >= 24 && is_literal_secret(value) || looks_random(value))
+        }
         Name::Ordinary | Name::Harmless => false,
     };
     let is_constant = value.contains('_') && !value.contains(|c: char| c.is_ascii_lowercase());
@@ -239,7 +281,8 @@ fn assigned_value(bytes: &[u8], anchor: Range<usize>) -> Option<Range<usize>> {
 
 /// Whether an assignment is a whole line, perhaps behind the prefix that grep or a diff gives it.
 fn is_entry(bytes: &[u8], assignment: Range<usize>) -> bool {
-    let starts_line = bytes[..assignment.start].last().is_none_or(|before| b"\n:+-".contains(before));
+    let starts_line =
+        bytes[..assignment.start].last().is_none_or(|before| b"\n:+-".contains(before));
     starts_line && bytes.get(assignment.end).is_none_or(|after| b"\r\n".contains(after))
 }
 
@@ -249,7 +292,9 @@ fn is_phrase(value: &str) -> bool {
 
 /// Whether letters of both cases and digits are mixed as in no name.
 fn looks_random(value: &str) -> bool {
-    let digit_runs = value.split(|c: char| !c.is_ascii_digit()).filter(|run| !run.is_empty()).count();
-    let is_plain = value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=_-".contains(&byte));
+    let digit_runs =
+        value.split(|c: char| !c.is_ascii_digit()).filter(|run| !run.is_empty()).count();
+    let is_plain =
+        value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=_-".contains(&byte));
     value.len() >= 16 && is_plain && has_both_cases(value) && digit_runs >= 3
 }

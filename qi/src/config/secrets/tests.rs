@@ -64,16 +64,22 @@ fn ordinary_code_is_left_alone() {
 #[test]
 fn the_name_and_the_value_of_an_entry_decide_together() {
     let secrets = Secrets::default();
-    let file = "export DB_PASSWORD=\"correct horse battery\"\n# OLD_TOKEN=abc123def\nPG_PASS=postgres # local\n\
-                SORT_KEY=created_at_desc\nKEY_FILE=/etc/key\nUSE_TOKEN=true\nURL=mysql://root:root@db\nPORT=8080\n\
-                aws_secret_access_key = wide+open/sesame\n//registry/:_authToken=tok-12345\n";
+    let file = "export DB_PASSWORD=\"correct horse battery\"\n# \
+                OLD_TOKEN=abc123def\nPG_PASS=postgres # \
+                local\nSORT_KEY=created_at_desc\nKEY_FILE=/etc/key\nUSE_TOKEN=true\nURL=mysql://\
+                root:root@db\nPORT=8080\naws_secret_access_key = \
+                wide+open/sesame\n//registry/:_authToken=tok-12345\n";
     entries::learn_file(&mut secrets.known.write(), file);
     assert_eq!(
         hidden(&secrets, file),
-        "export DB_PASSWORD=\"#\"\n# OLD_TOKEN=#\nPG_PASS=# # local\nSORT_KEY=created_at_desc\nKEY_FILE=/etc/key\n\
-         USE_TOKEN=true\nURL=mysql://root:#@db\nPORT=8080\naws_secret_access_key = #\n//registry/:_authToken=#\n"
+        "export DB_PASSWORD=\"#\"\n# OLD_TOKEN=#\nPG_PASS=# # \
+         local\nSORT_KEY=created_at_desc\nKEY_FILE=/etc/key\nUSE_TOKEN=true\nURL=mysql://root:#@\
+         db\nPORT=8080\naws_secret_access_key = #\n//registry/:_authToken=#\n"
     );
-    assert_eq!(hidden(&secrets, "postgres as root, with correct horse battery"), "postgres as root, with #");
+    assert_eq!(
+        hidden(&secrets, "postgres as root, with correct horse battery"),
+        "postgres as root, with #"
+    );
 }
 
 #[test]
@@ -83,8 +89,14 @@ fn entries_are_found_however_they_are_written() {
         ("C_PASSWORD=/k9Xw2mQz7Lq11\nD_PASSWORD=$OTHER", "C_PASSWORD=#\nD_PASSWORD=$OTHER"),
         ("SECRET=\"the first line\nand the second\"\nB=1", "SECRET=\"#\n#\"\nB=1"),
         ("SQL=Server=x;User Id=sa;Password=Tr0ub4dor33;", "SQL=Server=x;User Id=sa;Password=#;"),
-        ("API_URL=https://x.example/v1?key=k9Xw2mQz7Lq11abcd&v=2", "API_URL=https://x.example/v1?key=#&v=2"),
-        (r#"{"db": {"password":"hunter 22"}, "api_key":"abc123def"}"#, r##"{"db": {"password":"#"}, "api_key":"#"}"##),
+        (
+            "API_URL=https://x.example/v1?key=k9Xw2mQz7Lq11abcd&v=2",
+            "API_URL=https://x.example/v1?key=#&v=2",
+        ),
+        (
+            r#"{"db": {"password":"hunter 22"}, "api_key":"abc123def"}"#,
+            r##"{"db": {"password":"#"}, "api_key":"#"}"##,
+        ),
         ("machine a login b password c:d=e123456", "machine a login b password #"),
     ] {
         let secrets = Secrets::default();
@@ -96,7 +108,8 @@ fn entries_are_found_however_they_are_written() {
 #[test]
 fn an_entry_does_not_mask_the_names_in_code() {
     let secrets = Secrets::default();
-    let file = "AUTH_TOKEN_COOKIE=access_token\nPOSTGRES_PASSWORD=my_project_name\nTOKEN_MODEL=text-embedding-3-small";
+    let file = "AUTH_TOKEN_COOKIE=access_token\nPOSTGRES_PASSWORD=my_project_name\n\
+                TOKEN_MODEL=text-embedding-3-small";
     entries::learn_file(&mut secrets.known.write(), file);
     let code = "import my_project_name; access_token = embed('text-embedding-3-small')";
     assert_eq!(secrets.hide(code), code);

@@ -27,7 +27,9 @@ fn words<'a>(words: impl IntoIterator<Item = &'a str>) -> Vec<Choice> {
 pub(super) fn arguments_of(command: &str) -> Option<Completer> {
     let all: fn(&Engine) -> Vec<Choice> = match command {
         "export" | "import" => return Some(Arc::new(|engine, typed| engine.complete_path(typed))),
-        "model" => |engine| engine.config().usable_models().iter().map(|model| model_choice(model)).collect(),
+        "model" => |engine| {
+            engine.config().usable_models().iter().map(|model| model_choice(model)).collect()
+        },
         "thinking" => |_| words(Thinking::ALL.iter().map(|level| level.as_str())),
         "login" => |engine| {
             let catalog = &engine.config().catalog;
@@ -38,9 +40,12 @@ pub(super) fn arguments_of(command: &str) -> Option<Completer> {
         "trust" => |_| words(["yes", "no", "forget"]),
         "resume" => |engine| {
             let config = engine.config();
-            let sessions =
-                store::list(&config.session_dir()).into_iter().filter(|session| session.is_from(&config.paths.cwd));
-            sessions.map(|session| Choice::new(&session.header.id, &session.header.id, session.title())).collect()
+            let sessions = store::list(&config.session_dir())
+                .into_iter()
+                .filter(|session| session.is_from(&config.paths.cwd));
+            sessions
+                .map(|session| Choice::new(&session.header.id, &session.header.id, session.title()))
+                .collect()
         },
         _ => return None,
     };
@@ -48,7 +53,8 @@ pub(super) fn arguments_of(command: &str) -> Option<Completer> {
 }
 
 impl Engine {
-    /// What could follow `before`, the text up to the cursor. An extension's completer may take its time.
+    /// What could follow `before`, the text up to the cursor. An extension's completer may take its
+    /// time.
     pub fn complete(&self, before: &str) -> Completions {
         let word = before.rsplit(char::is_whitespace).next().unwrap_or_default();
         let start = before.len() - word.len();
@@ -56,30 +62,40 @@ impl Engine {
             return Completions { start: start + 1, choices: self.complete_path(path) };
         }
         let Some(line) = before.strip_prefix('/').filter(|line| !line.contains('\n')) else {
-            let suggested = self.surface.views().map(|views| views.suggest(&self.job(), before, before.len()));
+            let suggested =
+                self.surface.views().map(|views| views.suggest(&self.job(), before, before.len()));
             return Completions { start, choices: suggested.unwrap_or_default() };
         };
         let commands = self.slash_commands();
         let Some((name, argument)) = line.split_once(' ') else {
             let all = commands.iter().map(|command| {
-                Choice::new(format!("/{}", command.name), format!("/{}", command.name), &command.description)
+                Choice::new(
+                    format!("/{}", command.name),
+                    format!("/{}", command.name),
+                    &command.description,
+                )
             });
             return Completions { start: 0, choices: narrowed(line, all.collect()) };
         };
-        let completer =
-            commands.iter().find(|command| command.name == name).and_then(|command| command.complete.as_ref());
+        let completer = commands
+            .iter()
+            .find(|command| command.name == name)
+            .and_then(|command| command.complete.as_ref());
         Completions {
             start: before.len() - argument.len(),
             choices: completer.map(|complete| complete(self, argument)).unwrap_or_default(),
         }
     }
 
-    /// Like [`Self::complete`], but any other word completes to a path, as in a shell.
+    /// Works like [`Self::complete`], but any other word completes to a path, as in a shell.
     pub fn complete_in_folder(&self, before: &str) -> Completions {
         let found = self.complete(before);
         let word = before.rsplit(char::is_whitespace).next().unwrap_or_default();
         if found.choices.is_empty() && !word.is_empty() {
-            return Completions { start: before.len() - word.len(), choices: self.complete_path(word) };
+            return Completions {
+                start: before.len() - word.len(),
+                choices: self.complete_path(word),
+            };
         }
         found
     }
@@ -88,13 +104,20 @@ impl Engine {
     pub fn complete_path(&self, typed: &str) -> Vec<Choice> {
         let paths = &self.config().paths;
         let (folder, start) = typed.split_at(typed.rfind('/').map_or(0, |at| at + 1));
-        let entries =
-            paths.expand(folder.trim_start_matches('"'), &paths.cwd).read_dir().into_iter().flatten().flatten();
-        let names = entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry)));
+        let entries = paths
+            .expand(folder.trim_start_matches('"'), &paths.cwd)
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
+        let names =
+            entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry)));
         let fitting = names.filter(|(name, _)| {
-            name.to_lowercase().starts_with(&start.to_lowercase()) && (!name.starts_with('.') || !start.is_empty())
+            name.to_lowercase().starts_with(&start.to_lowercase())
+                && (!name.starts_with('.') || !start.is_empty())
         });
-        let mut found: Vec<_> = fitting.take(20 * LIMIT).map(|(name, entry)| (!entry.path().is_dir(), name)).collect();
+        let mut found: Vec<_> =
+            fitting.take(20 * LIMIT).map(|(name, entry)| (!entry.path().is_dir(), name)).collect();
         found.sort();
         let choices = found.into_iter().take(LIMIT).map(|(is_file, name)| {
             let label = name + if is_file { "" } else { "/" };

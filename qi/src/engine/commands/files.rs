@@ -11,7 +11,8 @@ use crate::base::ranking::rank;
 use crate::protocol::{Choice, Completions};
 use crate::tools::walk::walk;
 
-/// A tree may be a whole home folder, so only so many of its paths are looked at, and only for so long.
+/// A tree may be a whole home folder, so only so many of its paths are looked at, and only for so
+/// long.
 const PATH_LIMIT: usize = 200_000;
 const TIME_LIMIT: Duration = Duration::from_secs(1);
 const FRESH_FOR: Duration = Duration::from_secs(15);
@@ -31,7 +32,8 @@ impl FileIndex {
         let found = Mutex::new(Vec::new());
         walk(cwd, &enough, || {
             |entry: ignore::DirEntry| {
-                let slash = if entry.file_type().is_some_and(|kind| kind.is_dir()) { "/" } else { "" };
+                let slash =
+                    if entry.file_type().is_some_and(|kind| kind.is_dir()) { "/" } else { "" };
                 let mut found = found.lock();
                 if entry.depth() > 0
                     && let Ok(path) = entry.path().strip_prefix(cwd)
@@ -50,7 +52,7 @@ impl FileIndex {
 }
 
 impl Engine {
-    /// Like [`Self::complete`], but `@` looks through the whole tree. That can take a second.
+    /// Works like [`Self::complete`], but `@` looks through the whole tree. That can take a second.
     pub fn complete_in_tree(&self, before: &str) -> Completions {
         let mut completions = self.complete(before);
         let word = before.rsplit(char::is_whitespace).next().unwrap_or_default();

@@ -13,14 +13,17 @@ use crate::session::Kind;
 
 pub fn help(job: &Job, _: &str) -> Result<()> {
     let commands = job.engine.slash_commands().into_iter();
-    let commands = commands.map(|command| (format!("/{} {}", command.name, command.usage), command.description));
+    let commands = commands
+        .map(|command| (format!("/{} {}", command.name, command.usage), command.description));
     let others = [
         ("@path", "Bring a file into the message"),
         ("!command", "Run a command and show it to the model"),
         ("!!command", "Run a command, for your eyes only"),
     ];
     let others = if job.engine.capabilities.has_keyboard { &others[..] } else { &[] };
-    job.say(table(commands.chain(others.iter().map(|&(usage, meaning)| (usage.into(), meaning.into())))));
+    job.say(table(
+        commands.chain(others.iter().map(|&(usage, meaning)| (usage.into(), meaning.into()))),
+    ));
     Ok(())
 }
 
@@ -40,13 +43,17 @@ pub fn changelog(job: &Job, _: &str) -> Result<()> {
 }
 
 pub fn session(job: &Job, _: &str) -> Result<()> {
-    let (status, config) = (job.engine.status(), job.engine.config());
+    let status = job.engine.status();
+    let config = job.engine.config();
     let conversation = job.engine.conversation();
     let session = &conversation.session;
-    let (nodes, branch) = (session.nodes(), session.branch());
+    let nodes = session.nodes();
+    let branch = session.branch();
     let on_branch = |kind| branch.iter().filter(|node| nodes[**node].kind == kind).count();
     let mut children = vec![0; nodes.len() + 1];
-    nodes.iter().for_each(|node| children[node.parent.unwrap_or(nodes.len())] += 1);
+    for node in nodes {
+        children[node.parent.unwrap_or(nodes.len())] += 1;
+    }
     let forks = children.iter().filter(|count| **count > 1).count();
     let file = match (session.file(), session.path()) {
         (Some(file), _) => config.paths.display(file),
@@ -71,7 +78,10 @@ pub fn session(job: &Job, _: &str) -> Result<()> {
             ),
         ),
         ("Tree", format!("{}, {}", count(nodes.len(), "node"), count(forks, "branch point"))),
-        ("Usage", format!("{input} in ({cached} cached), {output} out, {}", status.usage.cost_label())),
+        (
+            "Usage",
+            format!("{input} in ({cached} cached), {output} out, {}", status.usage.cost_label()),
+        ),
     ];
     drop(conversation);
     job.say(table(rows));
@@ -79,7 +89,8 @@ pub fn session(job: &Job, _: &str) -> Result<()> {
 }
 
 pub fn context(job: &Job, _: &str) -> Result<()> {
-    let (setup, tools) = (job.engine.setup(), Run::main(job).tools());
+    let setup = job.engine.setup();
+    let tools = Run::main(job).tools();
     let specs: Vec<_> = tools.iter().map(|tool| tool.spec()).collect();
     let mut parts = indexmap::IndexMap::<&str, u64>::new();
     for (name, text) in prompt::sections(&setup.resources, &specs, &setup.workspace.roots) {
@@ -97,8 +108,8 @@ pub fn context(job: &Job, _: &str) -> Result<()> {
         };
         *parts.entry(name).or_default() += item.tokens;
     }
-    let (total, window) =
-        (conversation.history.tokens(overhead), conversation.model.as_ref().map_or(0, |model| model.context_window));
+    let total = conversation.history.tokens(overhead);
+    let window = conversation.model.as_ref().map_or(0, |model| model.context_window);
     drop(conversation);
     let settings = &setup.config.settings.compaction;
     let compacts = if settings.enabled {
@@ -112,7 +123,9 @@ pub fn context(job: &Job, _: &str) -> Result<()> {
         compact_number(window),
         total.saturating_mul(100) / window.max(1)
     );
-    let rows = parts.into_iter().map(|(name, tokens)| (format!("  {name}"), format!("{:>6}", compact_number(tokens))));
+    let rows = parts
+        .into_iter()
+        .map(|(name, tokens)| (format!("  {name}"), format!("{:>6}", compact_number(tokens))));
     job.say(format!("{heading}\n{}", table(rows)));
     Ok(())
 }

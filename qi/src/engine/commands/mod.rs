@@ -79,7 +79,12 @@ const BUILT_IN: &[BuiltIn] = &[
     BuiltIn("session", "", "Show this session's facts and cost", info::session),
     BuiltIn("context", "", "Show what fills the window", info::context),
     BuiltIn("tree", "", "Go on from any point of this session", tree::tree),
-    BuiltIn("fork", "[number|id]", "Start a session from before one of your messages", session::fork),
+    BuiltIn(
+        "fork",
+        "[number|id]",
+        "Start a session from before one of your messages",
+        session::fork,
+    ),
     BuiltIn("clone", "[name]", "Copy this branch to a new session", session::clone),
     BuiltIn("compact", "[focus]", "Summarise the older conversation", session::compact),
     BuiltIn("undo", "", "Take back the last prompt and what it changed", undo::undo),
@@ -91,7 +96,12 @@ const BUILT_IN: &[BuiltIn] = &[
     BuiltIn("share", "", "Upload the session as a secret gist", share::share),
     BuiltIn("hotkeys", "", "List the keys", info::hotkeys),
     BuiltIn("reload", "", "Read settings, skills and context files again", settings::reload),
-    BuiltIn("trust", "[yes|no|forget]", "Remember whether this project is trusted", settings::trust),
+    BuiltIn(
+        "trust",
+        "[yes|no|forget]",
+        "Remember whether this project is trusted",
+        settings::trust,
+    ),
     BuiltIn("changelog", "", "Show what is new", info::changelog),
     BuiltIn("quit", "", "Leave", |job, _| {
         job.engine.emit(Event::Quit { failure: None });
@@ -134,9 +144,13 @@ impl Registry {
     pub fn added(&self) -> Vec<Slash> {
         let added = self.added.read();
         let numbered = added.iter().enumerate().map(|(at, command)| {
-            let namesakes = |among: &[Slash]| among.iter().filter(|other| other.name == command.name).count();
+            let namesakes =
+                |among: &[Slash]| among.iter().filter(|other| other.name == command.name).count();
             match namesakes(&added) > 1 || RESERVED.contains(&command.name.as_str()) {
-                true => Slash { name: format!("{}:{}", command.name, namesakes(&added[..=at])), ..command.clone() },
+                true => Slash {
+                    name: format!("{}:{}", command.name, namesakes(&added[..=at])),
+                    ..command.clone()
+                },
                 false => command.clone(),
             }
         });
@@ -154,10 +168,14 @@ pub(super) enum Resolved {
 }
 
 impl Engine {
-    /// Every command. Where names clash, an extension's wins over a built-in one, and that over a template.
+    /// Every command. Where names clash, an extension's wins over a built-in one, and that over a
+    /// template.
     pub fn slash_commands(&self) -> Vec<Slash> {
-        let (setup, added) = (self.setup(), self.commands.added());
-        let built_in = BUILT_IN.iter().filter(|BuiltIn(name, ..)| added.iter().all(|command| command.name != *name));
+        let setup = self.setup();
+        let added = self.commands.added();
+        let built_in = BUILT_IN
+            .iter()
+            .filter(|BuiltIn(name, ..)| added.iter().all(|command| command.name != *name));
         let built_in = built_in.map(|BuiltIn(name, usage, description, run)| Slash {
             usage: (*usage).into(),
             complete: complete::arguments_of(name),
@@ -167,20 +185,24 @@ impl Engine {
         commands.extend(added);
         for template in setup.resources.templates.iter().cloned() {
             if commands.iter().all(|command| command.name != template.name) {
-                let (name, description) = (template.name.clone(), template.description.clone());
-                let expand = Effect::Prompt(Arc::new(move |_, arguments| Ok(template.expand(arguments))));
+                let name = template.name.clone();
+                let description = template.description.clone();
+                let expand =
+                    Effect::Prompt(Arc::new(move |_, arguments| Ok(template.expand(arguments))));
                 commands.push(Slash::new(&name, &description, "prompt", expand));
             }
         }
-        for skill in setup.resources.skills.iter().filter(|_| setup.config.settings.enable_skill_commands).cloned() {
-            let (name, description) =
-                (format!("skill:{}", skill.name), crate::base::text::one_line(&skill.description, 100));
-            commands.push(Slash::new(
-                &name,
-                &description,
-                "skill",
-                Effect::Prompt(Arc::new(move |_, arguments| skill.invoke(arguments))),
-            ));
+        if setup.config.settings.enable_skill_commands {
+            for skill in setup.resources.skills.iter().cloned() {
+                let name = format!("skill:{}", skill.name);
+                let description = crate::base::text::one_line(&skill.description, 100);
+                commands.push(Slash::new(
+                    &name,
+                    &description,
+                    "skill",
+                    Effect::Prompt(Arc::new(move |_, arguments| skill.invoke(arguments))),
+                ));
+            }
         }
         commands
     }
@@ -199,22 +221,28 @@ impl Engine {
         }
         let Some(rest) = text.strip_prefix('/') else { return Resolved::Plain };
         let (name, arguments) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
-        let (name, arguments) = (if name == "exit" { "quit" } else { name }.to_owned(), arguments.trim().to_owned());
+        let name = if name == "exit" { "quit" } else { name }.to_owned();
+        let arguments = arguments.trim().to_owned();
         let commands = self.slash_commands();
         let exact = commands.iter().find(|command| command.name == name);
         match exact
             .or_else(|| commands.iter().find(|command| command.name.eq_ignore_ascii_case(&name)))
             .map(|command| command.effect.clone())
         {
-            Some(Effect::Command(run)) => Resolved::Command(Box::new(move |job| run(job, &arguments))),
-            Some(Effect::Prompt(expand)) => Resolved::Prompt(Box::new(move |job| expand(job, &arguments))),
+            Some(Effect::Command(run)) => {
+                Resolved::Command(Box::new(move |job| run(job, &arguments)))
+            }
+            Some(Effect::Prompt(expand)) => {
+                Resolved::Prompt(Box::new(move |job| expand(job, &arguments)))
+            }
             // A message may well begin with a path.
             None if name.contains(['/', '.'])
                 || (!name.is_empty() && std::path::Path::new("/").join(&name).exists()) =>
             {
                 Resolved::Plain
             }
-            // A script's message may begin with any word, but one slip from a command is no accident.
+            // A script's message may begin with any word, but one slip from a command is no
+            // accident.
             None if !self.capabilities.has_keyboard
                 && !name.starts_with("skill:")
                 && !commands.iter().any(|command| is_one_slip_from(&name, &command.name)) =>
@@ -222,13 +250,16 @@ impl Engine {
                 Resolved::Plain
             }
             None => {
-                let names: Vec<_> = commands.iter().map(|command| format!("/{}", command.name)).collect();
+                let names: Vec<_> =
+                    commands.iter().map(|command| format!("/{}", command.name)).collect();
                 let hint = did_you_mean(&format!("/{name}"), names.iter().map(String::as_str));
                 let advice = match self.capabilities.has_keyboard {
                     true => "/help lists them",
                     false => "/help lists them. To send it as a message, put a word before it",
                 };
-                Resolved::Command(Box::new(move |_| bail!("there is no command /{name}.{hint} {advice}")))
+                Resolved::Command(Box::new(move |_| {
+                    bail!("there is no command /{name}.{hint} {advice}")
+                }))
             }
         }
     }
@@ -253,9 +284,14 @@ impl Job {
 /// Lines of two columns, the first padded to one width.
 pub fn table<A: AsRef<str>, B: AsRef<str>>(rows: impl IntoIterator<Item = (A, B)>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
-    let width =
-        rows.iter().map(|(left, _)| left.as_ref().chars().count()).filter(|width| *width <= 32).max().unwrap_or(0);
-    let lines =
-        rows.iter().map(|(left, right)| format!("{:width$}  {}", left.as_ref(), right.as_ref()).trim_end().to_owned());
+    let width = rows
+        .iter()
+        .map(|(left, _)| left.as_ref().chars().count())
+        .filter(|width| *width <= 32)
+        .max()
+        .unwrap_or(0);
+    let lines = rows.iter().map(|(left, right)| {
+        format!("{:width$}  {}", left.as_ref(), right.as_ref()).trim_end().to_owned()
+    });
     lines.collect::<Vec<_>>().join("\n")
 }

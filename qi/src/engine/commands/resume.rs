@@ -44,20 +44,30 @@ pub fn age(session: &Listing) -> String {
 
 /// Each session with its depth, forks right below the session that they came from.
 fn threaded(sessions: &[Listing]) -> Vec<(usize, &Listing)> {
-    let known: HashMap<_, _> = sessions.iter().map(|session| (session.path.as_path(), session)).collect();
+    let known: HashMap<_, _> =
+        sessions.iter().map(|session| (session.path.as_path(), session)).collect();
     let mut forks = HashMap::<Option<&Path>, Vec<&Listing>>::new();
     for session in sessions.iter().rev() {
         // A fork is younger than its source, which also rules out cycles.
-        let parent = session.header.parent.as_deref().and_then(|parent| known.get(Path::new(parent)));
+        let parent =
+            session.header.parent.as_deref().and_then(|parent| known.get(Path::new(parent)));
         let parent = parent.filter(|parent| {
-            (&parent.header.created_at, parent.header.parent.is_some()) < (&session.header.created_at, true)
+            (&parent.header.created_at, parent.header.parent.is_some())
+                < (&session.header.created_at, true)
         });
         forks.entry(parent.map(|parent| parent.path.as_path())).or_default().push(session);
     }
-    let mut stack: Vec<_> = forks.remove(&None).into_iter().flatten().map(|session| (0, session)).collect();
+    let mut stack: Vec<_> =
+        forks.remove(&None).into_iter().flatten().map(|session| (0, session)).collect();
     std::iter::from_fn(|| {
         let (depth, session) = stack.pop()?;
-        stack.extend(forks.remove(&Some(session.path.as_path())).into_iter().flatten().map(|fork| (depth + 1, fork)));
+        stack.extend(
+            forks
+                .remove(&Some(session.path.as_path()))
+                .into_iter()
+                .flatten()
+                .map(|fork| (depth + 1, fork)),
+        );
         Some((depth, session))
     })
     .collect()
@@ -72,18 +82,33 @@ impl Job {
             return Ok(None);
         }
         let mut everywhere = !all.iter().any(|session| session.is_from(&config.paths.cwd));
-        let (mut only_named, mut by_thread, mut with_paths, mut query) = (false, true, false, String::new());
+        let mut only_named = false;
+        let mut by_thread = true;
+        let mut with_paths = false;
+        let mut query = String::new();
         loop {
             let shown = all.iter().filter(|session| {
-                (everywhere || session.is_from(&config.paths.cwd)) && (!only_named || session.name.is_some())
+                (everywhere || session.is_from(&config.paths.cwd))
+                    && (!only_named || session.name.is_some())
             });
             let shown: Vec<_> = shown.cloned().collect();
-            let rows = if by_thread { threaded(&shown) } else { shown.iter().map(|session| (0, session)).collect() };
+            let rows = if by_thread {
+                threaded(&shown)
+            } else {
+                shown.iter().map(|session| (0, session)).collect()
+            };
             let choices = rows.into_iter().map(|(depth, session)| {
-                let folder = session.header.cwd.as_deref().filter(|_| everywhere).map(Path::new);
+                let folder =
+                    if everywhere { session.header.cwd.as_deref().map(Path::new) } else { None };
                 let place = if with_paths { Some(session.path.as_path()) } else { folder };
-                let place = place.map(|place| format!(" · {}", config.paths.display(place))).unwrap_or_default();
-                let indent = if depth == 0 { String::new() } else { format!("{}└ ", "  ".repeat(depth.min(8) - 1)) };
+                let place = place
+                    .map(|place| format!(" · {}", config.paths.display(place)))
+                    .unwrap_or_default();
+                let indent = if depth == 0 {
+                    String::new()
+                } else {
+                    format!("{}└ ", "  ".repeat(depth.min(8) - 1))
+                };
                 Choice::new(
                     session.path.to_string_lossy(),
                     indent + &text::one_line(session.title(), 100),
@@ -123,12 +148,18 @@ impl Job {
         let is_current = self.engine.conversation().session.file() == Some(path);
         if action == "delete" {
             ensure!(!is_current, "the current session cannot be deleted");
-            let sure = self.confirm(&format!("Delete session {} for good?", store::id_of(path)), "", false);
+            let sure = self.confirm(
+                &format!("Delete session {} for good?", store::id_of(path)),
+                "",
+                false,
+            );
             return if sure == Some(true) { store::remove(path) } else { Ok(()) };
         }
         match self.input("New name", "") {
             Some(name) if is_current => self.engine.set_name(&name, "user"),
-            Some(name) => Session::open(path)?.append(&Entry::Name(text::one_line(&name, 200))).map(drop),
+            Some(name) => {
+                Session::open(path)?.append(&Entry::Name(text::one_line(&name, 200))).map(drop)
+            }
             None => Ok(()),
         }
     }

@@ -39,17 +39,24 @@ pub fn fork(job: &Job, argument: &str) -> Result<()> {
             .collect()
     };
     ensure!(!prompts.is_empty(), "there is no message to fork from yet");
-    let choices = || prompts.iter().map(|(node, text)| Choice::new(&*node.id, text::one_line(text, 200), "")).collect();
+    let choices = || {
+        prompts
+            .iter()
+            .map(|(node, text)| Choice::new(&*node.id, text::one_line(text, 200), ""))
+            .collect()
+    };
     let wanted = if argument.is_empty() {
         job.choose("Fork from before", "", choices(), Some(prompts.len() - 1))
     } else {
         Some(argument.into())
     };
     let Some(wanted) = wanted else { return Ok(()) };
-    let numbered = wanted.parse::<usize>().ok().and_then(|number| prompts.get(number.checked_sub(1)?));
+    let numbered =
+        wanted.parse::<usize>().ok().and_then(|number| prompts.get(number.checked_sub(1)?));
     let found = numbered.or_else(|| prompts.iter().find(|(node, _)| node.id.starts_with(&wanted)));
-    let (node, text) = found
-        .with_context(|| format!("`{wanted}` is not one of your {} here", text::count(prompts.len(), "message")))?;
+    let (node, text) = found.with_context(|| {
+        format!("`{wanted}` is not one of your {} here", text::count(prompts.len(), "message"))
+    })?;
     let done = job.after_stopping().fork(node.parent, None)?;
     job.report(done, "Forked into a new session.");
     if done {
@@ -61,7 +68,10 @@ pub fn fork(job: &Job, argument: &str) -> Result<()> {
 pub fn clone(job: &Job, name: &str) -> Result<()> {
     let job = job.after_stopping();
     let leaf = job.engine.conversation().session.position();
-    job.report(job.fork(leaf, Some(name).filter(|name| !name.is_empty()))?, "Now in a copy of the session.");
+    job.report(
+        job.fork(leaf, Some(name).filter(|name| !name.is_empty()))?,
+        "Now in a copy of the session.",
+    );
     Ok(())
 }
 
@@ -78,7 +88,11 @@ fn path_argument(job: &Job, argument: &str) -> std::path::PathBuf {
 }
 
 pub fn export(job: &Job, file: &str) -> Result<()> {
-    let file = if file.is_empty() { format!("qi-{}.jsonl", job.engine.status().session) } else { file.to_owned() };
+    let file = if file.is_empty() {
+        format!("qi-{}.jsonl", job.engine.status().session)
+    } else {
+        file.to_owned()
+    };
     let path = path_argument(job, &file);
     if path.exists()
         && job.engine.capabilities.answers_questions
@@ -93,12 +107,16 @@ pub fn export(job: &Job, file: &str) -> Result<()> {
 
 pub fn import(job: &Job, file: &str) -> Result<()> {
     ensure!(!file.is_empty(), "usage: /import <file>");
-    job.report(job.after_stopping().import(&path_argument(job, file))?, "Imported as a new session.");
+    job.report(
+        job.after_stopping().import(&path_argument(job, file))?,
+        "Imported as a new session.",
+    );
     Ok(())
 }
 
 pub fn copy(job: &Job, _: &str) -> Result<()> {
-    let answer = job.engine.conversation().last_answer().context("there is no answer to copy yet")?;
+    let answer =
+        job.engine.conversation().last_answer().context("there is no answer to copy yet")?;
     job.engine.emit(Event::Clipboard { text: answer });
     job.engine.inform("Copied the last answer.");
     Ok(())

@@ -29,16 +29,25 @@ pub fn settings(job: &Job, _: &str) -> Result<()> {
         let config = job.engine.config();
         let all = serde_json::to_value(&config.settings)?;
         let value_of = |key: &str| {
-            settings::split_key(key).iter().fold(&all, |value, key| &value[key]).to_string().replace('"', "")
+            settings::split_key(key)
+                .iter()
+                .fold(&all, |value, key| &value[key])
+                .to_string()
+                .replace('"', "")
         };
         picker.choices = PREFERENCES
             .iter()
-            .map(|(key, meaning, _)| Choice::new(*key, format!("{key}: {}", value_of(key)), *meaning))
+            .map(|(key, meaning, _)| {
+                Choice::new(*key, format!("{key}: {}", value_of(key)), *meaning)
+            })
             .collect();
-        let Some(answer) = job.ask("Settings; each change is saved", "", Form::Pick(picker.clone())) else {
+        let Some(answer) =
+            job.ask("Settings; each change is saved", "", Form::Pick(picker.clone()))
+        else {
             return Ok(());
         };
-        (picker.current, picker.query) = (PREFERENCES.iter().position(|(key, ..)| *key == answer.value), answer.query);
+        picker.current = PREFERENCES.iter().position(|(key, ..)| *key == answer.value);
+        picker.query = answer.query;
         let Some((key, _, values)) = picker.current.map(|at| PREFERENCES[at]) else { continue };
         let values: Vec<_> = if values.is_empty() {
             Thinking::ALL.iter().map(|level| level.as_str()).collect()
@@ -48,10 +57,18 @@ pub fn settings(job: &Job, _: &str) -> Result<()> {
         let current = values.iter().position(|value| *value == value_of(key));
         let next = match values[..] {
             [first, second] => Some(if current == Some(0) { second } else { first }.to_owned()),
-            _ => job.choose(key, "", values.iter().map(|value| Choice::new(*value, *value, "")).collect(), current),
+            _ => job.choose(
+                key,
+                "",
+                values.iter().map(|value| Choice::new(*value, *value, "")).collect(),
+                current,
+            ),
         };
         if let Some(word) = next {
-            config.save_settings(Scope::User, &[(key, Some(word.parse().unwrap_or(Value::String(word))))])?;
+            config.save_settings(
+                Scope::User,
+                &[(key, Some(word.parse().unwrap_or(Value::String(word))))],
+            )?;
             job.engine.reload_config()?;
         }
     }
@@ -72,6 +89,7 @@ pub fn trust(job: &Job, argument: &str) -> Result<()> {
     };
     let paths = &job.engine.config().paths;
     trust::remember(paths, answer)?;
-    job.engine.inform(format!("{} {outcome} from the next start on.", paths.display(&paths.project)));
+    job.engine
+        .inform(format!("{} {outcome} from the next start on.", paths.display(&paths.project)));
     Ok(())
 }

@@ -12,12 +12,18 @@ use crate::tools::shell::{self, Dialect};
 
 /// `line` is what follows the first `!`. It shows as a call of a tool named `!` or `!!`.
 pub fn run(job: &Job, line: &str) -> Result<()> {
-    let (engine, setup, run) = (&job.engine, job.engine.setup(), Run::main(job));
+    let engine = &job.engine;
+    let setup = job.engine.setup();
+    let run = Run::main(job);
     let private = line.starts_with('!');
     let typed = line.strip_prefix('!').unwrap_or(line).trim();
     ensure!(!typed.is_empty(), "usage: !command");
     // A line that comes back from the history has masks in the place of its secrets.
-    ensure!(!typed.contains(Secrets::MASK), "the command holds `{}`; put the real value there", Secrets::MASK);
+    ensure!(
+        !typed.contains(Secrets::MASK),
+        "the command holds `{}`; put the real value there",
+        Secrets::MASK
+    );
     let hook = engine.hook(&job.abort, || hooks::UserBash {
         command: typed.into(),
         exclude_from_context: private,
@@ -42,10 +48,16 @@ pub fn run(job: &Job, line: &str) -> Result<()> {
     let mut outcome = match hook.as_ref().and_then(|hook| hook.output.as_deref()) {
         Some(given) => Outcome::ok(given),
         None => {
-            let progress =
-                |text: &str| emit(Event::ToolUpdate { call_id: call.id.clone(), tool: name.into(), text: text.into() });
-            let (session_env, limit) = (&run.session_env(), run.output_limit());
-            let work = shell::Job {
+            let progress = |text: &str| {
+                emit(Event::ToolUpdate {
+                    call_id: call.id.clone(),
+                    tool: name.into(),
+                    text: text.into(),
+                })
+            };
+            let session_env = &run.session_env();
+            let limit = run.output_limit();
+            let work = shell::Invocation {
                 command,
                 dialect: Dialect::Bash,
                 folder: None,
@@ -55,16 +67,19 @@ pub fn run(job: &Job, line: &str) -> Result<()> {
                 abort: &job.abort,
                 progress: &progress,
             };
-            setup
-                .shell
-                .run(&work)
-                .unwrap_or_else(|error| Outcome::error(crate::message::failure::TOOL, format!("{error:#}")))
+            setup.shell.run(&work).unwrap_or_else(|error| {
+                Outcome::error(crate::message::failure::TOOL, format!("{error:#}"))
+            })
         }
     };
     run.hide_keys(&mut outcome);
     let message = User {
         injected_by: Some("shell".into()),
-        ..User::new(format!("I ran this command myself:\n$ {}\n{}", engine.secrets.hide(command), outcome.text))
+        ..User::new(format!(
+            "I ran this command myself:\n$ {}\n{}",
+            engine.secrets.hide(command),
+            outcome.text
+        ))
     };
     emit(Event::ToolEnd(ToolResult {
         duration_ms: started.elapsed().as_millis() as u64,

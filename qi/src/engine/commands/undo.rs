@@ -29,7 +29,8 @@ fn message_at(session: &Session, node: NodeId) -> Option<Arc<Message>> {
 
 /// The record of the run that a message was part of.
 fn record_of(session: &Session, node: NodeId, store: &Store) -> Result<Option<Record>> {
-    let sent = session.json(node)?["ts"].as_str().and_then(|time| time.parse::<jiff::Timestamp>().ok());
+    let sent =
+        session.json(node)?["ts"].as_str().and_then(|time| time.parse::<jiff::Timestamp>().ok());
     store.record(&session.nodes()[node].id, Moment::new(sent.unwrap_or_default().as_second(), 0))
 }
 
@@ -48,7 +49,12 @@ fn may_have_changed_files(session: &Session, nodes: &[NodeId]) -> bool {
     for message in nodes.iter().filter_map(|node| message_at(session, *node)) {
         match &*message {
             Message::Assistant(reply) => {
-                open_calls.extend(reply.calls().filter(|call| !only_looks(&call.name)).map(|call| call.id.clone()));
+                open_calls.extend(
+                    reply
+                        .calls()
+                        .filter(|call| !only_looks(&call.name))
+                        .map(|call| call.id.clone()),
+                );
             }
             Message::Tool(result) if changed_nothing(result) => {
                 open_calls.remove(&result.call_id);
@@ -65,23 +71,26 @@ fn last_run(session: &Session, store: &Store) -> Result<(NodeId, Record)> {
     let branch = session.branch();
     let is_users_own = |node: &NodeId| {
         session.nodes()[*node].kind == Kind::User
-            && message_at(session, *node)
-                .is_some_and(|message| matches!(&*message, Message::User(user) if user.injected_by.is_none()))
+            && message_at(session, *node).is_some_and(
+                |message| matches!(&*message, Message::User(user) if user.injected_by.is_none()),
+            )
     };
     let at = branch.iter().rposition(is_users_own).context("there is nothing to undo")?;
     let Some(record) = record_of(session, branch[at], store)? else {
-        let reason =
-            "that prompt has no checkpoint, so its changes cannot be taken back; /tree moves the conversation alone";
+        let reason = "that prompt has no checkpoint, so its changes cannot be taken back; /tree \
+                      moves the conversation alone";
         ensure!(!may_have_changed_files(session, &branch[at..]), Halt::new(Stop::Error, reason));
         return Ok((branch[at], Record::default()));
     };
-    let is_before_run = |node: &NodeId| record.messages.first().is_none_or(|first| session.nodes()[*node].id != first);
+    let is_before_run = |node: &NodeId| {
+        record.messages.first().is_none_or(|first| session.nodes()[*node].id != first)
+    };
     let first = branch.iter().copied().skip_while(is_before_run).find(is_users_own);
     Ok((first.unwrap_or(branch[at]), record))
 }
 
-/// Moves the conversation and the files, and returns the paths that are not as they should be. `None` if the user or an
-/// extension would rather not.
+/// Moves the conversation and the files, and returns the paths that are not as they should be. It
+/// is `None` if the user or an extension would rather not.
 fn travel(
     job: &Job,
     store: &Store,
@@ -93,15 +102,20 @@ fn travel(
     let files: Vec<_> = record.files().map(std::path::Path::to_owned).collect();
     let plan = store.plan(record, direction).map_err(Halt::from)?;
     if !plan.edited.is_empty() {
-        let title = format!("Discard what has been changed since in {}?", text::count(plan.edited.len(), "file"));
-        let list = plan.edited.iter().map(|path| workspace.name(path)).collect::<Vec<_>>().join("\n");
+        let title = format!(
+            "Discard what has been changed since in {}?",
+            text::count(plan.edited.len(), "file")
+        );
+        let list =
+            plan.edited.iter().map(|path| workspace.name(path)).collect::<Vec<_>>().join("\n");
         match job.confirm(&title, &list, false) {
             Some(true) => {}
             _ if job.engine.capabilities.has_keyboard => return Ok(None),
             _ => bail!("these files have been changed since, so nothing was touched:\n{list}"),
         }
     }
-    // The conversation moves last, so that a kill halfway leaves an undo that can be asked for again.
+    // The conversation moves last, so that a kill halfway leaves an undo that can be asked for
+    // again.
     let mut skipped = Vec::new();
     let restore = || {
         skipped = store.restore(plan).map_err(Halt::from)?;
@@ -111,7 +125,8 @@ fn travel(
         return Ok(None);
     }
     let failed: HashSet<_> = skipped.iter().map(|skipped| &*skipped.path).collect();
-    let count = text::count(files.iter().filter(|path| !failed.contains(path.as_path())).count(), "file");
+    let count =
+        text::count(files.iter().filter(|path| !failed.contains(path.as_path())).count(), "file");
     job.engine.inform(if direction == Direction::Undo {
         format!("Undone: {count}.")
     } else {
@@ -123,19 +138,27 @@ fn travel(
 /// Fails if anything but a cache is not as it should be.
 fn report_skipped(job: &Job, skipped: Vec<Skipped>) -> Result<()> {
     let workspace = &job.engine.setup().workspace;
-    let describe = |skipped: &Skipped| format!("{}: {}", workspace.name(&skipped.path), skipped.reason);
-    let (caches, others): (Vec<_>, Vec<_>) = skipped.iter().partition(|skipped| skipped.reason == Reason::Cache);
+    let describe =
+        |skipped: &Skipped| format!("{}: {}", workspace.name(&skipped.path), skipped.reason);
+    let (caches, others): (Vec<_>, Vec<_>) =
+        skipped.iter().partition(|skipped| skipped.reason == Reason::Cache);
     for cache in caches {
         job.engine.inform(describe(cache));
     }
     let list: String = others.iter().map(|skipped| format!("\n  {}", describe(skipped))).collect();
     let count = text::count(others.len(), "path");
-    ensure!(others.is_empty(), Halt::new(Stop::Error, format_args!("{count} could not be restored:{list}")));
+    ensure!(
+        others.is_empty(),
+        Halt::new(Stop::Error, format_args!("{count} could not be restored:{list}"))
+    );
     Ok(())
 }
 
 pub fn undo(job: &Job, argument: &str) -> Result<()> {
-    ensure!(argument.is_empty(), "usage: /undo. It takes back the last prompt, and takes no argument");
+    ensure!(
+        argument.is_empty(),
+        "usage: /undo. It takes back the last prompt, and takes no argument"
+    );
     let job = job.after_stopping();
     let store = open_store(&job);
     let conversation = job.engine.conversation();
@@ -152,33 +175,48 @@ pub fn undo(job: &Job, argument: &str) -> Result<()> {
         job.engine.inform("Nothing was undone.");
         return Ok(());
     };
-    job.engine.conversation().append(Entry::Custom { kind: MARKER.into(), source: Some("qi".into()), data: marker })?;
+    job.engine.conversation().append(Entry::Custom {
+        kind: MARKER.into(),
+        source: Some("qi".into()),
+        data: marker,
+    })?;
     job.say(format!("Took back: {}", text::one_line(&prompt, 200)));
     report_skipped(&job, skipped)
 }
 
 pub fn redo(job: &Job, argument: &str) -> Result<()> {
-    ensure!(argument.is_empty(), "usage: /redo. It brings back what was last undone, and takes no argument");
+    ensure!(
+        argument.is_empty(),
+        "usage: /redo. It brings back what was last undone, and takes no argument"
+    );
     let job = job.after_stopping();
     let store = open_store(&job);
     let conversation = job.engine.conversation();
     let session = &conversation.session;
-    let is_after_last_message = |node: &NodeId| !matches!(session.nodes()[*node].kind, Kind::User | Kind::Assistant);
-    let marker = session.branch().into_iter().rev().take_while(is_after_last_message).find_map(|node| {
-        match session.entry(node) {
-            Ok(Entry::Custom { kind, data, .. }) if kind == MARKER => Some(data),
-            _ => None,
-        }
-    });
+    let is_after_last_message =
+        |node: &NodeId| !matches!(session.nodes()[*node].kind, Kind::User | Kind::Assistant);
+    let marker =
+        session.branch().into_iter().rev().take_while(is_after_last_message).find_map(|node| {
+            match session.entry(node) {
+                Ok(Entry::Custom { kind, data, .. }) if kind == MARKER => Some(data),
+                _ => None,
+            }
+        });
     let marker = marker.context("there is nothing to redo")?;
     let find = |key: &str| {
-        marker[key].as_str().and_then(|id| session.find(id)).context("the undone branch is not in this session")
+        marker[key]
+            .as_str()
+            .and_then(|id| session.find(id))
+            .context("the undone branch is not in this session")
     };
     let leaf = find("leaf")?;
     let record = record_of(session, find("message")?, &store)?;
     drop(conversation);
 
-    ensure!(record.is_some() || marker["files"].as_u64().unwrap_or(0) == 0, "the checkpoint has been pruned");
+    ensure!(
+        record.is_some() || marker["files"].as_u64().unwrap_or(0) == 0,
+        "the checkpoint has been pruned"
+    );
     match travel(&job, &store, record.unwrap_or_default(), Direction::Redo, Some(leaf))? {
         Some(skipped) => report_skipped(&job, skipped),
         None => {
@@ -188,7 +226,8 @@ pub fn redo(job: &Job, argument: &str) -> Result<()> {
     }
 }
 
-/// The records of the branch's runs, oldest first, and how many of its prompts may have changed files without one.
+/// The records of the branch's runs, oldest first, and how many of its prompts may have changed
+/// files without one.
 fn all_runs(session: &Session, store: &Store) -> Result<(Vec<Record>, usize)> {
     let branch = session.branch();
     let mut records = Vec::new();
@@ -202,7 +241,8 @@ fn all_runs(session: &Session, store: &Store) -> Result<(Vec<Record>, usize)> {
     Ok((records, unrecorded))
 }
 
-/// From before the branch's first change to each file, or only the last prompt's, to how the file is now.
+/// From before the branch's first change to each file, or only the last prompt's, to how the file
+/// is now.
 pub fn diff(job: &Job, argument: &str) -> Result<()> {
     let engine = &job.engine;
     let setup = engine.setup();
@@ -218,11 +258,15 @@ pub fn diff(job: &Job, argument: &str) -> Result<()> {
     for (path, change) in earliest {
         let name = setup.workspace.name(path);
         engine.secrets.learn_path(path);
-        for patch in store.patch(change, path.strip_prefix(setup.config.paths.top()).unwrap_or(path))? {
+        for patch in
+            store.patch(change, path.strip_prefix(setup.config.paths.top()).unwrap_or(path))?
+        {
             let mut diff = patch.clone();
             diff.rewrite(|lines| engine.secrets.hide(lines).into_owned());
             if diff != patch {
-                engine.warn(format_args!("the patch of {name} has secrets masked, so do not apply it"));
+                engine.warn(format_args!(
+                    "the patch of {name} has secrets masked, so do not apply it"
+                ));
             }
             engine.emit(Event::Diff { name: name.clone(), diff });
             is_empty = false;
@@ -230,7 +274,8 @@ pub fn diff(job: &Job, argument: &str) -> Result<()> {
     }
     let moved = records.iter().flat_map(|record| &record.moves).map(|moved| &*moved.from);
     let skipped = records.iter().flat_map(|record| &record.skipped).map(|skipped| &*skipped.path);
-    let mut left_out: Vec<_> = moved.chain(skipped).map(|path| setup.workspace.name(path)).collect();
+    let mut left_out: Vec<_> =
+        moved.chain(skipped).map(|path| setup.workspace.name(path)).collect();
     left_out.dedup();
     if !left_out.is_empty() {
         engine.warn(format_args!("these changed too, and are not shown: {}", left_out.join(", ")));
@@ -238,10 +283,15 @@ pub fn diff(job: &Job, argument: &str) -> Result<()> {
     let count = text::count(unrecorded, "prompt");
     ensure!(
         unrecorded == 0 || !is_empty,
-        Halt::new(Stop::Error, format_args!("there is no checkpoint for {count}, so nothing can be shown"))
+        Halt::new(
+            Stop::Error,
+            format_args!("there is no checkpoint for {count}, so nothing can be shown")
+        )
     );
     if unrecorded > 0 {
-        engine.warn(format_args!("there is no checkpoint for {count}, so some changes may not be shown"));
+        engine.warn(format_args!(
+            "there is no checkpoint for {count}, so some changes may not be shown"
+        ));
     } else if is_empty && left_out.is_empty() {
         engine.inform("No file has changed.");
     }

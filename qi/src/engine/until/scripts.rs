@@ -1,8 +1,9 @@
-//! The scripts that a check consists of. A check that passes because the model rewrote one of them proves nothing.
+//! The scripts that a check consists of. A check that passes because the model rewrote one of them
+//! proves nothing.
 //!
-//! A script may also be the very thing that is to be fixed, as in `--until 'python app.py'`. It is taken for that when
-//! its name does not sound like a check's, and it is named like a program, the prompt names it, another script runs it,
-//! or its exit code is not the check's own.
+//! A script may also be the very thing that is to be fixed, as in `--until 'python app.py'`. It is
+//! taken for that when its name does not sound like a check's, and it is named like a program, the
+//! prompt names it, another script runs it, or its exit code is not the check's own.
 
 use std::path::{Path, PathBuf};
 
@@ -12,8 +13,10 @@ use crate::base::files;
 use crate::config::Paths;
 use crate::tools::command_line::{self, Step};
 
-const INTERPRETERS: &[&str] = &["sh", "bash", "dash", "zsh", "source", ".", "node", "ruby", "perl", "php", "lua"];
-const CHECK_WORDS: &[&str] = &["test", "check", "verif", "valid", "spec", "lint", "grade", "assert", "ci"];
+const INTERPRETERS: &[&str] =
+    &["sh", "bash", "dash", "zsh", "source", ".", "node", "ruby", "perl", "php", "lua"];
+const CHECK_WORDS: &[&str] =
+    &["test", "check", "verif", "valid", "spec", "lint", "grade", "assert", "ci"];
 const WORD_ENDINGS: &[&str] = &["", "s", "r", "er", "ing", "y", "ier", "ate", "ator", "ation"];
 /// A script of this name is the program itself.
 const PROGRAM_NAMES: &[&str] = &["main", "app", "index", "server", "cli"];
@@ -75,11 +78,14 @@ impl Rule {
     /// An empty `target` stands for the makefile's first.
     fn find(folder: &Path, target: &str) -> Option<Self> {
         let names = ["GNUmakefile", "makefile", "Makefile"];
-        let (makefile, _) = names.iter().find_map(|name| files::read_any_text(&folder.join(name)).ok())?;
+        let (makefile, _) =
+            names.iter().find_map(|name| files::read_any_text(&folder.join(name)).ok())?;
         let mut target = target;
         let mut rule = Self::default();
         let mut is_inside = false;
-        for line in makefile.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#')) {
+        for line in
+            makefile.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#'))
+        {
             if let Some(command) = line.strip_prefix('\t') {
                 if is_inside {
                     rule.commands += command.trim_start_matches(['@', '-', '+']);
@@ -88,7 +94,10 @@ impl Rule {
                 continue;
             }
             is_inside = false;
-            let Some((targets, prerequisites)) = line.split_once(':').filter(|_| !line.contains('=')) else { continue };
+            if line.contains('=') {
+                continue;
+            }
+            let Some((targets, prerequisites)) = line.split_once(':') else { continue };
             if target.is_empty() && !targets.starts_with('.') {
                 target = targets.split(' ').next().unwrap_or_default();
             }
@@ -132,7 +141,9 @@ fn source_of(step: &Step) -> Option<Source> {
                 let file = arguments.next()?.replace('.', "/") + ".py";
                 return step.folder.join(&file).exists().then_some(Source::Script(file));
             }
-            "-W" | "-X" | "-r" => drop(arguments.next()),
+            "-W" | "-X" | "-r" => {
+                arguments.next();
+            }
             option if is_shell && option.starts_with('-') && !option.starts_with("--") => {
                 if option.ends_with('c') {
                     return Some(Source::Command(arguments.next()?.clone()));
@@ -150,10 +161,13 @@ fn source_of(step: &Step) -> Option<Source> {
 
 fn sounds_like_check(script: &str) -> bool {
     let is_check_word = |word: &str| {
-        let has_stem = |stem: &&str| word.strip_prefix(stem).is_some_and(|ending| WORD_ENDINGS.contains(&ending));
+        let has_stem = |stem: &&str| {
+            word.strip_prefix(stem).is_some_and(|ending| WORD_ENDINGS.contains(&ending))
+        };
         CHECK_WORDS.iter().any(has_stem) || word.ends_with("test") || word.ends_with("tests")
     };
-    let mut names = Path::new(script).iter().rev().take(2).map(|name| name.to_string_lossy().to_lowercase());
+    let mut names =
+        Path::new(script).iter().rev().take(2).map(|name| name.to_string_lossy().to_lowercase());
     names.any(|name| name.split(|c: char| !c.is_ascii_alphabetic()).any(is_check_word))
 }
 
@@ -175,8 +189,14 @@ impl Search<'_> {
             let task = task.map_or("", String::as_str);
             match (step.program(), source_of(&step)) {
                 ("npm" | "pnpm" | "yarn" | "bun", _) if depth == 0 || sounds_like_check(task) => {
-                    let place = Place::PackageScript { folder: step.folder.clone(), script: task.into() };
-                    self.add(format!("The script `{task}` in package.json"), place, Some(&step.folder), depth);
+                    let place =
+                        Place::PackageScript { folder: step.folder.clone(), script: task.into() };
+                    self.add(
+                        format!("The script `{task}` in package.json"),
+                        place,
+                        Some(&step.folder),
+                        depth,
+                    );
                 }
                 ("make", _) => self.add_rule(&step.folder, task, false, depth),
                 (_, Some(Source::Command(inner))) => self.add_command(&inner, &step.folder, depth),
@@ -188,8 +208,10 @@ impl Search<'_> {
 
     fn add_script(&mut self, step: &Step, script: String, depth: usize) {
         let path = step.resolve(&script, self.paths);
-        let is_program = path.file_stem().is_some_and(|stem| PROGRAM_NAMES.iter().any(|name| stem == *name));
-        let may_be_the_work = depth > 0 || is_program || step.feeds_another || is_named_in(self.prompt, &path);
+        let is_program =
+            path.file_stem().is_some_and(|stem| PROGRAM_NAMES.iter().any(|name| stem == *name));
+        let may_be_the_work =
+            depth > 0 || is_program || step.feeds_another || is_named_in(self.prompt, &path);
         if sounds_like_check(&script) || !may_be_the_work {
             let folder = script.ends_with(".sh").then_some(&*step.folder);
             self.add(script, Place::File(path), folder, depth);
@@ -197,7 +219,10 @@ impl Search<'_> {
     }
 
     fn add_rule(&mut self, folder: &Path, target: &str, is_needed_by_check: bool, depth: usize) {
-        let Some(rule) = Rule::find(folder, target).filter(|_| depth <= DEPTH_LIMIT) else { return };
+        if depth > DEPTH_LIMIT {
+            return;
+        }
+        let Some(rule) = Rule::find(folder, target) else { return };
         let is_check = sounds_like_check(target) || (is_needed_by_check && !rule.builds(target));
         if is_check {
             let place = Place::MakeRecipe { folder: folder.into(), target: target.into() };
@@ -209,7 +234,8 @@ impl Search<'_> {
         }
     }
 
-    /// Notes how a place is now. If it holds shell commands, `runs_in` is the folder in which they run.
+    /// Notes how a place is now. If it holds shell commands, `runs_in` is the folder in which they
+    /// run.
     fn add(&mut self, name: String, place: Place, runs_in: Option<&Path>, depth: usize) {
         // A compiled program is rebuilt in the course of the work.
         let Some(content) = place.read().filter(|content| !content.contains(&0)) else { return };
@@ -244,7 +270,8 @@ impl Scripts {
     }
 
     pub fn first_changed(&self) -> Option<&str> {
-        let changed = self.parts.iter().find(|part| part.place.read().as_ref() != Some(&part.content))?;
+        let changed =
+            self.parts.iter().find(|part| part.place.read().as_ref() != Some(&part.content))?;
         Some(&changed.name)
     }
 }

@@ -16,7 +16,8 @@ use crate::config::{Config, document, environment};
 const TABLES: &[&str] = &["mcpServers", "servers", "context_servers", "mcp"];
 
 /// What a program needs to run at all, and so gets even without `inheritEnv`.
-const BASIC_VARIABLES: &[&str] = &["PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT", "USERPROFILE", "APPDATA", "TEMP"];
+const BASIC_VARIABLES: &[&str] =
+    &["PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT", "USERPROFILE", "APPDATA", "TEMP"];
 
 /// Other agents' names for qi's keys.
 const ALIASES: &[(&str, &str)] = &[
@@ -62,7 +63,7 @@ pub struct Entry {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Declaration {
     pub name: String,
-    /// `None` for a server that an editor passed in, whose values are meant as they stand.
+    /// This is `None` for a server that an editor passed in, whose values are meant as they stand.
     pub file: Option<PathBuf>,
     pub entry: Entry,
 }
@@ -82,7 +83,8 @@ pub fn table_name(file: &Value) -> String {
 
 /// Whether `value` is a server's entry, or a table with one.
 fn holds_server(value: &Value) -> bool {
-    let mut places = std::iter::once(value).chain(value.as_object().into_iter().flat_map(Map::values));
+    let mut places =
+        std::iter::once(value).chain(value.as_object().into_iter().flat_map(Map::values));
     places.any(|place| place.get("command").or(place.get("url")).is_some())
 }
 
@@ -90,10 +92,14 @@ pub fn read(path: &Path) -> Result<Vec<Declaration>> {
     let file = document::read(path)?;
     let table = table_name(&file);
     let declarations = match &file[&table] {
-        Value::Null => match file.as_object().into_iter().flatten().find(|(_, value)| holds_server(value)) {
-            Some((key, _)) => Err(anyhow!("servers belong in an object called `{table}`, but one is under `{key}`")),
-            None => Ok(Vec::new()),
-        },
+        Value::Null => {
+            match file.as_object().into_iter().flatten().find(|(_, value)| holds_server(value)) {
+                Some((key, _)) => Err(anyhow!(
+                    "servers belong in an object called `{table}`, but one is under `{key}`"
+                )),
+                None => Ok(Vec::new()),
+            }
+        }
         Value::Object(servers) => {
             servers.iter().map(|(name, entry)| Declaration::new(name, entry, Some(path))).collect()
         }
@@ -102,12 +108,16 @@ pub fn read(path: &Path) -> Result<Vec<Declaration>> {
     declarations.with_context(|| path.display().to_string())
 }
 
-/// The user's servers, a trusted project's and an editor's. A later one replaces an earlier one of its name.
+/// The user's servers, a trusted project's and an editor's. A later one replaces an earlier one of
+/// its name.
 pub fn all(config: &Config) -> Result<Vec<Declaration>> {
     let mut found = Vec::new();
-    let files = config.trusted_scopes().iter().filter_map(|scope| config.paths.file(*scope, "mcp.json"));
-    for path in files.filter(|_| !config.options.no_extensions) {
-        found.extend(read(&path)?);
+    let files =
+        config.trusted_scopes().iter().filter_map(|scope| config.paths.file(*scope, "mcp.json"));
+    if !config.options.no_extensions {
+        for path in files {
+            found.extend(read(&path)?);
+        }
     }
     for (name, entry) in &config.options.mcp_servers {
         found.push(Declaration::new(name, entry, None)?);
@@ -122,9 +132,14 @@ pub fn all(config: &Config) -> Result<Vec<Declaration>> {
 
 impl Declaration {
     pub fn new(name: &str, entry: &Value, file: Option<&Path>) -> Result<Self> {
-        let fields = entry.as_object().with_context(|| format!("the server `{name}` must be an object"))?;
+        let fields =
+            entry.as_object().with_context(|| format!("the server `{name}` must be an object"))?;
         let own = |key: &str| {
-            ALIASES.iter().find(|(alias, _)| document::same_key(alias, key)).map_or(key, |(_, own)| own).to_owned()
+            ALIASES
+                .iter()
+                .find(|(alias, _)| document::same_key(alias, key))
+                .map_or(key, |(_, own)| own)
+                .to_owned()
         };
         let mut entry = Map::new();
         for (key, value) in fields {
@@ -137,23 +152,46 @@ impl Declaration {
         }
         let mut entry = Value::Object(entry);
         let shape = json!({
-            "type": "", "command": [], "args": [], "env": {}, "cwd": "", "inheritEnv": true, "url": "", "headers": {},
-            "auth": "", "bearerToken": "", "bearerTokenEnv": "", "disabled": true, "enabled": true, "requestTimeoutMs": 0,
-            "includeTools": [], "excludeTools": [], "directTools": true, "toolPrefix": "", "acceptDefaults": false,
+            "type": "",
+            "command": [],
+            "args": [],
+            "env": {},
+            "cwd": "",
+            "inheritEnv": true,
+            "url": "",
+            "headers": {},
+            "auth": "",
+            "bearerToken": "",
+            "bearerTokenEnv": "",
+            "disabled": true,
+            "enabled": true,
+            "requestTimeoutMs": 0,
+            "includeTools": [],
+            "excludeTools": [],
+            "directTools": true,
+            "toolPrefix": "",
+            "acceptDefaults": false,
         });
         let mut slips = Vec::new();
         document::normalize(&mut entry, &shape, &mut slips);
         // A slip in one of these would offer what was meant to be withheld.
         if let Some(slip) = slips.iter().find(|slip| {
-            ["`includeTools`", "`excludeTools`", "`disabled`", "`enabled`"].iter().any(|key| slip.contains(key))
+            ["`includeTools`", "`excludeTools`", "`disabled`", "`enabled`"]
+                .iter()
+                .any(|key| slip.contains(key))
         }) {
             bail!("the server `{name}`: {slip}");
         }
-        let mut entry: Entry = document::typed(&entry).with_context(|| format!("the server `{name}`"))?;
+        let mut entry: Entry =
+            document::typed(&entry).with_context(|| format!("the server `{name}`"))?;
         for list in entry.include_tools.iter_mut().chain([&mut entry.exclude_tools]) {
             let names = list.iter().flat_map(|item| item.split(',')).map(str::trim);
-            // A tool's name may hold a space, so a text with spaces stands both for itself and for its words.
-            *list = names.flat_map(|name| name.split_whitespace().chain([name])).map(str::to_owned).collect();
+            // A tool's name may hold a space, so a text with spaces stands both for itself and for
+            // its words.
+            *list = names
+                .flat_map(|name| name.split_whitespace().chain([name]))
+                .map(str::to_owned)
+                .collect();
             list.dedup();
         }
         let prefix = entry.tool_prefix.as_deref().unwrap_or("mcp").to_lowercase();
@@ -174,7 +212,11 @@ impl Declaration {
 
     pub fn timeout(&self) -> Duration {
         Duration::from_millis(
-            self.entry.request_timeout_ms.filter(|millis| *millis > 0).unwrap_or(30_000).min(u32::MAX.into()),
+            self.entry
+                .request_timeout_ms
+                .filter(|millis| *millis > 0)
+                .unwrap_or(30_000)
+                .min(u32::MAX.into()),
         )
     }
 
@@ -207,7 +249,9 @@ impl Declaration {
     pub fn summary(&self) -> String {
         let host = |url: &String| url.parse::<ureq::http::Uri>().ok()?.host().map(str::to_owned);
         match self.entry.command.first() {
-            Some(command) => format!("stdio {}", command.split_whitespace().next().unwrap_or_default()),
+            Some(command) => {
+                format!("stdio {}", command.split_whitespace().next().unwrap_or_default())
+            }
             None => format!("http {}", self.entry.url.as_ref().and_then(host).unwrap_or_default()),
         }
     }
@@ -218,24 +262,37 @@ impl Declaration {
             return Ok(text.into());
         }
         let template = text.replace('$', "$$").replace("$${", "${");
-        let template =
-            template.replace("${workspaceFolder}", &config.paths.project.to_string_lossy().replace('$', "$$"));
+        let template = template.replace(
+            "${workspaceFolder}",
+            &config.paths.project.to_string_lossy().replace('$', "$$"),
+        );
         config.env.interpolate(&template).map_err(|name| anyhow!("the variable {name} is not set"))
     }
 
     /// The credentials among its values, and among the variables that they refer to.
     pub fn secrets(&self, config: &Config) -> Vec<String> {
         let entry = &self.entry;
-        let named = entry.env.iter().chain(&entry.headers).map(|(name, value)| (name.clone(), plain(value)));
+        let named = entry
+            .env
+            .iter()
+            .chain(&entry.headers)
+            .map(|(name, value)| (name.clone(), plain(value)));
         let tokens = entry
             .bearer_token
             .clone()
             .into_iter()
             .chain(entry.bearer_token_env.iter().map(|name| format!("${{{name}}}")));
-        let words: Vec<_> =
-            entry.command.iter().chain(&entry.url).cloned().chain(entry.args.iter().map(plain)).collect();
-        let flagged =
-            words.windows(2).filter(|pair| pair[0].starts_with('-')).map(|pair| (pair[0].clone(), pair[1].clone()));
+        let words: Vec<_> = entry
+            .command
+            .iter()
+            .chain(&entry.url)
+            .cloned()
+            .chain(entry.args.iter().map(plain))
+            .collect();
+        let flagged = words
+            .windows(2)
+            .filter(|pair| pair[0].starts_with('-'))
+            .map(|pair| (pair[0].clone(), pair[1].clone()));
         let labelled = named
             .chain(tokens.map(|token| ("token".into(), token)))
             .chain(flagged)
@@ -245,16 +302,20 @@ impl Declaration {
                 .iter()
                 .any(|word| label.to_lowercase().contains(word))
         };
-        let values = labelled.flat_map(|(label, template)| match environment::referenced(&template) {
-            names if names.is_empty() => {
-                Vec::from_iter(template.rsplit(' ').next().filter(|_| is_secret(&label)).map(str::to_owned))
-            }
-            names if is_secret(&label) || is_secret(&template) => {
-                names.iter().filter_map(|name| config.env.get(name)).map(str::to_owned).collect()
-            }
-            _ => Vec::new(),
-        });
-        // `SORT_KEY=created_at` and `KEY_FILE=/etc/key` hold no key, and hiding such words would garble files.
+        let values =
+            labelled.flat_map(|(label, template)| match environment::referenced(&template) {
+                names if names.is_empty() && is_secret(&label) => {
+                    Vec::from_iter(template.rsplit(' ').next().map(str::to_owned))
+                }
+                names if is_secret(&label) || is_secret(&template) => names
+                    .iter()
+                    .filter_map(|name| config.env.get(name))
+                    .map(str::to_owned)
+                    .collect(),
+                _ => Vec::new(),
+            });
+        // `SORT_KEY=created_at` and `KEY_FILE=/etc/key` hold no key, and hiding such words would
+        // garble files.
         let is_key = |value: &String| {
             !value.starts_with(['/', '.', '~'])
                 && !value.starts_with("http")
@@ -266,43 +327,63 @@ impl Declaration {
     pub fn address(&self, config: &Config) -> Result<Address> {
         let entry = &self.entry;
         let pairs = |map: &Map<String, Value>| -> Result<Vec<_>> {
-            map.iter().map(|(name, value)| Ok((name.clone(), self.expand(&plain(value), config)?))).collect()
+            map.iter()
+                .map(|(name, value)| Ok((name.clone(), self.expand(&plain(value), config)?)))
+                .collect()
         };
         let kind = entry.kind.as_ref().map(|kind| kind.to_lowercase().replace(['-', '_'], ""));
-        match kind.as_deref().unwrap_or(if entry.command.is_empty() && entry.url.is_some() { "http" } else { "stdio" })
-        {
+        match kind.as_deref().unwrap_or(if entry.command.is_empty() && entry.url.is_some() {
+            "http"
+        } else {
+            "stdio"
+        }) {
             "stdio" | "local" => {
                 let words = entry.command.iter().cloned().chain(entry.args.iter().map(plain));
-                let mut words = words.map(|word| self.expand(&word, config)).collect::<Result<Vec<_>>>()?;
+                let mut words =
+                    words.map(|word| self.expand(&word, config)).collect::<Result<Vec<_>>>()?;
                 if let [line] = &words[..]
                     && !Path::new(line).exists()
                     && cfg!(unix)
                 {
                     words = shlex::split(line).unwrap_or(words);
                 }
-                ensure!(!entry.command.is_empty() && !words.is_empty(), "it has neither a `command` nor a `url`");
-                let cwd =
-                    config.paths.expand(&self.expand(entry.cwd.as_deref().unwrap_or("."), config)?, &config.paths.cwd);
+                ensure!(
+                    !entry.command.is_empty() && !words.is_empty(),
+                    "it has neither a `command` nor a `url`"
+                );
+                let cwd = config.paths.expand(
+                    &self.expand(entry.cwd.as_deref().unwrap_or("."), config)?,
+                    &config.paths.cwd,
+                );
                 let inherits = entry.inherit_env != Some(false);
-                let basics = BASIC_VARIABLES
+                let names = if inherits { &[][..] } else { BASIC_VARIABLES };
+                let basics = names
                     .iter()
-                    .filter(|_| !inherits)
                     .filter_map(|name| Some(((*name).into(), config.env.get(name)?.into())));
-                Ok(Address::Program { words, env: basics.chain(pairs(&entry.env)?).collect(), cwd, inherits })
+                Ok(Address::Program {
+                    words,
+                    env: basics.chain(pairs(&entry.env)?).collect(),
+                    cwd,
+                    inherits,
+                })
             }
             "http" | "streamablehttp" | "remote" => {
                 let mut headers = pairs(&entry.headers)?;
                 let variable = entry.bearer_token_env.as_ref().map(|name| format!("${{{name}}}"));
                 match entry.bearer_token.clone().or(variable) {
-                    Some(token) => {
-                        headers.push(("authorization".into(), format!("Bearer {}", self.expand(&token, config)?)))
-                    }
+                    Some(token) => headers.push((
+                        "authorization".into(),
+                        format!("Bearer {}", self.expand(&token, config)?),
+                    )),
                     None => ensure!(
                         entry.auth != "bearer",
                         "`auth` is bearer, but there is no bearerToken or bearerTokenEnv"
                     ),
                 }
-                Ok(Address::Url { url: self.expand(entry.url.as_ref().context("it has no `url`")?, config)?, headers })
+                Ok(Address::Url {
+                    url: self.expand(entry.url.as_ref().context("it has no `url`")?, config)?,
+                    headers,
+                })
             }
             other => bail!("the type `{other}` is not implemented; qi speaks stdio and http"),
         }

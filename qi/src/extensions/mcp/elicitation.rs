@@ -18,15 +18,22 @@ fn read(typed: &str, field: &Value) -> Option<Value> {
     field["enum"].as_array().is_none_or(|choices| choices.contains(&value)).then_some(value)
 }
 
-/// `ask` gives `None` when nobody is there or they cancel. With `takes_defaults`, it is not needed for a form that the
-/// defaults complete.
-pub fn answer(server: &str, request: &Value, takes_defaults: bool, ask: &dyn Fn(&str) -> Option<String>) -> Value {
+/// `ask` gives `None` when nobody is there or they cancel. With `takes_defaults`, it is not needed
+/// for a form that the defaults complete.
+pub fn answer(
+    server: &str,
+    request: &Value,
+    takes_defaults: bool,
+    ask: &dyn Fn(&str) -> Option<String>,
+) -> Value {
     let schema = &request["requestedSchema"];
     let fields = || schema["properties"].as_object().into_iter().flatten();
-    let is_required =
-        |name: &str| schema["required"].as_array().is_some_and(|names| names.iter().any(|one| one == name));
-    let mut content: Map<_, _> =
-        fields().filter_map(|(name, field)| Some((name.clone(), field.get("default")?.clone()))).collect();
+    let is_required = |name: &str| {
+        schema["required"].as_array().is_some_and(|names| names.iter().any(|one| one == name))
+    };
+    let mut content: Map<_, _> = fields()
+        .filter_map(|(name, field)| Some((name.clone(), field.get("default")?.clone())))
+        .collect();
     let is_complete = fields().all(|(name, _)| content.contains_key(name) || !is_required(name));
     let mut fill = || {
         let message = text::one_line(request["message"].as_str().unwrap_or_default(), 500);
@@ -37,11 +44,15 @@ pub fn answer(server: &str, request: &Value, takes_defaults: bool, ask: &dyn Fn(
             let hints = ["type", "enum", "oneOf", "default"]
                 .iter()
                 .filter_map(|key| Some(format!("{key} {}", field.get(key)?)));
-            let question = text::one_line(&format!("{about} ({})", hints.collect::<Vec<_>>().join(", ")), 500);
+            let question =
+                text::one_line(&format!("{about} ({})", hints.collect::<Vec<_>>().join(", ")), 500);
             loop {
                 match ask(&question)?.trim() {
                     "" if content.contains_key(name) || !is_required(name) => break,
-                    typed if let Some(value) = read(typed, field).filter(|_| !typed.is_empty()) => {
+                    typed
+                        if !typed.is_empty()
+                            && let Some(value) = read(typed, field) =>
+                    {
                         content.insert(name.clone(), value);
                         break;
                     }

@@ -8,7 +8,6 @@ use serde_json::Value;
 
 use super::connection::{Caller, Connection};
 use super::declaration::Declaration;
-use super::remote::{Remote, legal};
 use super::{content, elicitation};
 use crate::base::Abort;
 use crate::config::{Config, Secrets};
@@ -34,25 +33,37 @@ struct Listing {
 }
 
 /// Does `work` for all servers at once.
-pub fn together<T: Send>(servers: &[Arc<Server>], work: impl Fn(&Arc<Server>) -> T + Sync) -> Vec<T> {
+pub fn together<T: Send>(
+    servers: &[Arc<Server>],
+    work: impl Fn(&Arc<Server>) -> T + Sync,
+) -> Vec<T> {
     std::thread::scope(|scope| {
-        let others: Vec<_> = servers.iter().skip(1).map(|server| scope.spawn(|| work(server))).collect();
+        let others: Vec<_> =
+            servers.iter().skip(1).map(|server| scope.spawn(|| work(server))).collect();
         let first = servers.first().map(&work);
-        first.into_iter().chain(others.into_iter().filter_map(|thread| thread.join().ok())).collect()
+        first
+            .into_iter()
+            .chain(others.into_iter().filter_map(|thread| thread.join().ok()))
+            .collect()
     })
 }
 
 impl Server {
-    pub fn new(declaration: Declaration, config: &Arc<Config>, secrets: &Arc<Secrets>) -> Arc<Self> {
-        declaration.secrets(config).iter().for_each(|secret| secrets.learn(secret));
-        let (connecting, connection, listing) = Default::default();
+    pub fn new(
+        declaration: Declaration,
+        config: &Arc<Config>,
+        secrets: &Arc<Secrets>,
+    ) -> Arc<Self> {
+        for secret in &declaration.secrets(config) {
+            secrets.learn(secret);
+        }
         Arc::new(Self {
             declaration,
             config: config.clone(),
             secrets: secrets.clone(),
-            connecting,
-            connection,
-            listing,
+            connecting: Default::default(),
+            connection: Default::default(),
+            listing: Default::default(),
         })
     }
 
@@ -60,10 +71,14 @@ impl Server {
         &self.declaration.name
     }
 
-    /// Whether a name or a glob could be meant for one of its tools, as far as can be told without starting it.
+    /// Whether a name or a glob could be meant for one of its tools, as far as can be told without
+    /// starting it.
     pub fn may_have(&self, pattern: &str) -> bool {
-        let (prefix, pattern) = (legal(&self.declaration.prefix()).to_lowercase(), pattern.to_lowercase());
-        let is_wider = pattern.split_once('*').is_some_and(|(start, _)| !start.is_empty() && prefix.starts_with(start));
+        let prefix = legal(&self.declaration.prefix()).to_lowercase();
+        let pattern = pattern.to_lowercase();
+        let is_wider = pattern
+            .split_once('*')
+            .is_some_and(|(start, _)| !start.is_empty() && prefix.starts_with(start));
         !prefix.is_empty() && (format!("{pattern}__").starts_with(&prefix) || is_wider)
     }
 
@@ -80,28 +95,53 @@ impl Server {
                 return Ok(connection);
             }
             self.close();
-            let (shell, network) = (Shell::new(&self.config, self.secrets.clone()), Network::new(&self.config));
-            let connection =
-                Arc::new(Connection::open(self.declaration.address(&self.config)?, &shell, &network, abort)?);
+            let shell = Shell::new(&self.config, self.secrets.clone());
+            let network = Network::new(&self.config);
+            let connection = Arc::new(Connection::open(
+                self.declaration.address(&self.config)?,
+                &shell,
+                &network,
+                abort,
+            )?);
             Ok(self.connection.lock().insert(connection).clone())
         };
-        let hide = |error: anyhow::Error| anyhow::anyhow!("{}", self.secrets.hide(&format!("{error:#}")));
+        let hide =
+            |error: anyhow::Error| anyhow::anyhow!("{}", self.secrets.hide(&format!("{error:#}")));
         connect()
             .and_then(|connection| work(&connection))
             .map_err(hide)
             .with_context(|| format!("MCP server `{}`", self.name()))
     }
 
-    pub fn request(&self, method: &str, params: Value, abort: &Abort, caller: &Caller<'_>) -> Result<Value> {
-        self.with(abort, |connection| connection.request(method, params, self.declaration.timeout(), abort, caller))
+    pub fn request(
+        &self,
+        method: &str,
+        params: Value,
+        abort: &Abort,
+        caller: &Caller<'_>,
+    ) -> Result<Value> {
+        self.with(abort, |connection| {
+            connection.request(method, params, self.declaration.timeout(), abort, caller)
+        })
     }
 
     /// A request on behalf of a tool call, which shows its progress and passes on its questions.
-    pub fn call(&self, method: &str, params: Value, context: &tools::Context<'_>) -> Result<Outcome> {
+    pub fn call(
+        &self,
+        method: &str,
+        params: Value,
+        context: &tools::Context<'_>,
+    ) -> Result<Outcome> {
         let takes_defaults = self.declaration.entry.accept_defaults;
-        let elicit = |request: &Value| elicitation::answer(self.name(), request, takes_defaults, context.ask);
-        let result =
-            self.request(method, params, context.abort, &Caller { progress: context.progress, elicit: &elicit })?;
+        let elicit = |request: &Value| {
+            elicitation::answer(self.name(), request, takes_defaults, context.ask)
+        };
+        let result = self.request(
+            method,
+            params,
+            context.abort,
+            &Caller { progress: context.progress, elicit: &elicit },
+        )?;
         Ok(content::outcome(&result, &self.config, context))
     }
 
@@ -109,7 +149,7 @@ impl Server {
         self.with(abort, |connection| connection.list(kind, self.declaration.timeout(), abort))
     }
 
-    fn update(&self, retry: bool, abort: &Abort) -> Result<()> {
+    pub(super) fn update(&self, retry: bool, abort: &Abort) -> Result<()> {
         self.with(abort, |connection| {
             let mut listing = self.listing.lock();
             if connection.take_tools_changed() || (retry && listing.is_stale) {
@@ -123,29 +163,19 @@ impl Server {
         })
     }
 
-    /// Its tools as they are now, starting it if need be.
-    pub fn tools(self: &Arc<Self>, abort: &Abort) -> Result<Vec<Arc<Remote>>> {
-        self.update(true, abort).map(|()| self.listed())
-    }
-
-    /// Its tools without starting it. Those of a server that has died stay, so that a call can bring it back.
-    pub fn known_tools(self: &Arc<Self>, abort: &Abort) -> Vec<Arc<Remote>> {
-        let _ = self.is_connected().then(|| self.update(false, abort));
-        self.listed()
-    }
-
-    fn listed(self: &Arc<Self>) -> Vec<Arc<Remote>> {
-        let listing = self.listing.lock().tools.clone();
-        let mut names = std::collections::HashSet::new();
-        let tools = listing
-            .iter()
-            .filter_map(|listed| Remote::new(self, listed))
-            .filter(|tool| names.insert(tool.bare.clone()));
-        tools.filter(|tool| self.declaration.includes(&tool.names())).map(Arc::new).collect()
+    /// Its tools as it last listed them.
+    pub(super) fn listed_tools(&self) -> Arc<Vec<Value>> {
+        self.listing.lock().tools.clone()
     }
 
     pub fn close(&self) {
         let connection = self.connection.lock().take();
-        connection.iter().for_each(|connection| connection.close());
+        if let Some(connection) = connection {
+            connection.close();
+        }
     }
+}
+
+pub fn legal(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }

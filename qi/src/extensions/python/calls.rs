@@ -1,4 +1,5 @@
-//! What Python can ask of the engine. The Python side gives these their documented names and shapes.
+//! What Python can ask of the engine. The Python side gives these their documented names and
+//! shapes.
 
 use std::process::Stdio;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 
-use super::link::Link;
+use super::link::{Link, word};
 use super::{registration, session_calls};
 use crate::backend::engine::{Job, Persona, Run, Timing, Toolbox, covers};
 use crate::base::{files, process, runtime, text};
@@ -18,14 +19,12 @@ use crate::message::{Custom, User};
 use crate::protocol::{Event, Form, Level, Picker, Stop, Ui};
 use crate::tools::Intent;
 
-pub fn word<'a>(args: &'a Value, key: &str) -> &'a str {
-    args[key].as_str().unwrap_or_default()
-}
-
 pub fn call(link: &Arc<Link>, method: &str, args: &Value, request: u64) -> Result<Value> {
     let mut job = link.job(request);
     // A call that waits can be cancelled from Python, perhaps before it has begun.
-    let Some(ticket) = args["ticket"].as_u64() else { return dispatch(link, &job, method, args, request) };
+    let Some(ticket) = args["ticket"].as_u64() else {
+        return dispatch(link, &job, method, args, request);
+    };
     let own = link.cancels.lock().entry(ticket).or_insert_with(|| job.abort.child_token()).clone();
     if method == "cancel" {
         own.cancel();
@@ -37,11 +36,19 @@ pub fn call(link: &Arc<Link>, method: &str, args: &Value, request: u64) -> Resul
     answer
 }
 
-fn dispatch(link: &Arc<Link>, job: &Job, method: &str, args: &Value, request: u64) -> Result<Value> {
-    let (engine, config) = (&job.engine, job.engine.config());
+fn dispatch(
+    link: &Arc<Link>,
+    job: &Job,
+    method: &str,
+    args: &Value,
+    request: u64,
+) -> Result<Value> {
+    let engine = &job.engine;
+    let config = job.engine.config();
     let name = word(args, "name");
-    let names =
-        |tools: Vec<Arc<dyn crate::tools::Tool>>| tools.iter().map(|tool| tool.spec().name.clone()).collect::<Vec<_>>();
+    let names = |tools: Vec<Arc<dyn crate::tools::Tool>>| {
+        tools.iter().map(|tool| tool.spec().name.clone()).collect::<Vec<_>>()
+    };
     match method {
         "state" => return Ok(state(job, &config)),
         "models" => {
@@ -52,7 +59,13 @@ fn dispatch(link: &Arc<Link>, job: &Job, method: &str, args: &Value, request: u6
                 .map(|model| describe(&config, model))
                 .collect());
         }
-        "scoped_models" => return Ok(config.scoped_models().iter().map(|model| describe(&config, model)).collect()),
+        "scoped_models" => {
+            return Ok(config
+                .scoped_models()
+                .iter()
+                .map(|model| describe(&config, model))
+                .collect());
+        }
         "has_key" => {
             return Ok(config
                 .catalog
@@ -64,18 +77,36 @@ fn dispatch(link: &Arc<Link>, job: &Job, method: &str, args: &Value, request: u6
         "tools" => {
             let specs = engine.tools.all().into_iter().map(|tool| tool.spec().clone());
             return Ok(specs
-                .map(|spec| json!({"name": spec.name, "description": spec.description, "parameters": spec.parameters}))
+                .map(|spec| {
+                    json!({
+                        "name": spec.name,
+                        "description": spec.description,
+                        "parameters": spec.parameters,
+                    })
+                })
                 .collect());
         }
         "commands" => {
-            let commands = engine.slash_commands().into_iter().filter(|command| !command.is_built_in());
-            let commands = commands.map(|c| json!({"name": c.name, "description": c.description, "source": c.source, "has_argument_completions": c.complete.is_some()}));
+            let commands =
+                engine.slash_commands().into_iter().filter(|command| !command.is_built_in());
+            let commands = commands.map(|c| {
+                json!({
+                    "name": c.name,
+                    "description": c.description,
+                    "source": c.source,
+                    "has_argument_completions": c.complete.is_some(),
+                })
+            });
             return Ok(commands.collect());
         }
         "set_model" => {
             let found = config.find_model(name, None).ok().map(|(model, _)| model);
             let usable = found.filter(|model| describe(&config, model)["available"] == true);
-            return Ok(usable.map(|model| engine.set_model(model, "extension")).transpose()?.is_some().into());
+            return Ok(usable
+                .map(|model| engine.set_model(model, "extension"))
+                .transpose()?
+                .is_some()
+                .into());
         }
         "guard" => {
             let workspace = link
@@ -85,9 +116,11 @@ fn dispatch(link: &Arc<Link>, job: &Job, method: &str, args: &Value, request: u6
             return Ok(workspace.resolve(name, Intent::Write)?.to_string_lossy().into());
         }
         "emit" => {
-            let hook = name
-                .parse()
-                .map_err(|_| anyhow!("`{name}` is not an event; extensions talk to each other through api.events"))?;
+            let hook = name.parse().map_err(|_| {
+                anyhow!(
+                    "`{name}` is not an event; extensions talk to each other through api.events"
+                )
+            })?;
             return super::hooks::emit(link, hook, args["payload"].clone(), &job.abort);
         }
         "mirror" => return Ok(json!(engine.surface.screen())),
@@ -96,13 +129,16 @@ fn dispatch(link: &Arc<Link>, job: &Job, method: &str, args: &Value, request: u6
         "run_agent" => return run_agent(link, job, args, request),
         "register" => registration::register(link, word(args, "kind"), args)?,
         "set_active_tools" => {
-            let (mut wanted, known) = (Vec::<String>::deserialize(&args["names"])?, names(engine.tools.all()));
-            wanted
-                .extract_if(.., |name| !known.contains(name))
-                .for_each(|name| engine.warn(format_args!("set_active_tools: there is no tool `{name}`")));
+            let mut wanted = Vec::<String>::deserialize(&args["names"])?;
+            let known = names(engine.tools.all());
+            for name in wanted.extract_if(.., |name| !known.contains(name)) {
+                engine.warn(format_args!("set_active_tools: there is no tool `{name}`"));
+            }
             engine.tools.choose(wanted);
         }
-        "set_thinking" => engine.set_thinking(name.parse().map_err(|why: String| anyhow!(why))?, "extension")?,
+        "set_thinking" => {
+            engine.set_thinking(name.parse().map_err(|why: String| anyhow!(why))?, "extension")?
+        }
         "notify" => {
             let level = match word(args, "level") {
                 "info" => Level::Info,
@@ -114,19 +150,30 @@ fn dispatch(link: &Arc<Link>, job: &Job, method: &str, args: &Value, request: u6
         "ui" => engine.change_ui(Ui::deserialize(args)?),
         "send" => send(job, args)?,
         "abort" => engine.abort(),
-        "shutdown" if engine.capabilities.answers_questions => engine.emit(Event::Quit { failure: None }),
-        "shutdown" => engine.inform("ctx.shutdown() ends only the REPL and qi-tui; ctx.abort() stops a run"),
+        "shutdown" if engine.capabilities.answers_questions => {
+            engine.emit(Event::Quit { failure: None })
+        }
+        "shutdown" => {
+            engine.inform("ctx.shutdown() ends only an interactive qi; ctx.abort() stops a run")
+        }
         _ => return session_calls::call(job, method, args),
     }
     Ok(Value::Null)
 }
 
 fn describe(config: &Config, model: &Model) -> Value {
-    let available =
-        config.catalog.provider(&model.provider).is_ok_and(|provider| config.credentials.source(provider).is_usable());
+    let available = config
+        .catalog
+        .provider(&model.provider)
+        .is_ok_and(|provider| config.credentials.source(provider).is_usable());
     json!({
-        "provider": model.provider, "id": model.id, "name": model.label.as_ref().unwrap_or(&model.id), "api": model.api,
-        "base_url": model.base_url, "reasoning": model.reasoning, "context_window": model.context_window,
+        "provider": model.provider,
+        "id": model.id,
+        "name": model.label.as_ref().unwrap_or(&model.id),
+        "api": model.api,
+        "base_url": model.base_url,
+        "reasoning": model.reasoning,
+        "context_window": model.context_window,
         "max_tokens": model.max_tokens, "available": available,
     })
 }
@@ -138,8 +185,13 @@ fn state(job: &Job, config: &Config) -> Value {
         (conversation.model.clone(), conversation.thinking)
     };
     json!({
-        "cwd": config.paths.cwd.to_string_lossy(), "mode": engine.capabilities.name, "has_ui": engine.capabilities.answers_questions, "trusted": config.trust.granted,
-        "model": model.map(|model| describe(config, &model)), "thinking": thinking, "idle": engine.current_run().is_none(),
+        "cwd": config.paths.cwd.to_string_lossy(),
+        "mode": engine.capabilities.name,
+        "has_ui": engine.capabilities.answers_questions,
+        "trusted": config.trust.granted,
+        "model": model.map(|model| describe(config, &model)),
+        "thinking": thinking,
+        "idle": engine.current_run().is_none(),
         "pending": engine.has_queued_messages(), "shell_path": config.settings.shell_path,
     })
 }
@@ -170,9 +222,17 @@ fn send(job: &Job, args: &Value) -> Result<()> {
         "nextturn" => Timing::NextTurn,
         _ => anyhow::bail!("deliver_as is steer, follow_up or next_turn"),
     };
-    let text = if args["expand"] == true { job.expand(word(args, "text").into())? } else { word(args, "text").into() };
+    let text = if args["expand"] == true {
+        job.expand(word(args, "text").into())?
+    } else {
+        word(args, "text").into()
+    };
     let custom = args["custom_type"].as_str().map(|kind| {
-        Box::new(Custom { kind: kind.into(), display: args["display"] != false, details: args["details"].clone() })
+        Box::new(Custom {
+            kind: kind.into(),
+            display: args["display"] != false,
+            details: args["details"].clone(),
+        })
     });
     job.engine.inject(
         User { injected_by: Some(word(args, "source").into()), custom, ..User::new(text) },
@@ -183,53 +243,78 @@ fn send(job: &Job, args: &Value) -> Result<()> {
 }
 
 fn exec(job: &Job, args: &Value) -> Result<Value> {
-    let (setup, program, started) = (job.engine.setup(), word(args, "command"), Instant::now());
+    let setup = job.engine.setup();
+    let program = word(args, "command");
+    let started = Instant::now();
     let mut command = setup.shell.command(program);
     command
         .args(Vec::<String>::deserialize(&args["args"])?)
         .current_dir(setup.config.paths.cwd.join(word(args, "cwd")));
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let (mut child, group) = match process::spawn(command) {
-        Err(error) if error.raw_os_error().is_some() => return Ok(json!({"errno": error.raw_os_error()})),
+        Err(error) if error.raw_os_error().is_some() => {
+            return Ok(json!({"errno": error.raw_os_error()}));
+        }
         spawned => spawned.with_context(|| format!("cannot run `{program}`"))?,
     };
     setup.shell.family.add(group);
-    let limit =
-        args["timeout"].as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or(Duration::MAX);
-    let (mut out, mut err) = (Vec::new(), Vec::new());
-    let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("the command has no pipes")?;
-    let finished = async { tokio::join!(child.wait(), collect(stdout, &mut out), collect(stderr, &mut err)).0 };
+    let limit = args["timeout"]
+        .as_f64()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .unwrap_or(Duration::MAX);
+    let mut out = Vec::new();
+    let mut err = Vec::new();
+    let (stdout, stderr) =
+        child.stdout.take().zip(child.stderr.take()).context("the command has no pipes")?;
+    let finished = async {
+        tokio::join!(child.wait(), collect(stdout, &mut out), collect(stderr, &mut err)).0
+    };
     let status =
-        runtime::wait(&job.abort, async { tokio::time::timeout(limit, finished).await.ok() }).flatten().transpose()?;
+        runtime::wait(&job.abort, async { tokio::time::timeout(limit, finished).await.ok() })
+            .flatten()
+            .transpose()?;
     if status.is_none() {
         group.kill();
     }
     Ok(json!({
-        "code": status.and_then(|status| status.code()), "stdout": text::decode(&out), "stderr": text::decode(&err),
+        "code": status.and_then(|status| status.code()),
+        "stdout": text::decode(&out),
+        "stderr": text::decode(&err),
         "killed": status.is_none(), "duration_ms": started.elapsed().as_millis() as u64,
     }))
 }
 
 /// Keeps what comes up to the input limit, and lets the rest go by.
 async fn collect(mut pipe: impl tokio::io::AsyncRead + Unpin, bytes: &mut Vec<u8>) {
-    while (bytes.len() as u64) < files::INPUT_LIMIT && pipe.read_buf(bytes).await.is_ok_and(|length| length > 0) {}
+    while (bytes.len() as u64) < files::INPUT_LIMIT
+        && pipe.read_buf(bytes).await.is_ok_and(|length| length > 0)
+    {}
     let _ = tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await;
 }
 
 fn run_agent(link: &Arc<Link>, job: &Job, args: &Value, request: u64) -> Result<Value> {
-    let (engine, config) = (&job.engine, job.engine.config());
+    let engine = &job.engine;
+    let config = job.engine.config();
     let calling = link.caller(request).and_then(|caller| caller.run).map(|(run, _)| run);
     let parent = calling.or_else(|| engine.current_run()).unwrap_or_else(|| Run::aside(job));
     let everything = engine.tools.all();
-    // An extension may hand its child a tool that it keeps from the main run, but none that the user withheld.
+    // An extension may hand its child a tool that it keeps from the main run, but none that the
+    // user withheld.
     let tools = Option::<Vec<String>>::deserialize(&args["tools"])?.map(|names| {
         let named: Vec<_> = everything
             .into_iter()
-            .filter(|tool| covers(&names, &tool.spec().name) && Toolbox::is_allowed(&config, &**tool))
+            .filter(|tool| {
+                covers(&names, &tool.spec().name)
+                    && Toolbox::passes_flags_and_settings(&config, &**tool)
+            })
             .collect();
         Arc::new(move |_, _: &_| named.clone()) as crate::backend::engine::ToolFilter
     });
-    let model = args["model"].as_str().map(|name| config.find_model(name, None)).transpose()?.map(|(model, _)| model);
+    let model = args["model"]
+        .as_str()
+        .map(|name| config.find_model(name, None))
+        .transpose()?
+        .map(|(model, _)| model);
     let persona = Persona {
         name: args["name"].as_str().map(str::to_owned),
         system: Some(word(args, "system_prompt").into()),
@@ -240,16 +325,25 @@ fn run_agent(link: &Arc<Link>, job: &Job, args: &Value, request: u64) -> Result<
     let mut child = parent.child(persona, args["call_id"].as_str())?;
     child.job = job.clone();
     if let Some(token) = args["observer"].as_u64() {
-        let (link, abort, agent) = (link.clone(), job.abort.clone(), child.agent.name.clone());
+        let link = link.clone();
+        let abort = job.abort.clone();
+        let agent = child.agent.name.clone();
         child.observer = Some(Arc::new(move |event| {
             let (kind, tool, text, data) = match event {
                 Event::AgentStart { .. } => ("agent_start", None, String::new(), json!({})),
                 Event::TextDelta { text: piece } => ("text_delta", None, piece.clone(), json!({})),
-                Event::ThinkingDelta { text: piece } => ("thinking_delta", None, piece.clone(), json!({})),
-                Event::Reply { step, reply } => ("assistant_message", None, reply.text(), json!({"step": step})),
-                Event::ToolStart(call) => {
-                    ("tool_start", Some(&call.name), String::new(), json!({"args": call.args, "tool_call_id": call.id}))
+                Event::ThinkingDelta { text: piece } => {
+                    ("thinking_delta", None, piece.clone(), json!({}))
                 }
+                Event::Reply { step, reply } => {
+                    ("assistant_message", None, reply.text(), json!({"step": step}))
+                }
+                Event::ToolStart(call) => (
+                    "tool_start",
+                    Some(&call.name),
+                    String::new(),
+                    json!({"args": call.args, "tool_call_id": call.id}),
+                ),
                 Event::ToolEnd(result) => (
                     "tool_end",
                     Some(&result.tool),
@@ -264,16 +358,29 @@ fn run_agent(link: &Arc<Link>, job: &Job, args: &Value, request: u64) -> Result<
                 ),
                 _ => return,
             };
-            let whole_answer = matches!(event, Event::AgentEnd(_) if !text.is_empty()).then_some("text");
+            let whole_answer =
+                matches!(event, Event::AgentEnd(_) if !text.is_empty()).then_some("text");
             for kind in whole_answer.into_iter().chain([kind]) {
-                let event = json!({"kind": kind, "agent": &*agent, "tool": tool, "text": text, "data": data});
+                let event = json!({
+                    "kind": kind,
+                    "agent": &*agent,
+                    "tool": tool,
+                    "text": text,
+                    "data": data,
+                });
                 link.ask("observe", json!({"token": token, "observed": event}), &abort)
                     .map(drop)
-                    .unwrap_or_else(|error| link.engine().warn(format_args!("on_event failed: {error:#}")));
+                    .unwrap_or_else(|error| {
+                        link.engine().warn(format_args!("on_event failed: {error:#}"))
+                    });
             }
         }));
     }
     let report = child.start(vec![User::new(word(args, "task"))]);
-    anyhow::ensure!(matches!(report.stop, Stop::Done | Stop::Aborted), "{}", report.error.unwrap_or_default());
+    anyhow::ensure!(
+        matches!(report.stop, Stop::Done | Stop::Aborted),
+        "{}",
+        report.error.unwrap_or_default()
+    );
     Ok(report.text.into())
 }

@@ -31,7 +31,8 @@ pub struct Found {
     pub declaration: Option<Declaration>,
 }
 
-/// Something that was asked for and is not there. It stops qi from starting, since it may be a guard.
+/// Something that was asked for and is not there. It stops qi from starting, since it may be a
+/// guard.
 #[derive(Clone, Debug)]
 pub struct Missing {
     pub scope: Scope,
@@ -47,8 +48,9 @@ pub struct Inventory {
 
 /// The extension at a path, or those in the folders directly below it.
 fn folders_at(path: &Path) -> Vec<PathBuf> {
-    let path = path.parent().filter(|_| path.ends_with(ENTRY_FILE)).unwrap_or(path);
-    let candidates = if path.join(ENTRY_FILE).exists() { vec![path.to_owned()] } else { files::children(path) };
+    let path = if path.ends_with(ENTRY_FILE) { path.parent().unwrap_or(path) } else { path };
+    let candidates =
+        if path.join(ENTRY_FILE).exists() { vec![path.to_owned()] } else { files::children(path) };
     candidates.into_iter().filter(|folder| folder.join(ENTRY_FILE).exists()).collect()
 }
 
@@ -57,11 +59,23 @@ impl Inventory {
     pub fn take(config: &Config) -> Self {
         let mut inventory = Self::default();
         let discovers = !config.options.no_extensions;
-        let scopes: Vec<_> = config.trusted_scopes().iter().rev().copied().filter(|_| discovers).collect();
-        let lists: Vec<_> =
-            scopes.iter().map(|scope| PathList::resolve(config, *scope, &config.layer(*scope).extensions)).collect();
-        for (group, scope) in scopes.iter().map(|scope| (usize::from(*scope == Scope::User), *scope)) {
-            let folders = config.paths.file(scope, "extensions").map(|root| folders_at(&root)).unwrap_or_default();
+        let scopes: Vec<_> = if discovers {
+            config.trusted_scopes().iter().rev().copied().collect()
+        } else {
+            Vec::new()
+        };
+        let lists: Vec<_> = scopes
+            .iter()
+            .map(|scope| PathList::resolve(config, *scope, &config.layer(*scope).extensions))
+            .collect();
+        for (group, scope) in
+            scopes.iter().map(|scope| (usize::from(*scope == Scope::User), *scope))
+        {
+            let folders = config
+                .paths
+                .file(scope, "extensions")
+                .map(|root| folders_at(&root))
+                .unwrap_or_default();
             inventory.add_folders(folders, scope, "folder", group, &lists);
         }
         for (scope, list) in scopes.iter().zip(&lists) {
@@ -69,7 +83,10 @@ impl Inventory {
                 if !path.exists() {
                     inventory.miss(
                         *scope,
-                        format!("the setting `extensions` names {}, which does not exist", path.display()),
+                        format!(
+                            "the setting `extensions` names {}, which does not exist",
+                            path.display()
+                        ),
                         "qi config --get extensions",
                     );
                 }
@@ -77,7 +94,8 @@ impl Inventory {
             }
         }
         for path in &config.options.extensions {
-            let folders = folders_at(&config.paths.expand(&path.to_string_lossy(), &config.paths.cwd));
+            let folders =
+                folders_at(&config.paths.expand(&path.to_string_lossy(), &config.paths.cwd));
             if folders.is_empty() {
                 inventory.miss(
                     Scope::User,
@@ -97,7 +115,8 @@ impl Inventory {
         self.missing.push(Missing { scope, problem, fix: fix.into() });
     }
 
-    /// A rank does not depend on other scopes, since the user's extensions load before the project's are known.
+    /// A rank does not depend on other scopes, since the user's extensions load before the
+    /// project's are known.
     fn next_rank(&self, group: usize, scope: Scope) -> usize {
         const ROOM: usize = 10_000;
         let block = group * 2 + usize::from(scope == Scope::User);
@@ -113,41 +132,67 @@ impl Inventory {
         lists: &[PathList],
     ) {
         for folder in folders {
-            let (real, enabled) =
-                (files::real_path(&folder).unwrap_or(folder.clone()), !PathList::excludes(lists, &folder));
-            if let Some(known) =
-                self.found.iter_mut().find(|found| matches!(&found.code, Code::Folder(known) if *known == real))
+            let real = files::real_path(&folder).unwrap_or(folder.clone());
+            let enabled = !PathList::excludes(lists, &folder);
+            if let Some(known) = self
+                .found
+                .iter_mut()
+                .find(|found| matches!(&found.code, Code::Folder(known) if *known == real))
             {
                 known.enabled |= enabled;
-                // What the user names loads even if the project, which names it too, turns out not to be trusted.
+                // What the user names loads even if the project, which names it too, turns out not
+                // to be trusted.
                 if scope == Scope::User {
                     known.scope = scope;
                 }
                 continue;
             }
-            let name = folder.file_name().or(real.file_name()).unwrap_or_default().to_string_lossy().into_owned();
+            let name = folder
+                .file_name()
+                .or(real.file_name())
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned();
             let rank = self.next_rank(group, scope);
-            self.found.push(Found { name, code: Code::Folder(real), scope, channel, rank, enabled, declaration: None });
+            self.found.push(Found {
+                name,
+                code: Code::Folder(real),
+                scope,
+                channel,
+                rank,
+                enabled,
+                declaration: None,
+            });
         }
     }
 
     fn add_packages(&mut self, config: &Config, lists: &[PathList]) {
         let all = packages::declared(config);
-        let users: Vec<_> = all.iter().filter(|declaration| declaration.scope == Scope::User).cloned().collect();
+        let users: Vec<_> =
+            all.iter().filter(|declaration| declaration.scope == Scope::User).cloned().collect();
         let mut declared = packages::in_effect(all);
         declared.sort_by(|a, b| a.name.cmp(&b.name));
-        let installed = if declared.is_empty() { Vec::new() } else { Site::new(config).distributions() };
+        let installed =
+            if declared.is_empty() { Vec::new() } else { Site::new(config).distributions() };
         for declaration in declared {
-            let (before, Declaration { spec, scope, enabled, .. }) = (self.found.len(), declaration.clone());
-            let distribution = installed.iter().find(|installed| Some(&installed.name) == declaration.name.as_ref());
+            let before = self.found.len();
+            let Declaration { spec, scope, enabled, .. } = declaration.clone();
+            let distribution = installed
+                .iter()
+                .find(|installed| Some(&installed.name) == declaration.name.as_ref());
             match (&declaration.source, distribution) {
                 (Source::Folder(path), _) if !folders_at(path).is_empty() => {
                     self.add_folders(folders_at(path), scope, "package", 4, lists)
                 }
                 (Source::Requirement(_), Some(distribution)) => {
-                    let scope = if users.iter().any(|own| own.is_same(&declaration)) { Scope::User } else { scope };
+                    let scope = if users.iter().any(|own| own.is_same(&declaration)) {
+                        Scope::User
+                    } else {
+                        scope
+                    };
                     for (name, target) in distribution.entry_points.iter().cloned() {
-                        let (code, rank) = (Code::EntryPoint(target, distribution.clone()), self.next_rank(4, scope));
+                        let code = Code::EntryPoint(target, distribution.clone());
+                        let rank = self.next_rank(4, scope);
                         self.found.push(Found {
                             name,
                             code,
@@ -160,9 +205,11 @@ impl Inventory {
                     }
                 }
                 _ if !enabled => {}
-                (Source::Requirement(_), None) if declaration.name.is_some() => {
-                    self.miss(scope, format!("the package `{spec}` is declared but not installed"), SYNC)
-                }
+                (Source::Requirement(_), None) if declaration.name.is_some() => self.miss(
+                    scope,
+                    format!("the package `{spec}` is declared but not installed"),
+                    SYNC,
+                ),
                 (source, _) => {
                     let why = if matches!(source, Source::Folder(_)) {
                         "has no extension.py"
@@ -173,12 +220,16 @@ impl Inventory {
                     self.miss(
                         scope,
                         format!("the package `{spec}` {why}"),
-                        &format!("qi remove{local} {}", shlex::try_quote(&spec).unwrap_or_default()),
+                        &format!(
+                            "qi remove{local} {}",
+                            shlex::try_quote(&spec).unwrap_or_default()
+                        ),
                     );
                 }
             }
             for found in &mut self.found[before..] {
-                (found.enabled, found.declaration) = (found.enabled && enabled, Some(declaration.clone()));
+                found.enabled = found.enabled && enabled;
+                found.declaration = Some(declaration.clone());
             }
         }
     }
@@ -200,8 +251,12 @@ impl Found {
 
     /// What qi must install before it can load. A package's own were installed with it.
     pub fn script_requirements(&self) -> anyhow::Result<Vec<String>> {
-        let all = if matches!(self.code, Code::Folder(_)) { self.requirements()? } else { Vec::new() };
-        Ok(all.into_iter().filter(|requirement| packages::host_warning(requirement).is_none()).collect())
+        let all =
+            if matches!(self.code, Code::Folder(_)) { self.requirements()? } else { Vec::new() };
+        Ok(all
+            .into_iter()
+            .filter(|requirement| packages::host_warning(requirement).is_none())
+            .collect())
     }
 
     pub fn warnings(&self) -> Vec<String> {

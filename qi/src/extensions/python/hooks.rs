@@ -8,7 +8,9 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use super::link::Link;
-use crate::backend::engine::hooks::{self, ChatCall, ChatMessage, Hook, HookName, ToolStatus, TrustVerdict};
+use crate::backend::engine::hooks::{
+    self, ChatCall, ChatMessage, Hook, HookName, ToolStatus, TrustVerdict,
+};
 use crate::base::{Abort, text};
 
 /// One Python function that listens to a hook.
@@ -39,25 +41,38 @@ impl Handler {
             }),
             HookName::ToolCall => self.steer(read_call),
             HookName::ToolResult => self.steer(read_result),
-            HookName::BeforeProviderRequest => self.steer(|hook: &mut hooks::BeforeProviderRequest, answer| {
-                if answer["payload"].is_object() {
-                    hook.payload = answer["payload"].clone();
-                }
-            }),
+            HookName::BeforeProviderRequest => {
+                self.steer(|hook: &mut hooks::BeforeProviderRequest, answer| {
+                    if answer["payload"].is_object() {
+                        hook.payload = answer["payload"].clone();
+                    }
+                })
+            }
             HookName::BeforeProviderHeaders => self.steer(read_headers),
-            HookName::SessionBeforeSwitch => self.steer(|hook: &mut hooks::SessionBeforeSwitch, answer| {
-                hook.is_cancelled = is_true(&answer["cancel"]);
-            }),
-            HookName::SessionBeforeFork => self.steer(|hook: &mut hooks::SessionBeforeFork, answer| {
-                hook.is_cancelled = is_true(&answer["cancel"]);
-            }),
-            HookName::SessionBeforeTree => self.steer(|hook: &mut hooks::SessionBeforeTree, answer| {
-                hook.is_cancelled = is_true(&answer["cancel"]);
-            }),
-            HookName::SessionBeforeCompact => self.steer(|hook: &mut hooks::SessionBeforeCompact, answer| {
-                hook.is_cancelled = is_true(&answer["cancel"]);
-                hook.summary = answer["summary"].as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned);
-            }),
+            HookName::SessionBeforeSwitch => {
+                self.steer(|hook: &mut hooks::SessionBeforeSwitch, answer| {
+                    hook.is_cancelled = is_true(&answer["cancel"]);
+                })
+            }
+            HookName::SessionBeforeFork => {
+                self.steer(|hook: &mut hooks::SessionBeforeFork, answer| {
+                    hook.is_cancelled = is_true(&answer["cancel"]);
+                })
+            }
+            HookName::SessionBeforeTree => {
+                self.steer(|hook: &mut hooks::SessionBeforeTree, answer| {
+                    hook.is_cancelled = is_true(&answer["cancel"]);
+                })
+            }
+            HookName::SessionBeforeCompact => {
+                self.steer(|hook: &mut hooks::SessionBeforeCompact, answer| {
+                    hook.is_cancelled = is_true(&answer["cancel"]);
+                    hook.summary = answer["summary"]
+                        .as_str()
+                        .filter(|text| !text.trim().is_empty())
+                        .map(str::to_owned);
+                })
+            }
             HookName::UserBash => self.steer(read_bash),
             HookName::SessionStart => self.watch::<hooks::SessionStart>(),
             HookName::AgentStart => self.watch::<hooks::AgentStart>(),
@@ -102,8 +117,11 @@ impl Handler {
     /// Returns the payload as the handler changed it, with what the handler returned laid over it.
     fn call(&self, name: HookName, mut payload: Value, abort: &Abort) -> Result<Value> {
         payload["type"] = name.as_str().into();
-        let mut answer =
-            self.link.ask("hook", json!({"token": self.token, "event": name, "payload": payload}), abort)?;
+        let mut answer = self.link.ask(
+            "hook",
+            json!({"token": self.token, "event": name, "payload": payload}),
+            abort,
+        )?;
         let mut fields = match answer["payload"].take() {
             Value::Object(changed) => one_spelling(changed, &payload),
             _ => payload.as_object().cloned().unwrap_or_default(),
@@ -122,23 +140,30 @@ impl Handler {
     }
 }
 
-/// Runs Python's handlers of a hook on a payload that an extension has made up. The engine takes no notice of it.
+/// Runs Python's handlers of a hook on a payload that an extension has made up. The engine takes no
+/// notice of it.
 pub fn emit(link: &Link, name: HookName, mut payload: Value, abort: &Abort) -> Result<Value> {
     anyhow::ensure!(payload.is_object(), "an event's payload must be a dictionary");
     let handlers = link.handlers.lock().clone();
     for (_, handler) in handlers.iter().filter(|(hook, _)| *hook == name) {
         match handler.call(name, payload.clone(), abort) {
             Ok(answer) => payload = answer,
-            Err(error) => link.engine().warn(format_args!("extension {} failed on {name}: {error:#}", handler.source)),
+            Err(error) => link
+                .engine()
+                .warn(format_args!("extension {} failed on {name}: {error:#}", handler.source)),
         }
-        if is_true(&payload["block"]) || is_true(&payload["cancel"]) || payload["action"] == "handled" {
+        if is_true(&payload["block"])
+            || is_true(&payload["cancel"])
+            || payload["action"] == "handled"
+        {
             break;
         }
     }
     Ok(payload)
 }
 
-/// Spells every key in snake_case. Where both twins are there, the one that differs from `sent` counts.
+/// Spells every key in snake_case. Where both twins are there, the one that differs from `sent`
+/// counts.
 fn one_spelling(fields: Map<String, Value>, sent: &Value) -> Map<String, Value> {
     let mut merged = Map::new();
     for (key, value) in fields {
@@ -203,7 +228,10 @@ fn set_text(field: &mut String, value: &Value) {
 
 fn read_trust(hook: &mut hooks::ProjectTrust, answer: &Value) {
     if let Some(word @ ("yes" | "no")) = answer["trusted"].as_str() {
-        hook.verdict = Some(TrustVerdict { is_trusted: word == "yes", is_remembered: answer["remember"] == true });
+        hook.verdict = Some(TrustVerdict {
+            is_trusted: word == "yes",
+            is_remembered: answer["remember"] == true,
+        });
     }
 }
 
@@ -223,7 +251,9 @@ fn read_input(hook: &mut hooks::Input, answer: &Value) {
 fn read_start(hook: &mut hooks::BeforeAgentStart, answer: &Value) {
     set_text(&mut hook.system_prompt, &answer["system_prompt"]);
     let messages = listed(&answer["message"]).iter();
-    hook.messages = messages.filter_map(|message| string(message).or_else(|| string(&message["content"]))).collect();
+    hook.messages = messages
+        .filter_map(|message| string(message).or_else(|| string(&message["content"])))
+        .collect();
 }
 
 fn read_context(hook: &mut hooks::Context, answer: &Value) {

@@ -1,6 +1,7 @@
 //! Requests from any thread to the one that runs Python, and the wait for their answers.
 //!
-//! The waiting thread never takes the interpreter's lock, so a handler that blocks cannot keep it from an abort.
+//! The waiting thread never takes the interpreter's lock, so a handler that blocks cannot keep it
+//! from an abort.
 
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
@@ -26,7 +27,7 @@ const GRACE_TO_STOP: Duration = Duration::from_millis(60);
 const GRACE_TO_REPORT: Duration = Duration::from_secs(1);
 
 thread_local! {
-    /// Set on the interpreter's thread, which must not wait for itself.
+    /// This is set on the interpreter's thread, which must not wait for itself.
     pub static IS_INTERPRETER: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -47,7 +48,7 @@ pub struct Caller {
 pub struct Link {
     pub engine: OnceLock<Engine>,
     /// Where a byte wakes the event loop.
-    pub bell: Mutex<Option<Box<dyn Write + Send>>>,
+    pub wake_socket: Mutex<Option<Box<dyn Write + Send>>>,
     pub outbox: Mutex<Vec<String>>,
     /// Python's own calls that it may cancel.
     pub cancels: Mutex<HashMap<u64, Abort>>,
@@ -78,19 +79,21 @@ impl Link {
     fn post(&self, request: &Value) {
         self.outbox.lock().push(request.to_string());
         // A full socket means that the loop has been woken already.
-        let _ = self.bell.lock().as_mut().map(|bell| bell.write(b"!"));
+        let _ = self.wake_socket.lock().as_mut().map(|wake_socket| wake_socket.write(b"!"));
     }
 
     pub fn caller(&self, request: u64) -> Option<Caller> {
         self.callers.lock().get(&request).cloned()
     }
 
-    /// The job that a call from Python belongs to. A background task that outlives its request joins the present one.
+    /// The job that a call from Python belongs to. A background task that outlives its request
+    /// joins the present one.
     pub fn job(&self, request: u64) -> Job {
         let engine = self.engine();
-        self.caller(request)
-            .filter(|caller| !caller.abort.is_cancelled())
-            .map_or_else(|| engine.job(), |caller| Job { engine: engine.clone(), abort: caller.abort })
+        self.caller(request).filter(|caller| !caller.abort.is_cancelled()).map_or_else(
+            || engine.job(),
+            |caller| Job { engine: engine.clone(), abort: caller.abort },
+        )
     }
 
     pub fn reply(&self, request: u64, reply: Reply) {
@@ -118,8 +121,9 @@ impl Link {
             _ if abort.is_cancelled() => 0,
             Some((number, _)) => *number,
             None => {
-                let (number, link, abort) =
-                    (self.count.fetch_add(1, Ordering::Relaxed) + 1, self.clone(), abort.clone());
+                let number = self.count.fetch_add(1, Ordering::Relaxed) + 1;
+                let link = self.clone();
+                let abort = abort.clone();
                 signals.push((number, abort.clone()));
                 runtime::handle().spawn(async move {
                     abort.cancelled().await;
@@ -139,16 +143,27 @@ impl Link {
         self.ask_and(op, data, abort, Wait::default())
     }
 
-    pub fn ask_and(self: &Arc<Self>, op: &str, mut request: Value, abort: &Abort, wait: Wait<'_>) -> Result<Value> {
+    pub fn ask_and(
+        self: &Arc<Self>,
+        op: &str,
+        mut request: Value,
+        abort: &Abort,
+        wait: Wait<'_>,
+    ) -> Result<Value> {
         let id = self.count.fetch_add(1, Ordering::Relaxed) + 1;
-        (request["op"], request["id"], request["signal"]) = (op.into(), id.into(), self.signal(abort).into());
-        // Python caused this, by renaming the session for example. It hears of it when it is free again.
+        request["op"] = op.into();
+        request["id"] = id.into();
+        request["signal"] = self.signal(abort).into();
+        // Python caused this, by renaming the session for example. It hears of it when it is free
+        // again.
         if IS_INTERPRETER.get() {
             self.post(&request);
             return Ok(Value::Null);
         }
         let (replies, mut receiver) = mpsc::unbounded_channel();
-        self.callers.lock().insert(id, Caller { abort: abort.clone(), run: wait.run.clone(), replies });
+        self.callers
+            .lock()
+            .insert(id, Caller { abort: abort.clone(), run: wait.run.clone(), replies });
         let is_shutdown_while_stuck = request["event"] == "session_shutdown" && self.is_stuck();
         let grace = match abort.is_cancelled() {
             true if self.is_stuck() && !is_shutdown_while_stuck => Duration::ZERO,
@@ -185,16 +200,26 @@ impl Link {
         let mut deadline = wait.limit.map(|limit| tokio::time::Instant::now() + limit);
         loop {
             let reply = match deadline {
-                Some(deadline) => {
-                    runtime::block_on(async { tokio::time::timeout_at(deadline, replies.recv()).await }).ok()?
-                }
+                Some(deadline) => runtime::block_on(async {
+                    tokio::time::timeout_at(deadline, replies.recv()).await
+                })
+                .ok()?,
                 None => runtime::wait(abort, replies.recv()).flatten(),
             };
             match reply {
                 Some(Reply::Done(answer)) => return Some(answer),
-                Some(Reply::Update(text)) => wait.progress.into_iter().for_each(|progress| progress(&text)),
+                Some(Reply::Update(text)) => {
+                    if let Some(progress) = wait.progress {
+                        progress(&text);
+                    }
+                }
                 None => deadline = Some(tokio::time::Instant::now() + grace),
             }
         }
     }
+}
+
+/// A text argument of a call from Python, which is empty if it was not given.
+pub fn word<'a>(args: &'a Value, key: &str) -> &'a str {
+    args[key].as_str().unwrap_or_default()
 }

@@ -32,7 +32,8 @@ pub fn host() -> super::Linked {
 
 impl Python {
     fn load_one(&self, job: &Job, found: &Found) -> Result<()> {
-        let (engine, config) = (&job.engine, job.engine.config());
+        let engine = &job.engine;
+        let config = job.engine.config();
         let (folder, target) = match &found.code {
             Code::Folder(folder) => (Some(folder.to_string_lossy()), None),
             Code::EntryPoint(target, _) => (None, Some(target)),
@@ -40,9 +41,15 @@ impl Python {
         if !self.loaded.lock().insert(format!("{folder:?} {target:?}")) {
             return Ok(());
         }
-        found.warnings().into_iter().for_each(|warning| engine.warn(warning));
-        let (site, requirements) = (Site::new(&config), found.script_requirements()?);
-        ensure!(!config.options.offline || site.satisfies(&requirements), super::MissingDependencies);
+        for warning in found.warnings() {
+            engine.warn(warning);
+        }
+        let site = Site::new(&config);
+        let requirements = found.script_requirements()?;
+        ensure!(
+            !config.options.offline || site.satisfies(&requirements),
+            super::MissingDependencies
+        );
         site.provide(&config, &requirements, &job.abort, &|line| engine.inform(line))?;
         if self.link.engine.set(engine.clone()).is_ok() {
             engine.surface.set_views(Arc::new(PythonViews(self.link.clone())));
@@ -51,18 +58,27 @@ impl Python {
             interpreter::start(&self.link, &config)?;
         }
         let scope = if found.channel == "flag" { "temporary" } else { found.scope.name() };
-        let request = json!({"name": found.name, "folder": folder, "target": target, "scope": scope, "rank": found.rank, "flags": config.options.extension_flags});
-        self.link.ask("load", request, &job.abort).map(drop)
+        let request = json!({
+            "name": found.name,
+            "folder": folder,
+            "target": target,
+            "scope": scope,
+            "rank": found.rank,
+            "flags": config.options.extension_flags,
+        });
+        self.link.ask("load", request, &job.abort)?;
+        Ok(())
     }
 
     fn is_started(&self) -> bool {
-        self.link.bell.lock().is_some()
+        self.link.wake_socket.lock().is_some()
     }
 }
 
 impl Extension for Python {
     fn load(&self, job: &Job, scope: Scope) -> Result<()> {
-        // The user's own are loaded first, to have their say on trust, and from the user's own settings alone.
+        // The user's own are loaded first, to have their say on trust, and from the user's own
+        // settings alone.
         let inventory = Inventory::take(&job.engine.config());
         if let Some(missing) = inventory.missing.iter().find(|missing| missing.scope == scope) {
             bail!("{}. Try `{}`. {HINT}", missing.problem, missing.fix);
@@ -71,7 +87,8 @@ impl Extension for Python {
             match self.load_one(job, found) {
                 Err(error) if !job.abort.is_cancelled() => {
                     let needs_sync = error.is::<super::MissingDependencies>();
-                    let message = format!("the extension {} failed to load: {error:#}\n{HINT}", found.name);
+                    let message =
+                        format!("the extension {} failed to load: {error:#}\n{HINT}", found.name);
                     bail!(super::LoadError { message, needs_sync })
                 }
                 other => other?,

@@ -1,5 +1,5 @@
-//! Python extensions. Finding and installing them needs no Python in this process; running them does, so only an
-//! executable whose `main` names [`host`] links it.
+//! Python extensions. Finding and installing them needs no Python in this process; running them
+//! does, so only an executable whose `main` names [`host`] links it.
 
 #[cfg(feature = "python")]
 mod calls;
@@ -46,5 +46,6 @@ pub struct LoadError {
     pub needs_sync: bool,
 }
 
-/// The Python host of an executable that links one. Its field is private, so that it opens no way to the engine.
+/// The Python host of an executable that links one. Its field is private, so that it opens no way
+/// to the engine.
 pub struct Linked(pub(in crate::backend) std::sync::Arc<dyn Host>);

@@ -22,9 +22,9 @@ pub enum Source {
 
 #[derive(Clone, Debug)]
 pub struct Declaration {
-    /// As written.
+    /// The source as the user wrote it.
     pub spec: String,
-    /// `None` for a bare URL, which does not say what it holds.
+    /// The name is `None` for a bare URL, which does not say what it holds.
     pub name: Option<String>,
     pub source: Source,
     /// The folder or archive, if the spec is just a path.
@@ -34,8 +34,11 @@ pub struct Declaration {
 }
 
 pub fn spec_of(entry: &Value) -> &str {
-    let inside =
-        || ["name", "spec", "source"].into_iter().find_map(|key| entry[key].as_str().filter(|spec| !spec.is_empty()));
+    let inside = || {
+        ["name", "spec", "source"]
+            .into_iter()
+            .find_map(|key| entry[key].as_str().filter(|spec| !spec.is_empty()))
+    };
     entry.as_str().or_else(inside).unwrap_or_default().trim()
 }
 
@@ -48,13 +51,20 @@ fn split_named(requirement: &str) -> Option<(&str, &str)> {
 pub fn file_url(path: &Path) -> String {
     format!(
         "file://{}",
-        path.to_string_lossy().replace('%', "%25").replace(' ', "%20").replace('#', "%23").replace('?', "%3F")
+        path.to_string_lossy()
+            .replace('%', "%25")
+            .replace(' ', "%20")
+            .replace('#', "%23")
+            .replace('?', "%3F")
     )
 }
 
 /// A project's settings are shared, so they name what is in the project relatively.
 pub fn relative_path(config: &Config, path: &Path, scope: Scope) -> Option<String> {
-    let inside = path.strip_prefix(&config.paths.project).ok().filter(|_| scope == Scope::Project)?;
+    if scope != Scope::Project {
+        return None;
+    }
+    let inside = path.strip_prefix(&config.paths.project).ok()?;
     Some(Path::new("..").join(inside).display().to_string())
 }
 
@@ -62,19 +72,24 @@ impl Declaration {
     /// Relative paths start at `base`.
     pub fn parse(config: &Config, spec: &str, base: &Path, scope: Scope) -> Self {
         let bare = spec.strip_prefix("pip:").unwrap_or(spec).trim();
-        let marked = ["local:", "file://", "file:"].into_iter().find_map(|prefix| bare.strip_prefix(prefix));
+        let marked =
+            ["local:", "file://", "file:"].into_iter().find_map(|prefix| bare.strip_prefix(prefix));
         let is_archive = [".whl", ".tar.gz", ".zip"].iter().any(|end| bare.ends_with(end));
         let named = split_named(bare);
         let is_named = named.is_some();
-        let is_url = !is_named && marked.is_none() && (bare.contains("://") || bare.starts_with("git@"));
-        let looks_like_path =
-            !is_named && !is_url && (is_archive || bare.starts_with(['.', '~']) || bare.contains(['/', '\\']));
+        let is_url =
+            !is_named && marked.is_none() && (bare.contains("://") || bare.starts_with("git@"));
+        let looks_like_path = !is_named
+            && !is_url
+            && (is_archive || bare.starts_with(['.', '~']) || bare.contains(['/', '\\']));
         let resolve = |path: &str| {
             let path = config.paths.expand(path, base);
             // An installer knows an archive by its own name, whatever that links to.
-            let real = match path.parent().zip(path.file_name()).filter(|_| is_archive) {
-                Some((folder, name)) => files::real_path(folder).map(|folder| folder.join(name)),
-                None => files::real_path(&path),
+            let real = match path.parent().zip(path.file_name()) {
+                Some((folder, name)) if is_archive => {
+                    files::real_path(folder).map(|folder| folder.join(name))
+                }
+                _ => files::real_path(&path),
             };
             real.unwrap_or(path)
         };
@@ -88,24 +103,37 @@ impl Declaration {
                 .join("-")
         };
         let (name, source) = match &path {
-            Some(path) if is_archive => (Some(package_name(&versionless())), Source::Requirement(file_url(path))),
-            Some(path) => {
-                (path.file_name().map(|name| name.to_string_lossy().into_owned()), Source::Folder(path.clone()))
+            Some(path) if is_archive => {
+                (Some(package_name(&versionless())), Source::Requirement(file_url(path)))
             }
-            None if is_url && is_archive => (Some(package_name(&versionless())), Source::Requirement(bare.into())),
+            Some(path) => (
+                path.file_name().map(|name| name.to_string_lossy().into_owned()),
+                Source::Folder(path.clone()),
+            ),
+            None if is_url && is_archive => {
+                (Some(package_name(&versionless())), Source::Requirement(bare.into()))
+            }
             None if bare.starts_with("git@") => {
                 (None, Source::Requirement(format!("git+ssh://{}", bare.replacen(':', "/", 1))))
             }
-            None if is_url => {
-                (None, Source::Requirement(if bare.starts_with("git+") { bare.into() } else { format!("git+{bare}") }))
-            }
+            None if is_url => (
+                None,
+                Source::Requirement(if bare.starts_with("git+") {
+                    bare.into()
+                } else {
+                    format!("git+{bare}")
+                }),
+            ),
             // pip before 24 takes a name in front of a local repository for part of a path.
-            None if let Some((name, url)) = named.filter(|(_, url)| url.starts_with("git+file:")) => {
+            None if let Some((name, url)) =
+                named.filter(|(_, url)| url.starts_with("git+file:")) =>
+            {
                 (Some(package_name(name)), Source::Requirement(url.into()))
             }
-            None if let Some((name, path)) = named.filter(|(_, path)| path.starts_with('.')) => {
-                (Some(package_name(name)), Source::Requirement(format!("{name} @ {}", file_url(&resolve(path)))))
-            }
+            None if let Some((name, path)) = named.filter(|(_, path)| path.starts_with('.')) => (
+                Some(package_name(name)),
+                Source::Requirement(format!("{name} @ {}", file_url(&resolve(path)))),
+            ),
             None => (
                 Some(package_name(bare)).filter(|name| !name.is_empty() && !bare.starts_with('-')),
                 Source::Requirement(bare.into()),
@@ -127,14 +155,19 @@ impl Declaration {
 
     /// A folder is known by its path, and an installed package by its name.
     pub fn is_same(&self, other: &Self) -> bool {
-        let are_named = [self, other].iter().all(|one| one.name.is_some() && !matches!(one.source, Source::Folder(_)));
+        let are_named = [self, other]
+            .iter()
+            .all(|one| one.name.is_some() && !matches!(one.source, Source::Folder(_)));
         if are_named { self.name == other.name } else { self.source == other.source }
     }
 
     /// How the settings of `scope` must write it.
     pub fn spec_for(&self, config: &Config, scope: Scope) -> String {
         let Source::Folder(folder) = &self.source else { return self.spec.clone() };
-        format!("local:{}", relative_path(config, folder, scope).unwrap_or_else(|| folder.display().to_string()))
+        format!(
+            "local:{}",
+            relative_path(config, folder, scope).unwrap_or_else(|| folder.display().to_string())
+        )
     }
 
     pub fn is_built_in(&self) -> bool {
@@ -171,9 +204,14 @@ pub fn script_requirements(script: &Path) -> Result<Vec<String>> {
         #[serde(default)]
         dependencies: Vec<String>,
     }
-    let (source, _) = files::read_any_text(script).with_context(|| format!("cannot read {}", script.display()))?;
-    let lines = source.lines().map(str::trim_end).skip_while(|line| *line != "# /// script").skip(1);
-    let block: Vec<_> = lines.take_while(|line| *line != "# ///").map_while(|line| line.strip_prefix('#')).collect();
+    let (source, _) = files::read_any_text(script)
+        .with_context(|| format!("cannot read {}", script.display()))?;
+    let lines =
+        source.lines().map(str::trim_end).skip_while(|line| *line != "# /// script").skip(1);
+    let block: Vec<_> = lines
+        .take_while(|line| *line != "# ///")
+        .map_while(|line| line.strip_prefix('#'))
+        .collect();
     let metadata: Metadata = toml::from_str(&block.join("\n"))
         .with_context(|| format!("{}: its `# /// script` block is not valid", script.display()))?;
     Ok(metadata.dependencies)
@@ -182,10 +220,13 @@ pub fn script_requirements(script: &Path) -> Result<Vec<String>> {
 /// Why a requirement is a mistake, if it names qi itself.
 pub fn host_warning(requirement: &str) -> Option<&'static str> {
     match package_name(requirement).as_str() {
-        "qi-coding-agent" => {
-            Some("it depends on qi-coding-agent, but qi supplies `qi_agent` itself; remove that dependency")
-        }
-        "qi-agent" => Some("it depends on qi-agent, which on PyPI is an unrelated project; remove that dependency"),
+        "qi-coding-agent" => Some(
+            "it depends on qi-coding-agent, but qi supplies `qi_agent` itself; remove that \
+             dependency",
+        ),
+        "qi-agent" => Some(
+            "it depends on qi-agent, which on PyPI is an unrelated project; remove that dependency",
+        ),
         _ => None,
     }
 }

@@ -51,27 +51,42 @@ pub fn register(link: &Arc<Link>, kind: &str, json: &Value) -> Result<()> {
         has_helper,
         mut config,
     } = Registration::deserialize(json)?;
-    let (engine, link) = (link.engine().clone(), link.clone());
+    let engine = link.engine().clone();
+    let link = link.clone();
     match kind {
         "hook" => match name.parse::<HookName>() {
             Ok(hook) => Handler { link, token, source, rank }.register(hook),
             Err(_) => {
-                let hint = text::did_you_mean(&name, HookName::ALL.iter().map(|hook| hook.as_str()));
-                engine.warn(format_args!("extension {source} listens to `{name}`, which is not an event.{hint}"));
+                let hint =
+                    text::did_you_mean(&name, HookName::ALL.iter().map(|hook| hook.as_str()));
+                engine.warn(format_args!(
+                    "extension {source} listens to `{name}`, which is not an event.{hint}"
+                ));
             }
         },
         "tool" => {
-            let is_legal = name.len() <= 64 && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+            let is_legal =
+                name.len() <= 64 && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
             ensure!(
                 is_legal && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)),
                 "`{name}` cannot name a tool: use up to 64 letters, digits, `_` and `-`"
             );
             let mut schema = json!({"type": "object", "properties": {}});
-            ensure!(parameters.is_object(), "the parameters of `{name}` must be a JSON Schema object");
+            ensure!(
+                parameters.is_object(),
+                "the parameters of `{name}` must be a JSON Schema object"
+            );
             crate::config::document::merge(&mut schema, parameters);
             engine.surface.set_label(name.clone(), label);
             engine.publish_status();
-            let spec = ToolSpec { name, description, parameters: schema, parallel, guidelines, source: Some(source) };
+            let spec = ToolSpec {
+                name,
+                description,
+                parameters: schema,
+                parallel,
+                guidelines,
+                source: Some(source),
+            };
             engine.tools.register(Arc::new(PythonTool { link, token, spec, prepares: has_helper }));
         }
         "command" => {
@@ -80,13 +95,23 @@ pub fn register(link: &Arc<Link>, kind: &str, json: &Value) -> Result<()> {
                 let wait = Wait { limit: Some(Duration::from_secs(2)), ..Wait::default() };
                 choices(
                     completing
-                        .ask_and("complete", json!({"token": token, "prefix": prefix}), &engine.job().abort, wait)
+                        .ask_and(
+                            "complete",
+                            json!({"token": token, "prefix": prefix}),
+                            &engine.job().abort,
+                            wait,
+                        )
                         .ok(),
                 )
             });
             let run = Effect::Command(Arc::new(move |job, arguments| {
-                let ran = link.ask("command", json!({"token": token, "arguments": arguments}), &job.abort);
-                Ok(ran.map(drop).map_err(crate::protocol::Halt::from)?)
+                let ran = link.ask(
+                    "command",
+                    json!({"token": token, "arguments": arguments}),
+                    &job.abort,
+                );
+                ran.map_err(crate::protocol::Halt::from)?;
+                Ok(())
             }));
             engine.commands.register(Slash {
                 complete: has_helper.then_some(complete),
@@ -101,15 +126,17 @@ pub fn register(link: &Arc<Link>, kind: &str, json: &Value) -> Result<()> {
             engine.publish_status();
         }
         "flag" => engine.extensions.declare_flag(name),
-        "renderer" => drop(link.offers.lock().insert(name)),
+        "renderer" => {
+            link.offers.lock().insert(name);
+        }
         "provider" if config.is_null() => engine.register_provider(&name, None)?,
         "provider" => {
             catalog::normalize(&mut config, &mut Vec::new());
             if engine.config().catalog.provider(&name).is_ok() {
                 engine.warn(format_args!("extension {source} replaces the provider {name}"));
             }
-            let provider =
-                Provider::new(&name, config, &mut Vec::new()).with_context(|| format!("provider `{name}`"))?;
+            let provider = Provider::new(&name, config, &mut Vec::new())
+                .with_context(|| format!("provider `{name}`"))?;
             engine.register_provider(&name, Some(provider))?;
         }
         _ => return Err(anyhow!("`{kind}` cannot be registered")),
@@ -140,8 +167,11 @@ impl Tool for PythonTool {
 
     fn prepare(&self, args: &mut Args) -> Result<()> {
         if self.prepares
-            && let Value::Object(prepared) =
-                self.link.ask("prepare", json!({"token": self.token, "args": args}), &self.link.engine().job().abort)?
+            && let Value::Object(prepared) = self.link.ask(
+                "prepare",
+                json!({"token": self.token, "args": args}),
+                &self.link.engine().job().abort,
+            )?
         {
             *args = prepared;
         }
@@ -150,11 +180,23 @@ impl Tool for PythonTool {
 
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {
         let run = context.run.downcast_ref::<Run>().context("a tool is called by a run")?;
-        let session_env: serde_json::Map<_, _> =
-            context.session_env.iter().map(|(name, value)| ((*name).to_owned(), value.as_str().into())).collect();
-        let request = json!({"token": self.token, "args": args, "call_id": context.call_id, "agent": &*run.agent.name, "session_env": session_env});
-        let wait =
-            Wait { run: Some((run.clone(), context.workspace.clone())), progress: Some(context.progress), limit: None };
+        let session_env: serde_json::Map<_, _> = context
+            .session_env
+            .iter()
+            .map(|(name, value)| ((*name).to_owned(), value.as_str().into()))
+            .collect();
+        let request = json!({
+            "token": self.token,
+            "args": args,
+            "call_id": context.call_id,
+            "agent": &*run.agent.name,
+            "session_env": session_env,
+        });
+        let wait = Wait {
+            run: Some((run.clone(), context.workspace.clone())),
+            progress: Some(context.progress),
+            limit: None,
+        };
         let Returned { result, status, error, exit_code, details } =
             serde_json::from_value(self.link.ask_and("tool", request, context.abort, wait)?)?;
         Ok(Outcome {

@@ -3,25 +3,38 @@
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
-use super::calls::word;
+use super::link::word;
 use crate::backend::engine::Job;
 use crate::session::{Entry, NodeId, Session, store};
 
 pub fn call(job: &Job, method: &str, args: &Value) -> Result<Value> {
-    let (engine, config) = (&job.engine, job.engine.config());
-    let (name, id) = (word(args, "name"), word(args, "id"));
-    let node = || engine.conversation().session.find(id).with_context(|| format!("this session has no entry `{id}`"));
+    let engine = &job.engine;
+    let config = job.engine.config();
+    let name = word(args, "name");
+    let id = word(args, "id");
+    let node = || {
+        engine
+            .conversation()
+            .session
+            .find(id)
+            .with_context(|| format!("this session has no entry `{id}`"))
+    };
     let done = match method {
         "session" => return read(&engine.conversation().session, name, id),
         "system_prompt" => return Ok((*engine.system_prompt()).into()),
         "context_usage" => {
             let status = engine.status();
-            return Ok(json!([status.context_tokens, status.model.map(|model| model.context_window)]));
+            return Ok(json!([
+                status.context_tokens,
+                status.model.map(|model| model.context_window)
+            ]));
         }
         "prompt_options" => {
             let resources = &engine.setup().resources;
             return Ok(json!({
-                "cwd": config.paths.cwd.to_string_lossy(), "agent": "qi", "append_system_prompt": resources.appended.join("\n\n"),
+                "cwd": config.paths.cwd.to_string_lossy(),
+                "agent": "qi",
+                "append_system_prompt": resources.appended.join("\n\n"),
                 "base_prompt_source": if resources.base.is_some() { "custom" } else { "builtin" },
                 "skills": resources.skills.iter().map(|skill| &skill.name).collect::<Vec<_>>(),
                 "context_files": resources.files.iter().map(|file| file.path.to_string_lossy()).collect::<Vec<_>>(),
@@ -41,7 +54,9 @@ pub fn call(job: &Job, method: &str, args: &Value) -> Result<Value> {
             let focus = name.to_owned();
             engine.spawn(move |job| {
                 job.engine.wait_until_idle(&job.abort, None);
-                job.compact(&focus).map(drop).unwrap_or_else(|error| job.engine.warn(error));
+                if let Err(error) = job.compact(&focus) {
+                    job.engine.warn(error);
+                }
             });
             true
         }
@@ -60,7 +75,9 @@ fn read(session: &Session, what: &str, id: &str) -> Result<Value> {
     let named = session.find(id);
     match what {
         "all" => entries((0..session.nodes().len()).collect()),
-        "branch" => entries(session.path_to(if id.is_empty() { session.position() } else { named })),
+        "branch" => {
+            entries(session.path_to(if id.is_empty() { session.position() } else { named }))
+        }
         "custom" => entries(
             session
                 .branch()
@@ -70,15 +87,24 @@ fn read(session: &Session, what: &str, id: &str) -> Result<Value> {
         ),
         "context" => {
             let history = session.history()?;
-            let mut nodes: Vec<_> =
-                history.summary.iter().map(|(_, item)| item).chain(&history.items).map(|item| item.node).collect();
+            let mut nodes: Vec<_> = history
+                .summary
+                .iter()
+                .map(|(_, item)| item)
+                .chain(&history.items)
+                .map(|item| item.node)
+                .collect();
             nodes.dedup();
             entries(nodes)
         }
         "entry" => Ok(named.map(|node| session.json(node)).transpose()?.into()),
-        "label" => Ok(named.and_then(|node| session.label(node)).map(|label| label.text.as_str()).into()),
+        "label" => {
+            Ok(named.and_then(|node| session.label(node)).map(|label| label.text.as_str()).into())
+        }
         _ => Ok(json!({
-            "header": session.header, "name": session.name(), "path": session.path().map(|path| path.to_string_lossy()),
+            "header": session.header,
+            "name": session.name(),
+            "path": session.path().map(|path| path.to_string_lossy()),
             "leaf": session.position().map(|node| &session.nodes()[node].id),
         })),
     }

@@ -19,7 +19,11 @@ pub struct PythonViews(pub Arc<Link>);
 pub fn choices(list: Option<Value>) -> Vec<Choice> {
     let field = |item: &Value, key: &str| item[key].as_str().unwrap_or_default().to_owned();
     let items = list.iter().filter_map(Value::as_array).flatten();
-    items.map(|item| Choice::new(field(item, "value"), field(item, "label"), field(item, "description"))).collect()
+    items
+        .map(|item| {
+            Choice::new(field(item, "value"), field(item, "label"), field(item, "description"))
+        })
+        .collect()
 }
 
 impl PythonViews {
@@ -30,7 +34,8 @@ impl PythonViews {
     /// Python gets the request even if it is too busy to answer in time.
     fn insist<T: DeserializeOwned>(&self, op: &str, data: Value) -> Option<T> {
         let wait = Wait { limit: Some(PATIENCE), ..Wait::default() };
-        serde_json::from_value(self.0.ask_and(op, data, &self.0.engine().job().abort, wait).ok()?).ok()
+        serde_json::from_value(self.0.ask_and(op, data, &self.0.engine().job().abort, wait).ok()?)
+            .ok()
     }
 
     fn offers(&self, what: &str) -> bool {
@@ -55,11 +60,20 @@ impl Views for PythonViews {
         self.insist::<()>("dismiss", json!({"view": view}));
     }
 
-    fn render(&self, kind: RenderKind, name: &str, subject: Value, columns: usize) -> Option<Rendering> {
+    fn render(
+        &self,
+        kind: RenderKind,
+        name: &str,
+        subject: Value,
+        columns: usize,
+    ) -> Option<Rendering> {
         if !self.offers(&format!("{}:{name}", crate::base::text::plain(&json!(kind)))) {
             return None;
         }
-        self.ask("render", json!({"kind": kind, "name": name, "subject": subject, "width": columns}))
+        self.ask(
+            "render",
+            json!({"kind": kind, "name": name, "subject": subject, "width": columns}),
+        )
     }
 
     fn transform(&self, markdown: &str) -> Option<String> {
@@ -67,11 +81,16 @@ impl Views for PythonViews {
     }
 
     fn intercept(&self, key: &str, text: Option<&str>) -> bool {
-        self.offers("input") && self.ask("intercept", json!({"key": key, "text": text})) == Some(true)
+        self.offers("input")
+            && self.ask("intercept", json!({"key": key, "text": text})) == Some(true)
     }
 
     fn suggest(&self, job: &Job, text: &str, cursor: usize) -> Vec<Choice> {
         let request = || json!({"text": text, "cursor": text[..cursor].chars().count()});
-        choices(self.offers("autocomplete").then(|| self.0.ask("suggest", request(), &job.abort).ok()).flatten())
+        choices(
+            self.offers("autocomplete")
+                .then(|| self.0.ask("suggest", request(), &job.abort).ok())
+                .flatten(),
+        )
     }
 }

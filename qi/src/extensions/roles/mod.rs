@@ -37,10 +37,15 @@ impl Roles {
 fn list(roles: &[Role], job: &Job, words: &str) -> Result<()> {
     let describe = |role: &Role| {
         let tools = role.tools.as_ref().map(|tools| format!("tools: {}", tools.join(" ")));
-        let facts: Vec<_> = [role.scope.name().to_owned()].into_iter().chain(role.model.clone()).chain(tools).collect();
+        let facts: Vec<_> = [role.scope.name().to_owned()]
+            .into_iter()
+            .chain(role.model.clone())
+            .chain(tools)
+            .collect();
         format!("{} ({}): {}", role.name, facts.join(", "), text::one_line(&role.description, 200))
     };
-    let lines: Vec<_> = role::visible(roles, subagent::scope(words)?).into_iter().map(describe).collect();
+    let lines: Vec<_> =
+        role::visible(roles, subagent::scope(words)?).into_iter().map(describe).collect();
     job.say(if lines.is_empty() {
         "There are no roles. `qi docs roles` says how to write one.".into()
     } else {
@@ -56,7 +61,8 @@ impl Extension for Roles {
     }
 
     fn start(&self, job: &Job) -> Result<()> {
-        let (engine, config) = (&job.engine, job.engine.config());
+        let engine = &job.engine;
+        let config = job.engine.config();
         let wanted = config.options.extension_flags.iter().rfind(|(name, _)| name == FLAG);
         let mut warnings = Vec::new();
         let roles = Arc::new(if config.options.no_extensions && wanted.is_none() {
@@ -64,10 +70,14 @@ impl Extension for Roles {
         } else {
             role::discover(&config, &mut warnings)
         });
-        warnings.iter().for_each(|warning| engine.warn(warning));
+        for warning in &warnings {
+            engine.warn(warning);
+        }
         engine.tools.retain(|tool| tool.spec().source.as_deref() != Some(SOURCE));
         // This starts none of their servers, but has their keys hidden from now on.
-        roles.iter().for_each(|role| drop(self.mcp.servers(engine, role.servers(&config).unwrap_or_default())));
+        for role in roles.iter() {
+            self.mcp.servers(engine, role.servers(&config).unwrap_or_default());
+        }
         if !roles.is_empty() {
             engine.tools.offer(Arc::new(Subagent::new(roles.clone(), self.mcp.clone())));
         }
@@ -76,18 +86,23 @@ impl Extension for Roles {
                 &role::visible(&roles, None),
                 name.as_ref().context("--ext agent needs a name, as in agent=reviewer")?,
             )?;
-            let persona = persona::build(role, &self.mcp, job, &engine.tools.active(&config, &job.abort))?;
+            let persona =
+                persona::build(role, &self.mcp, job, &engine.tools.active(&config, &job.abort))?;
             // A model that the user has chosen, or that is being replayed, comes before the role's.
             let options = &config.options;
-            let is_chosen =
-                self.has_started.swap(true, Ordering::Relaxed) || options.model.is_some() || options.provider.is_some();
-            if let Some(model) = persona.model.clone().filter(|_| !is_chosen && config.settings.replay.is_none()) {
+            let is_chosen = self.has_started.swap(true, Ordering::Relaxed)
+                || options.model.is_some()
+                || options.provider.is_some();
+            if let Some(model) = persona.model.clone()
+                && !is_chosen
+                && config.settings.replay.is_none()
+            {
                 engine.set_model(model, "role")?;
-                persona
-                    .thinking
-                    .filter(|_| options.thinking.is_none())
-                    .map(|level| engine.set_thinking(level, "role"))
-                    .transpose()?;
+                if options.thinking.is_none()
+                    && let Some(level) = persona.thinking
+                {
+                    engine.set_thinking(level, "role")?;
+                }
             }
             engine.set_persona(persona);
         }

@@ -22,7 +22,7 @@ pub struct Role {
     pub name: String,
     pub description: String,
     pub instructions: String,
-    /// `None` takes all of the caller's.
+    /// With `None`, the role has all of the caller's tools.
     pub tools: Option<Vec<String>>,
     pub disallowed_tools: Vec<String>,
     pub model: Option<String>,
@@ -42,7 +42,11 @@ impl Role {
     }
 
     pub fn servers(&self, config: &Config) -> Result<Vec<Declaration>> {
-        let file = self.folder.as_ref().filter(|_| !config.options.no_extensions).map(|folder| folder.join("mcp.json"));
+        let file = if config.options.no_extensions {
+            None
+        } else {
+            self.folder.as_ref().map(|folder| folder.join("mcp.json"))
+        };
         let declared = file.map(|file| declaration::read(&file)).transpose()?;
         Ok(declared.into_iter().flatten().filter(|server| !server.is_disabled()).collect())
     }
@@ -52,9 +56,9 @@ impl Role {
         check_guards(&document)?;
         // A list that cannot be read must not pass for one that was left out, which allows more.
         let names = |key: &str| {
-            let list = document
-                .get(key)
-                .map(|_| document.list(key).with_context(|| format!("`{key}` must be a list of names")));
+            let list = document.get(key).map(|_| {
+                document.list(key).with_context(|| format!("`{key}` must be a list of names"))
+            });
             let words = |list: Vec<String>| {
                 let words = list.iter().flat_map(|item| item.split_whitespace());
                 words.filter(|word| *word != "-").map(str::to_owned).collect::<Vec<_>>()
@@ -68,13 +72,21 @@ impl Role {
         let disallowed_tools = names("disallowed_tools")?.unwrap_or_default();
         for name in &disallowed_tools {
             let is_glob = name.contains('*') && glob::Pattern::new(name).is_ok();
-            let fits = |c: char| c.is_alphanumeric() || "_-.".contains(c) || (is_glob && "*?[]!".contains(c));
-            ensure!(name.chars().all(fits), "`disallowed_tools` holds `{name}`, which is neither a name nor a glob");
+            let fits = |c: char| {
+                c.is_alphanumeric() || "_-.".contains(c) || (is_glob && "*?[]!".contains(c))
+            };
+            ensure!(
+                name.chars().all(fits),
+                "`disallowed_tools` holds `{name}`, which is neither a name nor a glob"
+            );
         }
-        let usual_name = folder.map_or(file.file_stem(), Path::file_name).unwrap_or_default().to_string_lossy();
+        let usual_name =
+            folder.map_or(file.file_stem(), Path::file_name).unwrap_or_default().to_string_lossy();
         Ok(Self {
             name: text::one_line(&document.text("name").unwrap_or(usual_name.into()), 64),
-            description: document.text("description").context("its front matter has no `description`")?,
+            description: document
+                .text("description")
+                .context("its front matter has no `description`")?,
             instructions: document.body.into(),
             tools: names("tools")?.or(names("allowed_tools")?),
             disallowed_tools,
@@ -86,16 +98,23 @@ impl Role {
     }
 }
 
-/// Other unknown keys are passed over, but a guard that went unread would leave the role every tool.
+/// Other unknown keys are passed over, but a guard that went unread would leave the role every
+/// tool.
 fn check_guards(document: &Document<'_>) -> Result<()> {
     for key in document.keys().filter(|key| !GUARDS.iter().any(|guard| same_key(guard, key))) {
         let spelling = key.to_lowercase().replace('-', "_");
         let is_slip = spelling.trim_end_matches('s').ends_with("tool")
             || GUARDS.iter().any(|guard| strsim::damerau_levenshtein(guard, &spelling) == 1);
-        ensure!(!is_slip, "`{key}` is not a known key. Did you mean `tools`, `disallowed_tools` or `delegate`?");
+        ensure!(
+            !is_slip,
+            "`{key}` is not a known key. Did you mean `tools`, `disallowed_tools` or `delegate`?"
+        );
     }
     for guard in GUARDS.iter().filter(|guard| document.get(guard).is_none()) {
-        ensure!(!document.is_indented(guard), "`{guard}` is indented, so it would not count. Start it at the margin");
+        ensure!(
+            !document.is_indented(guard),
+            "`{guard}` is indented, so it would not count. Start it at the margin"
+        );
         ensure!(
             !document.keys().any(|key| same_key(key, guard)),
             "`{guard}` has no value; for an empty list, write []"
@@ -108,12 +127,19 @@ fn check_guards(document: &Document<'_>) -> Result<()> {
 pub fn discover(config: &Config, warnings: &mut Vec<String>) -> Vec<Role> {
     let mut roles: Vec<Role> = Vec::new();
     for &scope in config.trusted_scopes() {
-        for path in config.paths.file(scope, "agents").iter().flat_map(|folder| files::children(folder)) {
-            let is_named = |file: &Path, name: &str| file.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name));
+        for path in
+            config.paths.file(scope, "agents").iter().flat_map(|folder| files::children(folder))
+        {
+            let is_named = |file: &Path, name: &str| {
+                file.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name))
+            };
             let folder = path.is_dir().then_some(&*path);
             let file = match folder {
-                Some(folder) => files::children(folder).into_iter().find(|file| is_named(file, "agent.md")),
-                None => (skills::is_markdown(&path) && !is_named(&path, "README.md")).then(|| path.clone()),
+                Some(folder) => {
+                    files::children(folder).into_iter().find(|file| is_named(file, "agent.md"))
+                }
+                None => (skills::is_markdown(&path) && !is_named(&path, "README.md"))
+                    .then(|| path.clone()),
             };
             let Some(file) = file else { continue };
             match Role::read(&file, folder, scope) {
@@ -123,7 +149,9 @@ pub fn discover(config: &Config, warnings: &mut Vec<String>) -> Vec<Role> {
                     // The role that it was to replace may allow more.
                     roles.retain(|role| {
                         role.scope == scope
-                            || path.file_stem().is_none_or(|name| !name.eq_ignore_ascii_case(&role.name))
+                            || path
+                                .file_stem()
+                                .is_none_or(|name| !name.eq_ignore_ascii_case(&role.name))
                     });
                 }
             }
@@ -135,17 +163,23 @@ pub fn discover(config: &Config, warnings: &mut Vec<String>) -> Vec<Role> {
 /// The roles of a scope, or of both, where a project's replaces the user's of that name.
 pub fn visible(roles: &[Role], scope: Option<Scope>) -> Vec<&Role> {
     let chosen = roles.iter().filter(|role| scope.is_none_or(|scope| role.scope == scope));
-    chosen.map(|role| (role.name.to_lowercase(), role)).collect::<BTreeMap<_, _>>().into_values().collect()
+    chosen
+        .map(|role| (role.name.to_lowercase(), role))
+        .collect::<BTreeMap<_, _>>()
+        .into_values()
+        .collect()
 }
 
 pub fn find<'a>(roles: &[&'a Role], name: &str) -> Result<&'a Role> {
-    roles.iter().copied().find(|role| role.name.eq_ignore_ascii_case(name.trim())).with_context(|| {
-        let names: Vec<_> = roles.iter().map(|role| role.name.as_str()).collect();
-        let known = if names.is_empty() {
-            "`qi docs roles` says how to write one".into()
-        } else {
-            format!("The roles are: {}", names.join(", "))
-        };
-        format!("there is no role `{name}`. {known}")
-    })
+    roles.iter().copied().find(|role| role.name.eq_ignore_ascii_case(name.trim())).with_context(
+        || {
+            let names: Vec<_> = roles.iter().map(|role| role.name.as_str()).collect();
+            let known = if names.is_empty() {
+                "`qi docs roles` says how to write one".into()
+            } else {
+                format!("The roles are: {}", names.join(", "))
+            };
+            format!("there is no role `{name}`. {known}")
+        },
+    )
 }

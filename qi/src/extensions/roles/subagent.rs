@@ -58,16 +58,25 @@ impl Subagent {
             .into_iter()
             .map(|role| format!("\n- {}: {}", role.name, text::one_line(&role.description, 400)));
         let description = format!(
-            "Give work to an agent with a fresh context, and get its answer. It sees only the task, so make that complete. \
-             Pass agent and task; or tasks, to run up to {TASK_LIMIT} in parallel; or chain, to run them in order, with \
-             {{previous}} standing for the answer before. The agents:{}",
+            "Give work to an agent with a fresh context, and get its answer. It sees only the \
+             task, so make that complete. Pass agent and task; or tasks, to run up to \
+             {TASK_LIMIT} in parallel; or chain, to run them in order, with {{previous}} standing \
+             for the answer before. The agents:{}",
             listed.collect::<String>()
         );
         let word = json!({"type": "string"});
-        let list = json!({"type": "array", "items": {"type": "object", "properties": {"agent": word, "task": word}, "required": ["agent", "task"]}});
+        let list = json!({
+            "type": "array",
+            "items": {
+                "type": "object",
+                "properties": {"agent": word, "task": word},
+                "required": ["agent", "task"],
+            },
+        });
         let mut properties = json!({"agent": word, "task": word, "tasks": list, "chain": list});
         if role::visible(&roles, None).len() < roles.len() {
-            properties["agentScope"] = json!({"type": "string", "enum": ["user", "project", "both"]});
+            properties["agentScope"] =
+                json!({"type": "string", "enum": ["user", "project", "both"]});
         }
         Self {
             roles,
@@ -82,20 +91,29 @@ impl Subagent {
     fn delegate(&self, parent: &Run, role: &Role, task: String, call_id: &str) -> Report {
         let child = persona::build(role, &self.mcp, &parent.job, &parent.tools())
             .and_then(|persona| parent.child(persona, Some(call_id)));
-        let refused = |error| Report { stop: Stop::Error, error: Some(format!("{error:#}")), ..Report::default() };
+        let refused = |error| Report {
+            stop: Stop::Error,
+            error: Some(format!("{error:#}")),
+            ..Report::default()
+        };
         child.map_or_else(refused, |child| child.start(vec![User::new(task)]))
     }
 
     fn in_parallel(&self, parent: &Run, work: &[(&Role, &str)], call_id: &str) -> Vec<Report> {
-        let (queue, done) = (Mutex::new(work.iter().enumerate()), Mutex::new(Vec::new()));
-        let next = || queue.lock().next().filter(|_| !parent.job.abort.is_cancelled());
+        let queue = Mutex::new(work.iter().enumerate());
+        let done = Mutex::new(Vec::new());
+        let next = || if parent.job.abort.is_cancelled() { None } else { queue.lock().next() };
         let worker = || {
             while let Some((at, (role, task))) = next() {
                 let report = self.delegate(parent, role, (*task).into(), call_id);
                 done.lock().push((at, report));
             }
         };
-        std::thread::scope(|threads| (0..AT_ONCE.min(work.len())).for_each(|_| drop(threads.spawn(worker))));
+        std::thread::scope(|threads| {
+            for _ in 0..AT_ONCE.min(work.len()) {
+                threads.spawn(worker);
+            }
+        });
         let mut done = done.into_inner();
         done.sort_by_key(|(at, _)| *at);
         done.into_iter().map(|(_, report)| report).collect()
@@ -130,7 +148,8 @@ impl Tool for Subagent {
     }
 
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {
-        let parent = context.run.downcast_ref::<Run>().context("only a run can start a subagent")?;
+        let parent =
+            context.run.downcast_ref::<Run>().context("only a run can start a subagent")?;
         let Request { single, tasks, chain, agent_scope } = tools::args::parse(args)?;
         let is_parallel = !tasks.is_empty();
         let forms = [Vec::from_iter((!single.task.is_empty()).then_some(single)), tasks, chain];
@@ -154,19 +173,32 @@ impl Tool for Subagent {
         let section = |(at, (role, _)): (usize, &(&Role, &str))| {
             let (state, words) = match reports.get(at) {
                 None => (" (not started)", String::new()),
-                Some(Report { error: Some(error), text, .. }) => (" (failed)", format!("{error}\n{text}")),
+                Some(Report { error: Some(error), text, .. }) => {
+                    (" (failed)", format!("{error}\n{text}"))
+                }
                 Some(report) => ("", report.text.clone()),
             };
             let words = text::shorten(words.trim(), context.limit);
-            if work.len() == 1 { words.into() } else { format!("## {}. {}{state}\n{words}", at + 1, role.name) }
+            if work.len() == 1 {
+                words.into()
+            } else {
+                format!("## {}. {}{state}\n{words}", at + 1, role.name)
+            }
         };
         let text = work.iter().enumerate().map(section).collect::<Vec<_>>().join("\n\n");
         let answered = reports.iter().filter(|report| report.stop == Stop::Done).count();
-        let runs = work.iter().zip(&reports).map(|((role, _), report)| json!({"agent": role.name, "stop_reason": report.stop.as_str(), "turns": report.turns}));
+        let runs = work.iter().zip(&reports).map(|((role, _), report)| {
+            json!({
+                "agent": role.name,
+                "stop_reason": report.stop.as_str(),
+                "turns": report.turns,
+            })
+        });
         let outcome = match answered {
-            _ if context.abort.is_cancelled() => {
-                Outcome::error(failure::INTERRUPTED, format!("interrupted before it finished.\n{text}"))
-            }
+            _ if context.abort.is_cancelled() => Outcome::error(
+                failure::INTERRUPTED,
+                format!("interrupted before it finished.\n{text}"),
+            ),
             _ if answered == work.len() || (is_parallel && answered > 0) => Outcome::ok(text),
             _ => Outcome::error(failure::TOOL, text),
         };

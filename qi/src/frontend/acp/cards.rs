@@ -1,4 +1,5 @@
-//! A tool call in the protocol's terms: its title, its kind, the places that it touches and what came of it.
+//! A tool call in the protocol's terms: its title, its kind, the places that it touches and what
+//! came of it.
 
 use std::path::Path;
 
@@ -32,7 +33,8 @@ fn path(args: &Args, cwd: &Path) -> Option<String> {
     Some(path.to_string_lossy().into_owned())
 }
 
-/// Whether joining is all that it takes to resolve a path, unlike one of the manual or one under `~`.
+/// Whether joining is all that it takes to resolve a path, unlike one of the manual or one under
+/// `~`.
 fn is_plain(path: &str) -> bool {
     !path.contains("://") && !path.starts_with('~')
 }
@@ -46,9 +48,19 @@ pub fn call(tool: &str, args: &Args, cwd: &Path) -> Value {
         "bash" | "powershell" => "execute",
         _ => "other",
     };
-    let mut card = json!({"title": describe::call(tool, args, 200), "name": tool, "kind": kind, "rawInput": args});
-    if let Some(path) = path(args, cwd).filter(|_| kind != "other") {
-        let line = args.get("start_line").and_then(Value::as_u64).and_then(|line| u32::try_from(line).ok());
+    let mut card = json!({
+        "title": describe::call(tool, args, 200),
+        "name": tool,
+        "kind": kind,
+        "rawInput": args,
+    });
+    if let Some(path) = path(args, cwd)
+        && kind != "other"
+    {
+        let line = args
+            .get("start_line")
+            .and_then(Value::as_u64)
+            .and_then(|line| u32::try_from(line).ok());
         card["locations"] = json!([{"path": path, "line": line}]);
     }
     card
@@ -71,11 +83,15 @@ pub fn show(card: &mut Value, diff: &Diff, args: &Args, cwd: &Path) {
 pub fn finish(card: &mut Value, result: &ToolResult, cwd: &Path) {
     let outcome = &result.outcome;
     card["status"] = json!(if outcome.failed { "failed" } else { "completed" });
-    card["rawOutput"] = json!({"text": outcome.text, "exit_code": outcome.exit_code, "error": outcome.error});
+    card["rawOutput"] =
+        json!({"text": outcome.text, "exit_code": outcome.exit_code, "error": outcome.error});
     match outcome.diff.as_deref().filter(|diff| !diff.is_empty()) {
         Some(diff) => show(card, diff, &result.args, cwd),
         None => {
-            let images = outcome.images.iter().map(|image| json!({"type": "content", "content": image_block(image)}));
+            let images = outcome
+                .images
+                .iter()
+                .map(|image| json!({"type": "content", "content": image_block(image)}));
             let text = (!outcome.text.trim().is_empty()).then(|| output(&outcome.text));
             card["content"] = text.into_iter().chain(images).collect();
         }

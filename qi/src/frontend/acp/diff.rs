@@ -1,6 +1,7 @@
 //! A diff as the old and new texts that the protocol carries.
 //!
-//! Whole files would be simpler to send, but a session keeps only the diff, and a replay must show what the run did.
+//! Whole files would be simpler to send, but a session keeps only the diff, and a replay must show
+//! what the run did.
 
 use crate::protocol::{Diff, Hunk, LineKind};
 
@@ -13,7 +14,8 @@ pub struct Replacement {
     pub line: usize,
 }
 
-/// Returns `None` unless the diff is whole, so that one that was cut short is never shown as the change.
+/// Returns `None` unless the diff is whole, so that one that was cut short is never shown as the
+/// change.
 pub fn replacements(diff: &Diff) -> Option<Vec<Replacement>> {
     if diff.hunks.is_empty() {
         return None;
@@ -23,7 +25,8 @@ pub fn replacements(diff: &Diff) -> Option<Vec<Replacement>> {
 
 fn replacement(hunk: &Hunk) -> Option<Replacement> {
     let side = |own: LineKind| {
-        let lines = hunk.lines.iter().filter(|line| line.kind == own || line.kind == LineKind::Same);
+        let lines =
+            hunk.lines.iter().filter(|line| line.kind == own || line.kind == LineKind::Same);
         lines.map(|line| line.text.as_str()).collect::<Vec<_>>()
     };
     let old = side(LineKind::Removed);
@@ -46,7 +49,13 @@ mod tests {
 
     #[test]
     fn a_short_change_comes_back_as_it_was_made() {
-        for (old, new) in [("a\n", "b"), ("a", "a\n"), ("-- a\r\n", "@@ -1 +1 @@\r\n"), ("é\n", ""), ("\\\n", "\n")] {
+        for (old, new) in [
+            ("a\n", "b"),
+            ("a", "a\n"),
+            ("-- a\r\n", "@@ -1 +1 @@\r\n"),
+            ("é\n", ""),
+            ("\\\n", "\n"),
+        ] {
             let expected = Replacement { old: Some(old.into()), new: new.into(), line: 1 };
             assert_eq!(replacements(&Diff::between(old, new)), Some(vec![expected]));
         }

@@ -1,7 +1,7 @@
 //! `--mode acp`: qi as an agent of the Agent Client Protocol, version 1.
 //!
-//! One thread reads the client's calls and routes them. Each session has an engine and a thread of its own, so a
-//! slow one holds up neither the others nor a cancel.
+//! One thread reads the client's calls and routes them. Each session has an engine and a thread of
+//! its own, so a slow one holds up neither the others nor a cancel.
 
 mod cards;
 mod diff;
@@ -18,6 +18,7 @@ mod wire;
 
 use std::collections::HashMap;
 use std::io::{BufReader, Read, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -55,7 +56,8 @@ pub struct Startup {
     pub closing: Abort,
 }
 
-/// An open session, wherever it runs. Its methods return without waiting for the work that they start.
+/// An open session, wherever it runs. Its methods return without waiting for the work that they
+/// start.
 trait Route: Send + Sync {
     /// Takes a call, and sees to it that a request gets its answer.
     fn call(&self, call: Call);
@@ -94,15 +96,20 @@ pub fn serve(startup: Startup, input: Box<dyn Read + Send>, output: Box<dyn Writ
     });
     runtime::block_on(server.ending.cancelled());
     let sessions = std::mem::take(&mut *server.sessions.lock());
-    sessions.values().for_each(|session| drop(session.close()));
+    for session in sessions.values() {
+        session.close();
+    }
     server.thread_ended.wait_while_for(&mut server.threads.lock(), |threads| *threads > 0, GRACE);
 }
 
 impl Server {
     fn route(self: &Arc<Self>, call: Call) {
-        let session = call.params["sessionId"].as_str().and_then(|id| self.sessions.lock().get(id).cloned());
+        let session =
+            call.params["sessionId"].as_str().and_then(|id| self.sessions.lock().get(id).cloned());
         let Some(id) = call.id.clone() else {
-            if let Some(session) = session.filter(|_| call.method == "session/cancel") {
+            if call.method == "session/cancel"
+                && let Some(session) = session
+            {
                 session.call(call);
             }
             return;
@@ -113,10 +120,13 @@ impl Server {
             ("session/list", _) => listing::page(&self.startup, &call.params),
             ("session/new" | "session/load" | "session/resume", _) => {
                 return self.spawn(move |server| {
-                    opening::open(server, &id, call).unwrap_or_else(|error| server.client.respond(&id, Err(error)))
+                    opening::open(server, &id, call)
+                        .unwrap_or_else(|error| server.client.respond(&id, Err(error)))
                 });
             }
-            ("session/prompt" | "session/set_config_option", Some(session)) => return session.call(call),
+            ("session/prompt" | "session/set_config_option", Some(session)) => {
+                return session.call(call);
+            }
             ("session/close", Some(_)) => {
                 let closed = self.close(call.params["sessionId"].as_str().unwrap_or_default());
                 return self.spawn(move |server| {
@@ -126,11 +136,15 @@ impl Server {
             }
             ("session/prompt" | "session/set_config_option" | "session/close", None) => {
                 Err(match call.params["sessionId"].as_str() {
-                    Some(name) => Error::new(Error::NOT_FOUND, format_args!("no session `{name}` is open")),
+                    Some(name) => {
+                        Error::new(Error::NOT_FOUND, format_args!("no session `{name}` is open"))
+                    }
                     None => invalid("`sessionId` is missing"),
                 })
             }
-            (method, _) => Err(Error::new(Error::NO_METHOD, format_args!("there is no method `{method}`"))),
+            (method, _) => {
+                Err(Error::new(Error::NO_METHOD, format_args!("there is no method `{method}`")))
+            }
         };
         self.client.respond(&id, answer);
     }
@@ -149,7 +163,11 @@ impl Server {
     /// Makes a session reachable, unless it comes too late for that.
     fn admit(&self, id: &str, session: Arc<dyn Route>) {
         let mut sessions = self.sessions.lock();
-        let unwanted = if self.ending.is_cancelled() { Some(session) } else { sessions.insert(id.into(), session) };
+        let unwanted = if self.ending.is_cancelled() {
+            Some(session)
+        } else {
+            sessions.insert(id.into(), session)
+        };
         drop(sessions);
         if let Some(session) = unwanted {
             session.close();
@@ -168,7 +186,8 @@ fn wait_until(closed: Option<Abort>) {
     }
 }
 
-/// The answer to `initialize`. Whichever version was asked for, it is 1, and the client decides whether to go on.
+/// The answer to `initialize`. Whichever version was asked for, it is 1, and the client decides
+/// whether to go on.
 fn introduction(params: &Value) -> Value {
     json!({
         "protocolVersion": 1,
@@ -177,7 +196,12 @@ fn introduction(params: &Value) -> Value {
             "loadSession": true,
             "promptCapabilities": {"image": true, "audio": false, "embeddedContext": true},
             "mcpCapabilities": {"http": true, "sse": false},
-            "sessionCapabilities": {"list": {}, "resume": {}, "close": {}, "additionalDirectories": {}},
+            "sessionCapabilities": {
+                "list": {},
+                "resume": {},
+                "close": {},
+                "additionalDirectories": {},
+            },
         },
         "authMethods": sign_in::methods(params["clientCapabilities"]["auth"]["terminal"] == true),
     })
@@ -193,4 +217,11 @@ fn invalid(why: impl std::fmt::Display) -> Error {
 
 fn failed(why: impl std::fmt::Display) -> Error {
     Error::new(Error::INTERNAL, why)
+}
+
+/// The configuration that qi would have if it had been started in `cwd`.
+fn configure(startup: &Startup, cwd: PathBuf, options: Options) -> Result<Config, Error> {
+    let mut env = Environment::clone(&startup.env);
+    env.cwd = cwd;
+    Config::load(Arc::new(env), options).map_err(failed)
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Placement, Server, Startup, failed, invalid, parse, relay, session, wait_until};
+use super::{Placement, Server, configure, failed, invalid, parse, relay, session, wait_until};
 use crate::base::rpc::{Call, Error};
-use crate::config::{Config, Environment, Options};
+use crate::config::Config;
 use crate::session::{SessionChoice, Source, store};
 
 #[derive(Deserialize)]
@@ -42,16 +42,33 @@ impl McpServer {
     /// Its name and entry, as `mcp.json` would have them.
     fn entry(self) -> Result<(String, Value), Error> {
         let object = |pairs: Option<Vec<Pair>>| {
-            pairs.into_iter().flatten().map(|pair| (pair.name, json!(pair.value))).collect::<Map<_, _>>()
+            pairs
+                .into_iter()
+                .flatten()
+                .map(|pair| (pair.name, json!(pair.value)))
+                .collect::<Map<_, _>>()
         };
         let entry = match (self.command, self.url) {
             (Some(command), _) => {
-                json!({"command": command, "args": self.args.unwrap_or_default(), "env": object(self.env)})
+                json!({
+                    "command": command,
+                    "args": self.args.unwrap_or_default(),
+                    "env": object(self.env),
+                })
             }
             (None, Some(url)) => {
-                json!({"type": self.transport.as_deref().unwrap_or("http"), "url": url, "headers": object(self.headers)})
+                json!({
+                    "type": self.transport.as_deref().unwrap_or("http"),
+                    "url": url,
+                    "headers": object(self.headers),
+                })
             }
-            (None, None) => return Err(invalid(format_args!("the MCP server `{}` has no command or URL", self.name))),
+            (None, None) => {
+                return Err(invalid(format_args!(
+                    "the MCP server `{}` has no command or URL",
+                    self.name
+                )));
+            }
         };
         Ok((self.name, entry))
     }
@@ -59,21 +76,32 @@ impl McpServer {
 
 /// Runs the session to its end. An error is for a request that has not been answered yet.
 pub fn open(server: &Arc<Server>, id: &Value, call: Call) -> Result<(), Error> {
-    let (startup, request) = (&server.startup, parse::<Request>(&call.params)?);
+    let startup = &server.startup;
+    let request = parse::<Request>(&call.params)?;
     let mut options = startup.options.clone();
     for extra in request.additional_directories.iter().flatten() {
         options.add_dirs.push(folder(extra)?);
     }
-    options.mcp_servers = request.mcp_servers.into_iter().flatten().map(McpServer::entry).collect::<Result<_, _>>()?;
+    options.mcp_servers = request
+        .mcp_servers
+        .into_iter()
+        .flatten()
+        .map(McpServer::entry)
+        .collect::<Result<_, _>>()?;
     let config = configure(startup, folder(&request.cwd)?, options)?;
     let mut choice = startup.choice.clone();
     if call.method != "session/new" {
         let name = request.session_id.ok_or_else(|| invalid("`sessionId` is missing"))?;
-        let file = find(&config, &name)
-            .ok_or_else(|| Error::new(Error::NOT_FOUND, format_args!("there is no saved session `{name}`")))?;
+        let file = find(&config, &name).ok_or_else(|| {
+            Error::new(Error::NOT_FOUND, format_args!("there is no saved session `{name}`"))
+        })?;
         // A session has one writer, and the request may bring other servers or another directory.
         wait_until(server.close(&name));
-        choice = SessionChoice { source: Source::Named(file.to_string_lossy().into_owned()), name: None, ..choice };
+        choice = SessionChoice {
+            source: Source::Named(file.to_string_lossy().into_owned()),
+            name: None,
+            ..choice
+        };
     }
     let cwd = config.paths.cwd.clone();
     match (startup.place)(config, choice).map_err(failed)? {
@@ -91,16 +119,12 @@ pub fn folder(path: &Path) -> Result<PathBuf, Error> {
     real.ok_or_else(|| invalid(format_args!("{} is not a directory", path.display())))
 }
 
-/// The configuration that qi would have if it had been started in `cwd`.
-pub fn configure(startup: &Startup, cwd: PathBuf, options: Options) -> Result<Config, Error> {
-    let mut env = Environment::clone(&startup.env);
-    env.cwd = cwd;
-    Config::load(Arc::new(env), options).map_err(failed)
-}
-
 /// Unlike `--session`, this takes neither a path nor the start of an id.
 fn find(config: &Config, id: &str) -> Option<PathBuf> {
     let folder = config.session_dir();
-    let by_file_name = store::resolve(&folder, &folder, id).ok().filter(|path| store::id_of(path) == id);
-    by_file_name.or_else(|| Some(store::list(&folder).into_iter().find(|session| session.header.id == id)?.path))
+    let by_file_name =
+        store::resolve(&folder, &folder, id).ok().filter(|path| store::id_of(path) == id);
+    by_file_name.or_else(|| {
+        Some(store::list(&folder).into_iter().find(|session| session.header.id == id)?.path)
+    })
 }

@@ -1,4 +1,5 @@
-//! What the client can offer the user in a session: the model, the thinking level and the slash commands.
+//! What the client can offer the user in a session: the model, the thinking level and the slash
+//! commands.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -6,9 +7,12 @@ use serde_json::{Value, json};
 use super::endings::{Awaited, Ending, Endings};
 use super::{failed, invalid, parse};
 use crate::base::rpc::Error;
-use crate::protocol::{Command, CommandInfo, Connection, Delivery, Halt, Offer, Query, Reply, Status, Stop};
+use crate::protocol::{
+    Command, CommandInfo, Connection, Delivery, Halt, Offer, Query, Reply, Status, Stop,
+};
 
-/// Built-in commands that need a terminal, or would leave the session that the client believes it is in.
+/// Built-in commands that need a terminal, or would leave the session that the client believes it
+/// is in.
 const WITHHELD: &[&str] = &[
     "help",
     "scoped-models",
@@ -32,11 +36,19 @@ fn is_withheld(command: &CommandInfo) -> bool {
 }
 
 pub fn offer(connection: &Connection) -> Offer {
-    if let Reply::Offer(offer) = connection.query(Query::Offer {}) { offer } else { Offer::default() }
+    if let Reply::Offer(offer) = connection.query(Query::Offer {}) {
+        offer
+    } else {
+        Offer::default()
+    }
 }
 
 pub fn status(connection: &Connection) -> Status {
-    if let Reply::Status(status) = connection.query(Query::Status {}) { *status } else { Status::default() }
+    if let Reply::Status(status) = connection.query(Query::Status {}) {
+        *status
+    } else {
+        Status::default()
+    }
 }
 
 pub fn commands(offer: &Offer) -> Value {
@@ -53,12 +65,17 @@ pub fn commands(offer: &Offer) -> Value {
 }
 
 pub fn check_command(connection: &Connection, text: &str) -> Result<(), Error> {
-    let Some(word) = text.split_whitespace().next().and_then(|word| word.strip_prefix('/')) else { return Ok(()) };
+    let Some(word) = text.split_whitespace().next().and_then(|word| word.strip_prefix('/')) else {
+        return Ok(());
+    };
     let name = if word == "exit" { "quit" } else { word };
     let commands = offer(connection).commands;
     let exact = commands.iter().find(|command| command.name == name);
-    match exact.or_else(|| commands.iter().find(|command| command.name.eq_ignore_ascii_case(name))) {
-        Some(command) if is_withheld(command) => Err(invalid(format_args!("/{word} works only in a terminal"))),
+    match exact.or_else(|| commands.iter().find(|command| command.name.eq_ignore_ascii_case(name)))
+    {
+        Some(command) if is_withheld(command) => {
+            Err(invalid(format_args!("/{word} works only in a terminal")))
+        }
         _ => Ok(()),
     }
 }
@@ -67,8 +84,16 @@ pub fn check_command(connection: &Connection, text: &str) -> Result<(), Error> {
 pub fn current(status: &Status, offer: &Offer) -> Value {
     let Some(model) = &status.model else { return json!([]) };
     let select = |id: &str, name: &str, category: &str, current: &str, values: &[String]| {
-        let options: Vec<_> = values.iter().map(|value| json!({"value": value, "name": value})).collect();
-        json!({"id": id, "name": name, "category": category, "type": "select", "currentValue": current, "options": options})
+        let options: Vec<_> =
+            values.iter().map(|value| json!({"value": value, "name": value})).collect();
+        json!({
+            "id": id,
+            "name": name,
+            "category": category,
+            "type": "select",
+            "currentValue": current,
+            "options": options,
+        })
     };
     let mut names = offer.models.clone();
     if !names.contains(&model.name) {
@@ -76,7 +101,13 @@ pub fn current(status: &Status, offer: &Offer) -> Value {
     }
     let mut options = vec![select("model", "Model", "model", &model.name, &names)];
     if let Some(level) = &status.thinking {
-        options.push(select("thinking", "Thinking", "thought_level", level, &model.thinking_levels));
+        options.push(select(
+            "thinking",
+            "Thinking",
+            "thought_level",
+            level,
+            &model.thinking_levels,
+        ));
     }
     options.into()
 }
@@ -90,7 +121,9 @@ pub fn set(connection: &Connection, endings: &Endings, params: &Value) -> Result
     }
     let Request { config_id, value } = parse(params)?;
     if config_id != "model" && config_id != "thinking" {
-        return Err(invalid(format_args!("there is no option `{config_id}`; the options are `model` and `thinking`")));
+        return Err(invalid(format_args!(
+            "there is no option `{config_id}`; the options are `model` and `thinking`"
+        )));
     }
     let change = endings.expect(Awaited::Done);
     let id = change.id();
@@ -100,8 +133,12 @@ pub fn set(connection: &Connection, endings: &Endings, params: &Value) -> Result
     });
     match change.wait() {
         Ending::Done => Ok(()),
-        Ending::Refused(message) | Ending::Failed(Halt { stop: Stop::Invalid, message }) => Err(invalid(message)),
-        Ending::Failed(Halt { stop: Stop::Unauthorized, message }) => Err(Error::new(Error::SIGN_IN, message)),
+        Ending::Refused(message) | Ending::Failed(Halt { stop: Stop::Invalid, message }) => {
+            Err(invalid(message))
+        }
+        Ending::Failed(Halt { stop: Stop::Unauthorized, message }) => {
+            Err(Error::new(Error::SIGN_IN, message))
+        }
         Ending::Failed(halt) => Err(failed(halt)),
     }
 }

@@ -36,7 +36,12 @@ pub struct Message {
 
 impl Message {
     pub fn into_command(self, id: Option<CommandId>) -> Command {
-        Command::Prompt { id, text: self.text, attachments: self.attachments, delivery: Delivery::FollowUp }
+        Command::Prompt {
+            id,
+            text: self.text,
+            attachments: self.attachments,
+            delivery: Delivery::FollowUp,
+        }
     }
 }
 
@@ -64,7 +69,9 @@ impl Request {
                     message.attachments.push(match (resource.text, resource.blob) {
                         (Some(text), _) => Attachment::Text { name: name.clone(), text },
                         (None, Some(data)) => Attachment::Blob { name: name.clone(), data },
-                        (None, None) => bail!("cannot attach {name}: it has neither `text` nor `blob`"),
+                        (None, None) => {
+                            bail!("cannot attach {name}: it has neither `text` nor `blob`")
+                        }
                     });
                     name
                 }
@@ -94,7 +101,12 @@ fn name_of(uri: &str, cwd: &Path) -> String {
 /// The path in a `file:` URI of this machine.
 fn local_path(uri: &str) -> Option<String> {
     let rest = uri.strip_prefix("file://")?;
-    let escaped = rest.strip_prefix("localhost").unwrap_or(rest).split(['#', '?']).next()?.strip_prefix('/')?;
+    let escaped = rest
+        .strip_prefix("localhost")
+        .unwrap_or(rest)
+        .split(['#', '?'])
+        .next()?
+        .strip_prefix('/')?;
     let path = percent_encoding::percent_decode_str(escaped).decode_utf8().ok()?;
     Some(if cfg!(windows) { path.into_owned() } else { format!("/{path}") })
 }

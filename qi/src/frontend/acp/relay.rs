@@ -1,5 +1,6 @@
-//! A session in another process, which speaks the same protocol. Its messages pass through in their order, and only
-//! its own requests are numbered anew. It ends, with all that it started, when its stdin does.
+//! A session in another process, which speaks the same protocol. Its messages pass through in their
+//! order, and only its own requests are numbered anew. It ends, with all that it started, when its
+//! stdin does.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{ChildStdin, Command, Stdio};
@@ -14,7 +15,7 @@ use crate::base::{Abort, runtime};
 
 struct Relay {
     client: Arc<Peer>,
-    /// `None` once it is closed.
+    /// This is `None` once the session is closed.
     stdin: Mutex<Option<ChildStdin>>,
     /// The client's requests that it has not answered; `None` once it has ended.
     unanswered: Mutex<Option<Vec<Value>>>,
@@ -24,11 +25,20 @@ struct Relay {
 /// Passes on the request that opens the session, and then all that the process says.
 pub fn run(server: &Arc<Server>, mut command: Command, opening: Call) -> Result<(), Error> {
     let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-    let mut child = started.map_err(|error| failed(format_args!("cannot start the session's process: {error}")))?;
-    let mut output = BufReader::with_capacity(64 << 10, child.stdout.take().expect("stdout is piped"));
-    let (client, stdin) = (server.client.clone(), Mutex::new(child.stdin.take()));
-    let relay = Arc::new(Relay { client, stdin, unanswered: Mutex::new(Some(Vec::new())), closed: Abort::new() });
-    let (mut opening_id, asked_for) = (opening.id.clone(), opening.params["sessionId"].clone());
+    let mut child = started
+        .map_err(|error| failed(format_args!("cannot start the session's process: {error}")))?;
+    let mut output =
+        BufReader::with_capacity(64 << 10, child.stdout.take().expect("stdout is piped"));
+    let client = server.client.clone();
+    let stdin = Mutex::new(child.stdin.take());
+    let relay = Arc::new(Relay {
+        client,
+        stdin,
+        unanswered: Mutex::new(Some(Vec::new())),
+        closed: Abort::new(),
+    });
+    let mut opening_id = opening.id.clone();
+    let asked_for = opening.params["sessionId"].clone();
     relay.call(opening);
     let mut line = Vec::new();
     while output.read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
@@ -38,14 +48,19 @@ pub fn run(server: &Arc<Server>, mut command: Command, opening: Call) -> Result<
             (Some(id), Some(method)) => relay.ask(id.clone(), method, message["params"].clone()),
             (Some(id), None) => {
                 if opening_id.take_if(|opening| opening == id).is_some() {
-                    let name =
-                        message.get("result").and_then(|result| result["sessionId"].as_str().or(asked_for.as_str()));
+                    let name = message
+                        .get("result")
+                        .and_then(|result| result["sessionId"].as_str().or(asked_for.as_str()));
                     match name {
                         Some(name) => server.admit(name, relay.clone()),
-                        None => drop(relay.close()),
+                        None => {
+                            relay.close();
+                        }
                     }
                 }
-                relay.unanswered.lock().iter_mut().for_each(|ids| ids.retain(|open| open != id));
+                if let Some(ids) = &mut *relay.unanswered.lock() {
+                    ids.retain(|open| open != id);
+                }
                 relay.client.write(&message);
             }
             (None, Some(_)) => relay.client.write(&message),
@@ -58,7 +73,9 @@ pub fn run(server: &Arc<Server>, mut command: Command, opening: Call) -> Result<
     relay.close();
     let _ = child.wait();
     let unanswered = relay.unanswered.lock().take();
-    unanswered.iter().flatten().for_each(|id| relay.refuse(id));
+    for id in unanswered.iter().flatten() {
+        relay.refuse(id);
+    }
     relay.closed.cancel();
     Ok(())
 }
@@ -66,11 +83,16 @@ pub fn run(server: &Arc<Server>, mut command: Command, opening: Call) -> Result<
 impl Relay {
     fn send(&self, message: &Value) {
         // The end of its output tells of a process that has gone.
-        let _ = self.stdin.lock().as_mut().map(|stdin| stdin.write_all(format!("{message}\n").as_bytes()));
+        let _ = self
+            .stdin
+            .lock()
+            .as_mut()
+            .map(|stdin| stdin.write_all(format!("{message}\n").as_bytes()));
     }
 
     fn ask(self: &Arc<Self>, id: Value, method: &str, params: Value) {
-        let (relay, response) = (self.clone(), self.client.request(method, params));
+        let relay = self.clone();
+        let response = self.client.request(method, params);
         std::thread::spawn(move || {
             if let Some(Ok(answer)) = runtime::wait(&relay.closed, response) {
                 relay.send(&json!({"jsonrpc": "2.0", "id": id, "result": answer.ok()}));
@@ -79,7 +101,8 @@ impl Relay {
     }
 
     fn refuse(&self, id: &Value) {
-        self.client.respond(id, Err(failed("the session's process has ended; load the session again")));
+        self.client
+            .respond(id, Err(failed("the session's process has ended; load the session again")));
     }
 }
 

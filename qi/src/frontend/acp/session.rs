@@ -1,4 +1,5 @@
-//! A session in this process: its connection, and the thread that takes its prompts one after another.
+//! A session in this process: its connection, and the thread that takes its prompts one after
+//! another.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::endings::{Awaited, Ending, Endings};
 use super::updates::Updates;
-use super::{Route, Server, failed, invalid, opening, options, parse, prompt, sign_in};
+use super::{Route, Server, failed, invalid, options, parse, prompt, sign_in};
 use crate::base::rpc::{Answer, Call, Error, Peer};
 use crate::base::{Abort, runtime, spawn_named};
 use crate::protocol::{Command, Connection, Event, Events, Halt, Stop, Subscription};
@@ -23,7 +24,8 @@ struct Session {
     endings: Arc<Endings>,
     /// This is `None` once the session is closed.
     prompts: Mutex<Option<mpsc::Sender<Prompt>>>,
-    /// This counts the cancels so far. It is held while a prompt is sent, so that no cancel slips between.
+    /// This counts the cancels so far. It is held while a prompt is sent, so that no cancel slips
+    /// between.
     cancels: Mutex<u64>,
     closed: Abort,
     /// Later changes of an option, and later prompts, wait for this latest change.
@@ -40,12 +42,23 @@ struct Prompt {
 }
 
 /// Starts the session, answers the request that asked for it, and serves it until it is closed.
-pub fn run(server: &Server, id: &Value, call: &Call, connection: Connection, cwd: PathBuf) -> Result<(), Error> {
+pub fn run(
+    server: &Server,
+    id: &Value,
+    call: &Call,
+    connection: Connection,
+    cwd: PathBuf,
+) -> Result<(), Error> {
     let Subscription { snapshot, mut events, .. } = connection.subscribe();
     let (sender, prompts) = mpsc::channel();
     let session = Arc::new(Session {
         client: server.client.clone(),
-        updates: Arc::new(Updates::new(server.client.clone(), connection.clone(), snapshot, cwd.clone())),
+        updates: Arc::new(Updates::new(
+            server.client.clone(),
+            connection.clone(),
+            snapshot,
+            cwd.clone(),
+        )),
         connection,
         cwd,
         endings: Arc::default(),
@@ -74,9 +87,18 @@ pub fn run(server: &Server, id: &Value, call: &Call, connection: Connection, cwd
 
 impl Session {
     /// Returns the name that the client knows it by, and the response.
-    fn start(&self, server: &Server, call: &Call, events: &mut Events) -> Result<(String, Value), Error> {
+    fn start(
+        &self,
+        server: &Server,
+        call: &Call,
+        events: &mut Events,
+    ) -> Result<(String, Value), Error> {
         if let Err(halt) = self.wait_for_start(server, events) {
-            let config = opening::configure(&server.startup, self.cwd.clone(), server.startup.options.clone())?;
+            let config = super::configure(
+                &server.startup,
+                self.cwd.clone(),
+                server.startup.options.clone(),
+            )?;
             return Err(sign_in::explain(&config, halt.into()));
         }
         if let Some(reason) = options::offer(&self.connection).missing_key {
@@ -185,13 +207,16 @@ impl Session {
                     self.awaits_key.store(true, Ordering::Relaxed);
                     return Err(Error::new(Error::SIGN_IN, message));
                 }
-                Stop::Error | Stop::Unavailable | Stop::Invalid | Stop::Unmet => return Err(failed(message)),
+                Stop::Error | Stop::Unavailable | Stop::Invalid | Stop::Unmet => {
+                    return Err(failed(message));
+                }
             },
         };
         Ok(json!({"stopReason": reason}))
     }
 
-    /// An extension's handler may take its time, and the caller reads every session's messages, so this has a thread.
+    /// An extension's handler may take its time, and the caller reads every session's messages, so
+    /// this has a thread.
     fn change_option(&self, id: Value, params: Value) {
         let connection = self.connection.clone();
         let endings = self.endings.clone();
@@ -203,7 +228,10 @@ impl Session {
             if let Some(earlier) = earlier {
                 let _ = earlier.join();
             }
-            client.respond(&id, options::set(&connection, &endings, &params).map(|()| updates.config_options()));
+            client.respond(
+                &id,
+                options::set(&connection, &endings, &params).map(|()| updates.config_options()),
+            );
         }));
     }
 

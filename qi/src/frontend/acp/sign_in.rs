@@ -1,9 +1,9 @@
-//! Telling the client that a key is needed, and how the user can give one. No key ever crosses the protocol.
+//! Telling the client that a key is needed, and how the user can give one. No key ever crosses the
+//! protocol.
 
 use serde_json::{Value, json};
 
-use super::opening::configure;
-use super::{Startup, failed, invalid};
+use super::{Startup, configure, failed, invalid};
 use crate::base::rpc::{Answer, Error};
 use crate::config::Config;
 
@@ -12,8 +12,12 @@ pub const SIGN_IN_WORD: &str = "init";
 const STORED_KEY: &str = "stored-key";
 
 pub fn methods(has_terminal: bool) -> Vec<Value> {
-    let terminal =
-        json!({"type": "terminal", "id": "init", "name": "Set up a provider and its key", "args": [SIGN_IN_WORD]});
+    let terminal = json!({
+        "type": "terminal",
+        "id": "init",
+        "name": "Set up a provider and its key",
+        "args": [SIGN_IN_WORD],
+    });
     let stored = json!({
         "id": STORED_KEY,
         "name": "Use a stored key",
@@ -38,6 +42,7 @@ pub fn authenticate(startup: &Startup, params: &Value) -> Answer {
 /// Classes a failure to start: with no model named and none usable, it is for want of signing in.
 pub fn explain(config: &Config, error: anyhow::Error) -> Error {
     let is_unnamed = config.options.model.is_none() && config.options.provider.is_none();
-    let has_none = is_unnamed && config.settings.replay.is_none() && config.usable_models().is_empty();
+    let has_none =
+        is_unnamed && config.settings.replay.is_none() && config.usable_models().is_empty();
     Error::new(if has_none { Error::SIGN_IN } else { Error::INTERNAL }, error)
 }

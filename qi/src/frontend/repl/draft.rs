@@ -1,4 +1,5 @@
-//! The least of line editing, for where readline cannot be: during a run, on a dumb terminal, and for a key.
+//! The least of line editing, for where readline cannot be: during a run, on a dumb terminal, and
+//! for a key.
 
 use unicode_width::UnicodeWidthStr;
 
@@ -23,7 +24,9 @@ impl Draft {
     /// Applies an input, and returns what a terminal must be sent to show the change.
     pub fn edit(&mut self, input: &Input) -> String {
         let keep = match input {
-            Input::Key(Key { code: Code::Backspace, .. }) => self.0.char_indices().next_back().map_or(0, |(at, _)| at),
+            Input::Key(Key { code: Code::Backspace, .. }) => {
+                self.0.char_indices().next_back().map_or(0, |(at, _)| at)
+            }
             Input::Key(key) if *key == Key::ctrl('w') => {
                 self.0.trim_end().trim_end_matches(|c: char| !c.is_whitespace()).len()
             }
@@ -31,7 +34,11 @@ impl Draft {
             _ => {
                 let added = match input {
                     Input::Paste(text) => text.clone(),
-                    Input::Key(key) if *key == Key::ctrl('j') || (key.code == Code::Enter && key.shift) => "\n".into(),
+                    Input::Key(key)
+                        if *key == Key::ctrl('j') || (key.code == Code::Enter && key.shift) =>
+                    {
+                        "\n".into()
+                    }
                     Input::Key(key) => key.text().map(String::from).unwrap_or_default(),
                     _ => String::new(),
                 };

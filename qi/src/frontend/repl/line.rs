@@ -8,7 +8,9 @@ use parking_lot::Mutex;
 use rustyline::completion::Pair;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
-use rustyline::{Cmd, ConditionalEventHandler, Context, EventContext, EventHandler, KeyCode, KeyEvent, Modifiers};
+use rustyline::{
+    Cmd, ConditionalEventHandler, Context, EventContext, EventHandler, KeyCode, KeyEvent, Modifiers,
+};
 use unicode_width::UnicodeWidthStr;
 
 use super::draft::Draft;
@@ -41,7 +43,9 @@ impl Purpose {
     fn is_interrupted_by(&self, mail: &Mail) -> bool {
         let Some(event) = mail.event() else { return matches!(mail, Mail::Closed) };
         match self {
-            Self::Answer(own, _) | Self::Secret(own) => matches!(event, Event::QuestionClosed { id } if id == own),
+            Self::Answer(own, _) | Self::Secret(own) => {
+                matches!(event, Event::QuestionClosed { id } if id == own)
+            }
             Self::Message => !matches!(
                 event,
                 Event::Status(_)
@@ -69,10 +73,17 @@ impl rustyline::validate::Validator for Helper {}
 impl rustyline::completion::Completer for Helper {
     type Candidate = Pair;
 
-    fn complete(&self, line: &str, cursor: usize, _: &Context<'_>) -> rustyline::Result<(usize, Vec<Pair>)> {
+    fn complete(
+        &self,
+        line: &str,
+        cursor: usize,
+        _: &Context<'_>,
+    ) -> rustyline::Result<(usize, Vec<Pair>)> {
         let before = &line[..cursor];
         let query = Query::Complete { before: before.into(), reach: Reach::Folder };
-        let Reply::Completions(mut found) = self.connection.query(query) else { return Ok((cursor, Vec::new())) };
+        let Reply::Completions(mut found) = self.connection.query(query) else {
+            return Ok((cursor, Vec::new()));
+        };
         // Readline extends a common start, which loose matches would spoil.
         let typed = &before[found.start..];
         if found.choices.iter().any(|choice| choice.value.starts_with(typed)) {
@@ -115,7 +126,11 @@ impl rustyline::hint::Hinter for Helper {
         Some(Remark(match rank(line, labels)[..] {
             [] => "  no match".into(),
             [only] => format!("  {}", text::one_line(&labels[only], 40)),
-            ref several => format!("  {} and {} more", text::one_line(&labels[several[0]], 30), several.len() - 1),
+            ref several => format!(
+                "  {} and {} more",
+                text::one_line(&labels[several[0]], 30),
+                several.len() - 1
+            ),
         }))
     }
 }
@@ -132,9 +147,9 @@ impl rustyline::highlight::Highlighter for Helper {
 
 /// The keys on which readline returns early, noting which key it was and what had been typed.
 #[derive(Clone, Default)]
-struct Leaving(Arc<Mutex<Option<(KeyEvent, String)>>>);
+struct ExitKeys(Arc<Mutex<Option<(KeyEvent, String)>>>);
 
-impl ConditionalEventHandler for Leaving {
+impl ConditionalEventHandler for ExitKeys {
     fn handle(
         &self,
         event: &rustyline::Event,
@@ -154,14 +169,19 @@ impl ConditionalEventHandler for Leaving {
 pub struct LineEditor {
     inbox: Arc<Inbox>,
     readline: rustyline::Editor<Helper, FileHistory>,
-    leaving: Leaving,
-    /// `None` where readline cannot draw, or no pseudo-terminal is to be had.
+    exit_keys: ExitKeys,
+    /// This is `None` where readline cannot draw, or no pseudo-terminal is to be had.
     #[cfg(unix)]
     relay: Option<super::relay::Relay>,
 }
 
 impl LineEditor {
-    pub fn new(connection: Connection, history: FileHistory, inbox: Arc<Inbox>, screen: &Screen) -> Result<Self> {
+    pub fn new(
+        connection: Connection,
+        history: FileHistory,
+        inbox: Arc<Inbox>,
+        screen: &Screen,
+    ) -> Result<Self> {
         #[cfg(unix)]
         let relay = if screen.is_dumb { None } else { super::relay::Relay::new().ok() };
         let config = rustyline::Config::builder()
@@ -171,17 +191,21 @@ impl LineEditor {
             .keyseq_timeout(Some(0));
         let mut readline = rustyline::Editor::with_history(config.build(), history)?;
         rustyline::config::Configurer::enable_synchronized_output(&mut readline, false);
-        readline.set_helper(Some(Helper { connection, purpose: Purpose::Message, colours: screen.colours }));
+        readline.set_helper(Some(Helper {
+            connection,
+            purpose: Purpose::Message,
+            colours: screen.colours,
+        }));
         readline.bind_sequence(KeyEvent::ctrl('J'), Cmd::Newline);
-        let leaving = Leaving::default();
+        let exit_keys = ExitKeys::default();
         let plain = [KeyCode::Enter, KeyCode::Esc].map(|code| KeyEvent(code, Modifiers::NONE));
         for key in ['C', 'G', 'Z', '^'].map(KeyEvent::ctrl).into_iter().chain(plain) {
-            readline.bind_sequence(key, EventHandler::Conditional(Box::new(leaving.clone())));
+            readline.bind_sequence(key, EventHandler::Conditional(Box::new(exit_keys.clone())));
         }
         Ok(Self {
             inbox,
             readline,
-            leaving,
+            exit_keys,
             #[cfg(unix)]
             relay,
         })
@@ -192,12 +216,16 @@ impl LineEditor {
     }
 
     pub fn read(&mut self, prompt: &str, initial: &str, purpose: Purpose) -> Line {
-        self.readline.helper_mut().into_iter().for_each(|helper| helper.purpose = purpose.clone());
+        if let Some(helper) = self.readline.helper_mut() {
+            helper.purpose = purpose.clone();
+        }
         let mut read = || self.readline.readline_with_initial(prompt, (initial, ""));
         #[cfg(unix)]
-        let result = match self.relay.as_ref().filter(|_| !matches!(purpose, Purpose::Secret(_))) {
-            Some(relay) => relay.during(&self.inbox, &|mail| purpose.is_interrupted_by(mail), &mut read),
-            None => return self.read_plainly(prompt, initial, &purpose),
+        let result = match &self.relay {
+            Some(relay) if !matches!(purpose, Purpose::Secret(_)) => {
+                relay.during(&self.inbox, &|mail| purpose.is_interrupted_by(mail), &mut read)
+            }
+            _ => return self.read_plainly(prompt, initial, &purpose),
         };
         #[cfg(not(unix))]
         let result = if matches!(purpose, Purpose::Secret(_)) {
@@ -206,7 +234,7 @@ impl LineEditor {
             read()
         };
 
-        let (key, line) = match (result, self.leaving.0.lock().take()) {
+        let (key, line) = match (result, self.exit_keys.0.lock().take()) {
             (Ok(line), _) => return Line::Entered(line),
             (Err(ReadlineError::Interrupted), Some(left)) => left,
             (Err(ReadlineError::Interrupted), None) => return Line::Cancelled,
@@ -214,14 +242,17 @@ impl LineEditor {
         };
         let is_message = matches!(purpose, Purpose::Message);
         match key.0 {
-            KeyCode::Char('C') if is_message && !line.is_empty() => return Line::Entered(String::new()),
+            KeyCode::Char('C') if is_message && !line.is_empty() => {
+                return Line::Entered(String::new());
+            }
             KeyCode::Char('C') => return Line::Cancelled,
             KeyCode::Esc if !is_message => return Line::Cancelled,
             _ => {}
         }
         // The line will be offered again, so this copy of it goes.
         let columns = tty::size().0;
-        let rows: usize = format!("{prompt}{line}").split('\n').map(|row| row.width() / columns + 1).sum();
+        let rows: usize =
+            format!("{prompt}{line}").split('\n').map(|row| row.width() / columns + 1).sum();
         tty::write(&format!("\x1b[{rows}A\x1b[J"));
         match key.0 {
             KeyCode::Char('G') => return Line::ForEditor(line),
@@ -242,21 +273,30 @@ impl LineEditor {
         };
         tty::write(&format!("{prompt}{}", masked(initial)));
         let line = loop {
-            let mail =
-                self.inbox.when(None, |queue| match queue.iter().position(|mail| matches!(mail, Mail::Input(_))) {
+            let mail = self.inbox.when(None, |queue| {
+                match queue.iter().position(|mail| matches!(mail, Mail::Input(_))) {
                     Some(at) => Some(queue.remove(at)),
-                    None => queue.iter().any(|mail| purpose.is_interrupted_by(mail)).then_some(None),
-                });
+                    None => {
+                        queue.iter().any(|mail| purpose.is_interrupted_by(mail)).then_some(None)
+                    }
+                }
+            });
             let Some(Mail::Input(input)) = mail.flatten() else { break Line::Paused(draft.take()) };
             match input {
-                Input::Key(key) if key == Key::plain(Code::Enter) && draft.text().ends_with('\\') => {
-                    [Key::plain(Code::Backspace), Key::ctrl('j')]
-                        .into_iter()
-                        .for_each(|key| tty::write(&draft.edit(&Input::Key(key))));
+                Input::Key(key)
+                    if key == Key::plain(Code::Enter) && draft.text().ends_with('\\') =>
+                {
+                    for key in [Key::plain(Code::Backspace), Key::ctrl('j')] {
+                        tty::write(&draft.edit(&Input::Key(key)));
+                    }
                 }
-                Input::Key(key) if key == Key::plain(Code::Enter) => break Line::Entered(draft.take()),
+                Input::Key(key) if key == Key::plain(Code::Enter) => {
+                    break Line::Entered(draft.take());
+                }
                 Input::Key(key) if super::is_stop(key) => break Line::Cancelled,
-                Input::Key(key) if key == Key::ctrl('d') && draft.text().is_empty() => break Line::End,
+                Input::Key(key) if key == Key::ctrl('d') && draft.text().is_empty() => {
+                    break Line::End;
+                }
                 Input::Key(key) if key == Key::ctrl('g') && matches!(purpose, Purpose::Message) => {
                     break Line::ForEditor(draft.take());
                 }

@@ -1,6 +1,7 @@
 //! Light styling for Markdown that is still arriving.
 //!
-//! Nothing is ever redrawn, which keeps a slow link fast: text is held only until its style is known.
+//! Nothing is ever redrawn, which keeps a slow link fast: text is held only until its style is
+//! known.
 
 /// A marker with no partner this near is ordinary text.
 const SPAN_LIMIT: usize = 160;
@@ -42,11 +43,15 @@ impl Styler {
 
     fn drain(&mut self, last: bool) -> String {
         let held = std::mem::take(&mut self.held);
-        let (mut rest, mut output) = (held.as_str(), String::new());
+        let mut rest = held.as_str();
+        let mut output = String::new();
         while !rest.is_empty() {
-            let (line, is_whole) = rest.split_once('\n').map_or((rest, last), |(line, _)| (line, true));
-            let Some((kind, skipped)) =
-                self.line.map(|kind| (kind, 0)).or_else(|| self.open_line(line, is_whole, &mut output))
+            let (line, is_whole) =
+                rest.split_once('\n').map_or((rest, last), |(line, _)| (line, true));
+            let Some((kind, skipped)) = self
+                .line
+                .map(|kind| (kind, 0))
+                .or_else(|| self.open_line(line, is_whole, &mut output))
             else {
                 break;
             };
@@ -60,19 +65,27 @@ impl Styler {
             rest = &rest[used..];
             let Some(after) = rest.strip_prefix('\n') else { break };
             output.extend([if kind == LineKind::Marked { PLAIN } else { "" }, "\n"]);
-            (rest, self.line) = (after, None);
+            rest = after;
+            self.line = None;
         }
         self.held = rest.to_owned();
         output
     }
 
-    /// Decides a line's kind from its start, and how many bytes of marker to drop. `None` until there is enough.
-    fn open_line(&mut self, line: &str, is_whole: bool, output: &mut String) -> Option<(LineKind, usize)> {
+    /// Decides a line's kind from its start, and how many bytes of marker to drop. `None` until
+    /// there is enough.
+    fn open_line(
+        &mut self,
+        line: &str,
+        is_whole: bool,
+        output: &mut String,
+    ) -> Option<(LineKind, usize)> {
         let start = line.trim_start_matches(' ');
         let hashes = start.len() - start.trim_start_matches('#').len();
         if !is_whole
             && line.len() < SPAN_LIMIT
-            && (["```", "~~~"].iter().any(|fence| fence.starts_with(start)) || hashes == start.len())
+            && (["```", "~~~"].iter().any(|fence| fence.starts_with(start))
+                || hashes == start.len())
         {
             return None;
         }
@@ -117,7 +130,9 @@ fn spans(line: &str, is_whole: bool, output: &mut String) -> usize {
                 output.push_str(style.1);
                 rest = &rest[content.len() + 2 * marker.len()..];
             }
-            None if !is_whole && (rest == "*" || inner.is_some_and(|inner| inner.len() < SPAN_LIMIT)) => {
+            None if !is_whole
+                && (rest == "*" || inner.is_some_and(|inner| inner.len() < SPAN_LIMIT)) =>
+            {
                 return line.len() - rest.len();
             }
             _ => rest = &rest[copy(&rest[..1], output)..],
@@ -140,10 +155,12 @@ mod tests {
 
     #[test]
     fn markers_go_only_where_they_have_a_partner() {
-        let styled = style(["## Plan\n**Run** `ls` with 2**3 and a*b\n```py\nf(**x, **y)\n```".into()]);
+        let styled =
+            style(["## Plan\n**Run** `ls` with 2**3 and a*b\n```py\nf(**x, **y)\n```".into()]);
         assert_eq!(
             styled,
-            "\x1b[1mPlan\x1b[m\n\x1b[1mRun\x1b[22m \x1b[36mls\x1b[39m with 2**3 and a*b\n\x1b[2m```py\x1b[m\nf(**x, **y)\n\x1b[2m```\x1b[m"
+            "\x1b[1mPlan\x1b[m\n\x1b[1mRun\x1b[22m \x1b[36mls\x1b[39m with 2**3 and \
+             a*b\n\x1b[2m```py\x1b[m\nf(**x, **y)\n\x1b[2m```\x1b[m"
         );
     }
 

@@ -51,23 +51,37 @@ pub fn run(Launch { connection, closing, surroundings }: Launch) -> Result<Exit>
     let client = Client::connect(connection.clone(), inbox.clone());
     let preferences = &client.status().preferences;
     let screen = Screen::new(&surroundings.env, preferences);
-    let keys = KEYS.iter().map(|&(key, description)| KeyHelp { key: key.into(), description: description.into() });
+    let keys = KEYS
+        .iter()
+        .map(|&(key, description)| KeyHelp { key: key.into(), description: description.into() });
     client.send(Command::Keys { keys: keys.collect() });
-    let terminal = if screen.is_dumb { tty::take("", "") } else { tty::take("\x1b[?2004h", "\x1b[?2004l") }?;
+    let terminal =
+        if screen.is_dumb { tty::take("", "") } else { tty::take("\x1b[?2004h", "\x1b[?2004l") }?;
     let busy = Arc::new(AtomicBool::new(true));
-    // The reading thread stops the run itself, since this one may be stuck writing to a slow link. The key
-    // goes no further: at the prompt that follows, it would clear the messages that were handed back.
+    // The reading thread stops the run itself, since this one may be stuck writing to a slow link.
+    // The key goes no further: at the prompt that follows, it would clear the messages that were
+    // handed back.
     let is_busy = busy.clone();
-    tty::listen(inbox.clone(), terminal::escape_timeout(&surroundings.env, preferences), move |typed| {
-        let stops = matches!(typed, Typed::Key(key) if is_stop(*key)) && is_busy.load(Ordering::Acquire);
-        if stops {
-            connection.send(Command::Abort {});
-        }
-        stops
-    })?;
-    let editor =
-        LineEditor::new(client.connection.clone(), history::load(&surroundings.paths), inbox.clone(), &screen)?;
-    let mut repl = Repl { view: View::new(screen), client, surroundings, inbox, editor, busy, exit: None };
+    tty::listen(
+        inbox.clone(),
+        terminal::escape_timeout(&surroundings.env, preferences),
+        move |typed| {
+            let stops = matches!(typed, Typed::Key(key) if is_stop(*key))
+                && is_busy.load(Ordering::Acquire);
+            if stops {
+                connection.send(Command::Abort {});
+            }
+            stops
+        },
+    )?;
+    let editor = LineEditor::new(
+        client.connection.clone(),
+        history::load(&surroundings.paths),
+        inbox.clone(),
+        &screen,
+    )?;
+    let mut repl =
+        Repl { view: View::new(screen), client, surroundings, inbox, editor, busy, exit: None };
     let exit = loop {
         repl.step();
         if let Some(exit) = repl.exit.take() {
@@ -98,7 +112,8 @@ impl Repl {
                 None => self.prompt(),
             };
         }
-        // Keys that were typed ahead of a quick command are for the next prompt, so they wait while one runs.
+        // Keys that were typed ahead of a quick command are for the next prompt, so they wait while
+        // one runs.
         let takes_keys = self.view.takes_keys();
         let due = self.view.screen.next_tick();
         let wanted = |mail: &Mail| takes_keys || !matches!(mail, Mail::Input(_));
@@ -130,7 +145,9 @@ impl Repl {
                 self.client.send(Command::Answer { question: id, answer });
                 self.view.screen.resume();
             }
-            Event::Idle | Event::Done { .. } | Event::Refused { .. } if !self.client.is_busy() => self.set_busy(false),
+            Event::Idle | Event::Done { .. } | Event::Refused { .. } if !self.client.is_busy() => {
+                self.set_busy(false)
+            }
             _ => {
                 if matches!(envelope.event, Event::AgentStart { .. }) {
                     self.set_busy(true);
@@ -138,7 +155,8 @@ impl Repl {
                 self.view.show(envelope, &self.client.state);
                 if self.client.status().has_views {
                     let editor_text = self.view.screen.draft.text().to_owned();
-                    self.client.report_screen(protocol::Screen { editor_text, ..Default::default() });
+                    self.client
+                        .report_screen(protocol::Screen { editor_text, ..Default::default() });
                 }
             }
         }
@@ -171,7 +189,8 @@ impl Repl {
             Line::Paused(text) => self.view.screen.draft.insert(&text),
             Line::ForEditor(text) => {
                 let edited = terminal::edit_externally(&self.surroundings.env, &text);
-                let edited = edited.inspect_err(|error| self.view.screen.say(Tone::Bad, &format!("{error:#}")));
+                let edited = edited
+                    .inspect_err(|error| self.view.screen.say(Tone::Bad, &format!("{error:#}")));
                 self.view.screen.draft.insert(&edited.unwrap_or(text));
             }
             Line::Cancelled => self.view.screen.say(Tone::Faint, "Ctrl-D leaves."),
@@ -183,14 +202,20 @@ impl Repl {
         let screen = &mut self.view.screen;
         match typed {
             Typed::Key(key) if is_stop(key) => self.client.send(Command::Abort {}),
-            Typed::Key(key) if key == Key::ctrl('d') && screen.draft.text().is_empty() => self.exit = Some(Exit::Asked),
+            Typed::Key(key) if key == Key::ctrl('d') && screen.draft.text().is_empty() => {
+                self.exit = Some(Exit::Asked)
+            }
             Typed::Key(key) if key == Key::ctrl('z') => {
                 screen.settle();
                 tty::suspend();
                 screen.resume();
             }
-            Typed::Key(Key { code: Code::Up, alt: true, .. }) => self.client.send(Command::Dequeue {}),
-            Typed::Key(Key { code: Code::Enter, alt, shift: false, .. }) if !screen.draft.text().trim().is_empty() => {
+            Typed::Key(Key { code: Code::Up, alt: true, .. }) => {
+                self.client.send(Command::Dequeue {})
+            }
+            Typed::Key(Key { code: Code::Enter, alt, shift: false, .. })
+                if !screen.draft.text().trim().is_empty() =>
+            {
                 let text = screen.send_draft(if alt { "follow-up" } else { "steering" });
                 self.submit(text, if alt { Delivery::FollowUp } else { Delivery::Steer });
             }

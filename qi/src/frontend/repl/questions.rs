@@ -24,28 +24,40 @@ impl Repl {
         }
         let answer = match &question.form {
             Form::Confirm { default } => self.confirm(*default, &plain, &mut draft),
-            Form::Input { secret: true, .. } => self.read("? ", "", Purpose::Secret(id)).map(Answer::new),
+            Form::Input { secret: true, .. } => {
+                self.read("? ", "", Purpose::Secret(id)).map(Answer::new)
+            }
             Form::Input { default, .. } => {
-                let prompt =
-                    if default.is_empty() { "? ".into() } else { format!("[{}] ? ", text::one_line(default, 40)) };
+                let prompt = if default.is_empty() {
+                    "? ".into()
+                } else {
+                    format!("[{}] ? ", text::one_line(default, 40))
+                };
                 self.read(&prompt, "", plain)
                     .map(|text| Answer::new(if text.is_empty() { default.clone() } else { text }))
             }
-            Form::Editor { prefill } => self.read("? ", &text::printable(prefill), plain).map(Answer::new),
-            Form::Pick(picker) if question.call.is_some() => self.consent(picker, &plain, &mut draft),
+            Form::Editor { prefill } => {
+                self.read("? ", &text::printable(prefill), plain).map(Answer::new)
+            }
+            Form::Pick(picker) if question.call.is_some() => {
+                self.consent(picker, &plain, &mut draft)
+            }
             Form::Pick(picker) => self.pick(id, picker, &mut draft),
         };
         self.view.screen.draft.insert(&draft);
         answer
     }
 
-    /// Lets a message that is under way be finished first. Its last letter, with the Enter, could be a yes.
+    /// Lets a message that is under way be finished first. Its last letter, with the Enter, could
+    /// be a yes.
     fn finish_message(&mut self, purpose: &Purpose) -> Option<()> {
         if !self.view.takes_keys() || self.view.screen.draft.text().trim().is_empty() {
             return Some(());
         }
         let mut begun = self.view.screen.draft.take();
-        self.view.screen.say(Tone::Faint, "A question is waiting. Send or erase your message to see it.");
+        self.view
+            .screen
+            .say(Tone::Faint, "A question is waiting. Send or erase your message to see it.");
         let Some(message) = self.edit("> ", &mut begun, purpose.clone()) else {
             self.view.screen.draft.insert(&begun);
             return None;
@@ -75,11 +87,14 @@ impl Repl {
             *text = match self.editor.read(prompt, text, purpose.clone()) {
                 Line::Entered(line) => return Some(line),
                 Line::Paused(line) => line,
-                Line::ForEditor(line) => terminal::edit_externally(&self.surroundings.env, &line).unwrap_or(line),
+                Line::ForEditor(line) => {
+                    terminal::edit_externally(&self.surroundings.env, &line).unwrap_or(line)
+                }
                 Line::Cancelled | Line::End => break,
             };
         }
-        // During a run, leaving a question means stopping the run, as the same keys do at any other moment.
+        // During a run, leaving a question means stopping the run, as the same keys do at any other
+        // moment.
         if self.view.takes_keys() {
             self.client.send(Command::Abort {});
         }
@@ -88,7 +103,8 @@ impl Repl {
 
     fn confirm(&mut self, default: bool, purpose: &Purpose, draft: &mut String) -> Option<Answer> {
         loop {
-            let typed = self.read(if default { "[Y/n] " } else { "[y/N] " }, "", purpose.clone())?;
+            let typed =
+                self.read(if default { "[Y/n] " } else { "[y/N] " }, "", purpose.clone())?;
             let yes = match typed.trim().to_lowercase().as_str() {
                 "" => default,
                 "y" | "yes" => true,
@@ -102,17 +118,27 @@ impl Repl {
         }
     }
 
-    /// Only a choice's own word or its first letter counts: as a filter, "never" would fit "Yes, and every".
-    fn consent(&mut self, picker: &Picker, purpose: &Purpose, draft: &mut String) -> Option<Answer> {
-        let keys = picker.choices.iter().map(|choice| format!("{}: {}", text::head(&choice.value, 1), choice.label));
+    /// Only a choice's own word or its first letter counts: as a filter, "never" would fit "Yes,
+    /// and every".
+    fn consent(
+        &mut self,
+        picker: &Picker,
+        purpose: &Purpose,
+        draft: &mut String,
+    ) -> Option<Answer> {
+        let keys = picker
+            .choices
+            .iter()
+            .map(|choice| format!("{}: {}", text::head(&choice.value, 1), choice.label));
         self.view.screen.say(Tone::Faint, &keys.collect::<Vec<_>>().join(" · "));
         loop {
             let typed = self.read("? ", "", purpose.clone())?;
             let chosen = match typed.trim().to_lowercase().as_str() {
                 "" => picker.choices.get(picker.current?),
-                word => {
-                    picker.choices.iter().find(|choice| [&choice.value, text::head(&choice.value, 1)].contains(&word))
-                }
+                word => picker
+                    .choices
+                    .iter()
+                    .find(|choice| [&choice.value, text::head(&choice.value, 1)].contains(&word)),
             };
             if let Some(choice) = chosen {
                 return Some(Answer::new(&choice.value));
@@ -153,7 +179,9 @@ impl Repl {
                 .choices
                 .iter()
                 .position(|choice| choice.label.eq_ignore_ascii_case(rest) || choice.value == rest);
-            let filtered = || if picker.is_strict { picker.starting_with(rest) } else { narrow(rest, &labels) };
+            let filtered = || {
+                if picker.is_strict { picker.starting_with(rest) } else { narrow(rest, &labels) }
+            };
             let fitting = numbered.or(exact).map_or_else(filtered, |at| vec![at]);
             let answer = |value: &str| {
                 Some(Answer {
@@ -182,24 +210,36 @@ impl Repl {
 
     fn list(&mut self, picker: &Picker, shown: &[usize], start: usize, page: usize) {
         let screen = &mut self.view.screen;
-        let (columns, digits) = (screen.columns(), picker.choices.len().to_string().len());
+        let columns = screen.columns();
+        let digits = picker.choices.len().to_string().len();
         for &at in shown.iter().skip(start).take(page) {
             let choice = &picker.choices[at];
             let detail = text::one_line(&choice.detail, columns / 2);
             let label = text::printable(&choice.label).replace('\n', " ");
-            let label = text::clip(&label, columns.saturating_sub(digits + 5 + detail.chars().count()).max(8));
+            let label = text::clip(
+                &label,
+                columns.saturating_sub(digits + 5 + detail.chars().count()).max(8),
+            );
             let mark = if picker.current == Some(at) { '*' } else { ' ' };
-            screen
-                .line(format!("{mark}{:>digits$}. {label}  {}", at + 1, screen.paint(Tone::Faint, &detail)).trim_end());
+            screen.line(
+                format!(
+                    "{mark}{:>digits$}. {label}  {}",
+                    at + 1,
+                    screen.paint(Tone::Faint, &detail)
+                )
+                .trim_end(),
+            );
         }
-        let actions = picker
-            .actions
-            .iter()
-            .map(|action| format!(":{}{}", action.name, if action.needs_choice { " N" } else { "" }));
+        let actions = picker.actions.iter().map(|action| {
+            format!(":{}{}", action.name, if action.needs_choice { " N" } else { "" })
+        });
         let more = (shown.len() > page).then(|| format!(":more ({} in all)", shown.len()));
         let extras = more.into_iter().chain(actions).collect::<Vec<_>>().join(" ");
         let gap = if extras.len() + 44 > columns { '\n' } else { ' ' };
-        screen.say(Tone::Faint, format!("A number, or text to filter; Enter leaves.{gap}{extras}").trim_end());
+        screen.say(
+            Tone::Faint,
+            format!("A number, or text to filter; Enter leaves.{gap}{extras}").trim_end(),
+        );
     }
 }
 
@@ -213,5 +253,7 @@ fn keep_message(draft: &mut String, typed: &str) {
 /// Scattered letters count only when nothing holds the words themselves.
 fn narrow(typed: &str, labels: &[String]) -> Vec<usize> {
     let whole_words: String = typed.split_whitespace().map(|word| format!("\"{word}\"")).collect();
-    Some(rank(&whole_words, labels)).filter(|found| !found.is_empty()).unwrap_or_else(|| rank(typed, labels))
+    Some(rank(&whole_words, labels))
+        .filter(|found| !found.is_empty())
+        .unwrap_or_else(|| rank(typed, labels))
 }

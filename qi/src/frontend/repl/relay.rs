@@ -1,7 +1,8 @@
 //! Feeds rustyline through a private pseudo-terminal.
 //!
-//! Left to read the real one, it could not be woken for an event or a hang-up, would lose whatever was typed ahead,
-//! and would drop the line breaks of a paste under tmux. So qi reads the terminal, and passes on clean keys.
+//! Left to read the real one, it could not be woken for an event or a hang-up, would lose whatever
+//! was typed ahead, and would drop the line breaks of a paste under tmux. So qi reads the terminal,
+//! and passes on clean keys.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -28,7 +29,11 @@ impl Relay {
         let ours = pty::openpt(pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY)?;
         rustix::io::fcntl_setfd(&ours, rustix::io::FdFlags::CLOEXEC)?;
         pty::grantpt(&ours).and_then(|()| pty::unlockpt(&ours))?;
-        let theirs = rustix::fs::open(pty::ptsname(&ours, Vec::new())?, OFlags::RDWR | OFlags::NOCTTY, Mode::empty())?;
+        let theirs = rustix::fs::open(
+            pty::ptsname(&ours, Vec::new())?,
+            OFlags::RDWR | OFlags::NOCTTY,
+            Mode::empty(),
+        )?;
         let mut modes = termios::tcgetattr(&theirs)?;
         modes.make_raw();
         termios::tcsetattr(&theirs, termios::OptionalActions::Now, &modes)?;
@@ -36,15 +41,21 @@ impl Relay {
         Ok(Self(ours.into()))
     }
 
-    /// Runs `read`, passing keys to it until it returns, and pausing it when `interrupts` holds for any other mail.
-    pub fn during<T>(&self, inbox: &Inbox, interrupts: &(dyn Fn(&Mail) -> bool + Sync), read: impl FnOnce() -> T) -> T {
+    /// Runs `read`, passing keys to it until it returns, and pausing it when `interrupts` holds for
+    /// any other mail.
+    pub fn during<T>(
+        &self,
+        inbox: &Inbox,
+        interrupts: &(dyn Fn(&Mail) -> bool + Sync),
+        read: impl FnOnce() -> T,
+    ) -> T {
         let done = AtomicBool::new(false);
         let is_done = || done.load(Ordering::Acquire);
         let result = std::thread::scope(|scope| {
             scope.spawn(|| {
-                while let Some(Some((bytes, may_end))) =
-                    inbox.when(None, |queue| if is_done() { Some(None) } else { next(queue, interrupts).map(Some) })
-                {
+                while let Some(Some((bytes, may_end))) = inbox.when(None, |queue| {
+                    if is_done() { Some(None) } else { next(queue, interrupts).map(Some) }
+                }) {
                     let _ = (&self.0).write_all(&bytes);
                     if may_end {
                         inbox.when(Some(Instant::now() + HOLD), |_| is_done().then_some(()));
@@ -62,12 +73,17 @@ impl Relay {
 }
 
 /// The bytes to pass on next, and whether they may end the line.
-fn next(queue: &mut std::collections::VecDeque<Mail>, interrupts: &dyn Fn(&Mail) -> bool) -> Option<(Vec<u8>, bool)> {
+fn next(
+    queue: &mut std::collections::VecDeque<Mail>,
+    interrupts: &dyn Fn(&Mail) -> bool,
+) -> Option<(Vec<u8>, bool)> {
     let Some(at) = queue.iter().position(|mail| matches!(mail, Mail::Input(_))) else {
         return queue.iter().any(interrupts).then(|| (vec![PAUSE as u8 & 0x1f], true));
     };
     Some(match queue.remove(at)? {
-        Mail::Input(Input::Paste(text)) => (format!("\x1b[200~{text}\x1b[201~").into_bytes(), false),
+        Mail::Input(Input::Paste(text)) => {
+            (format!("\x1b[200~{text}\x1b[201~").into_bytes(), false)
+        }
         Mail::Input(Input::Key(key)) => {
             let may_end = [Key::plain(Code::Enter), Key::plain(Code::Escape)].contains(&key)
                 || "cdgz".chars().any(|c| key == Key::ctrl(c));
@@ -79,7 +95,9 @@ fn next(queue: &mut std::collections::VecDeque<Mail>, interrupts: &dyn Fn(&Mail)
 
 /// A key as a plain VT100 would send it.
 fn encode(key: Key) -> String {
-    let modified = |last: char| if key.ctrl || key.alt { format!("\x1b[1;5{last}") } else { format!("\x1b[{last}") };
+    let modified = |last: char| {
+        if key.ctrl || key.alt { format!("\x1b[1;5{last}") } else { format!("\x1b[{last}") }
+    };
     let plain = match key.code {
         Code::Enter if key.shift || key.alt || key.ctrl => return "\n".into(),
         Code::Tab if key.shift => return "\x1b[Z".into(),

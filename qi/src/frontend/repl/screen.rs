@@ -1,6 +1,7 @@
 //! What the REPL writes: lines that stay, and below them a small live area that is drawn over.
 //!
-//! The live area is hidden while an answer streams, so the answer costs little more than its own bytes.
+//! The live area is hidden while an answer streams, so the answer costs little more than its own
+//! bytes.
 
 use std::io;
 use std::sync::Arc;
@@ -70,19 +71,18 @@ impl Screen {
         let is_dumb = preferences.screen_reader
             || env.get("TERM") == Some("dumb")
             || env.get("ACCESSIBILITY_ENABLED") == Some("1");
-        let (draft, tail, waiting, drawn) = Default::default();
         let colours = !is_dumb && env.get("NO_COLOR").is_none();
         Self {
             is_dumb,
             colours,
-            draft,
-            tail,
+            draft: Default::default(),
+            tail: Default::default(),
             activity: None,
             spinner: None,
-            drawn,
+            drawn: Default::default(),
             next_tick: None,
             mid_line: false,
-            waiting,
+            waiting: Default::default(),
         }
     }
 
@@ -156,7 +156,8 @@ impl Screen {
     }
 
     fn wake(&mut self, after: Duration) {
-        self.next_tick = (self.colours && self.activity.is_some() && !self.mid_line).then(|| Instant::now() + after);
+        self.next_tick = (self.colours && self.activity.is_some() && !self.mid_line)
+            .then(|| Instant::now() + after);
     }
 
     pub fn next_tick(&self) -> Option<Instant> {
@@ -166,14 +167,21 @@ impl Screen {
     /// Draws the live area.
     pub fn tick(&mut self) {
         self.wake(TICK);
-        let Some((label, since)) = self.activity.as_ref().filter(|_| self.next_tick.is_some()) else { return };
+        if self.next_tick.is_none() {
+            return;
+        }
+        let Some((label, since)) = self.activity.as_ref() else { return };
         let columns = self.columns();
         let tail: String = self
             .tail
             .iter()
             .map(|line| self.paint(Tone::Faint, &text::clip(&format!("  {line}"), columns)) + "\n")
             .collect();
-        let status = format!("{} · {}s · ctrl+c stops", text::one_line(label, 40), since.elapsed().as_secs());
+        let status = format!(
+            "{} · {}s · ctrl+c stops",
+            text::one_line(label, 40),
+            since.elapsed().as_secs()
+        );
         let message = self.paint(Tone::Faint, &text::clip(&status, columns.saturating_sub(2)));
         let mut typed = String::new();
         if !self.draft.text().is_empty() {
@@ -183,12 +191,16 @@ impl Screen {
                 .chars()
                 .rev()
                 .collect();
-            typed = format!("\n> {}", text::clip(&end, columns.saturating_sub(2)).chars().rev().collect::<String>());
+            typed = format!(
+                "\n> {}",
+                text::clip(&end, columns.saturating_sub(2)).chars().rev().collect::<String>()
+            );
         }
         let spinner = self.spinner.get_or_insert_with(|| {
-            let style =
-                ProgressStyle::with_template("{spinner} {msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
-            ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden()).with_style(style.tick_chars("⠋⠙⠸⠴⠦⠇ "))
+            let style = ProgressStyle::with_template("{spinner} {msg}")
+                .unwrap_or_else(|_| ProgressStyle::default_spinner());
+            ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden())
+                .with_style(style.tick_chars("⠋⠙⠸⠴⠦⠇ "))
         });
         // Each setter would draw a frame of its own, so only the last frame is sent.
         let canvas = Canvas::default();
@@ -204,8 +216,13 @@ impl Screen {
 
     /// What takes the live area off the screen, even if a narrower window has wrapped it since.
     fn erase(&mut self) -> String {
-        let (drawn, columns) = (std::mem::take(&mut self.drawn), tty::size().0);
-        match drawn.lines().map(|line| console::measure_text_width(line).div_ceil(columns).max(1)).sum::<usize>() {
+        let drawn = std::mem::take(&mut self.drawn);
+        let columns = tty::size().0;
+        match drawn
+            .lines()
+            .map(|line| console::measure_text_width(line).div_ceil(columns).max(1))
+            .sum::<usize>()
+        {
             0 => String::new(),
             1 => "\r\x1b[J".into(),
             rows => format!("\r\x1b[{}A\x1b[J", rows - 1),
@@ -220,10 +237,12 @@ impl Screen {
     pub fn settle(&mut self) {
         self.hide();
         let echo_is_open = !self.colours && self.mid_line && !self.draft.text().is_empty();
-        let text = if echo_is_open { "\n" } else { "" }.to_owned() + &std::mem::take(&mut self.waiting);
+        let text =
+            if echo_is_open { "\n" } else { "" }.to_owned() + &std::mem::take(&mut self.waiting);
         let is_open = if text.is_empty() { self.mid_line } else { !text.ends_with('\n') };
         tty::write(&(text + if is_open { "\n" } else { "" }));
-        (self.mid_line, self.next_tick) = (false, None);
+        self.mid_line = false;
+        self.next_tick = None;
     }
 
     pub fn resume(&mut self) {
@@ -238,7 +257,10 @@ impl Screen {
         let was_empty = self.draft.text().is_empty();
         let echo = self.draft.edit(input);
         if was_empty && !echo.is_empty() {
-            tty::write(&[if self.mid_line { "\n" } else { "" }, if self.colours { "" } else { "> " }].concat());
+            tty::write(
+                &[if self.mid_line { "\n" } else { "" }, if self.colours { "" } else { "> " }]
+                    .concat(),
+            );
             self.mid_line = !self.colours;
         }
         if !self.colours {
@@ -254,8 +276,15 @@ impl Screen {
         if !self.colours {
             tty::write("\n");
         }
-        let note = if text.starts_with(['/', '!']) { format!("> {text}") } else { format!("{fate}: {text}") };
-        self.waiting.insert_str(0, &(self.paint(Tone::Faint, &text::one_line(&note, self.columns())) + "\n"));
+        let note = if text.starts_with(['/', '!']) {
+            format!("> {text}")
+        } else {
+            format!("{fate}: {text}")
+        };
+        self.waiting.insert_str(
+            0,
+            &(self.paint(Tone::Faint, &text::one_line(&note, self.columns())) + "\n"),
+        );
         self.stream("");
         self.tick();
         text

@@ -5,7 +5,8 @@ use super::screen::{Screen, Tone};
 use crate::base::text;
 use crate::frontend::terminal::{self, tty};
 use crate::protocol::{
-    Agent, Content, Envelope, Event, Level, Snapshot, Status, Stop, ToolResult, Transcript, Ui, User, describe,
+    Agent, Content, Envelope, Event, Level, Snapshot, Status, Stop, ToolResult, Transcript, Ui,
+    User, describe,
 };
 
 const TAIL_LINES: usize = 4;
@@ -31,7 +32,14 @@ pub struct View {
 
 impl View {
     pub fn new(screen: Screen) -> Self {
-        Self { screen, echoed: None, styler: Styler::default(), stream: None, is_running: false, has_greeted: false }
+        Self {
+            screen,
+            echoed: None,
+            styler: Styler::default(),
+            stream: None,
+            is_running: false,
+            has_greeted: false,
+        }
     }
 
     /// Whether something long is under way that typing could steer or follow.
@@ -57,8 +65,11 @@ impl View {
                 self.screen.stream(if self.screen.colours { "\x1b[2m" } else { "(thinking) " });
             }
         }
-        let styled =
-            if kind == Stream::Text && self.screen.colours { self.styler.push(piece) } else { piece.to_owned() };
+        let styled = if kind == Stream::Text && self.screen.colours {
+            self.styler.push(piece)
+        } else {
+            piece.to_owned()
+        };
         self.screen.stream(&styled);
     }
 
@@ -97,24 +108,34 @@ impl View {
             }
             Event::ToolStart(call) => {
                 self.screen.set_activity(Some(describe::call(&call.name, &call.args, 40)));
-                if !self.screen.colours && call.args.contains_key("command") && !describe::is_users_command(&call.name)
+                if !self.screen.colours
+                    && call.args.contains_key("command")
+                    && !describe::is_users_command(&call.name)
                 {
-                    self.say(Tone::Plain, &format!("running {}", describe::call(&call.name, &call.args, 200)));
+                    self.say(
+                        Tone::Plain,
+                        &format!("running {}", describe::call(&call.name, &call.args, 200)),
+                    );
                 }
             }
             Event::ToolUpdate { .. } => {
-                let running = item.and_then(|id| state.transcript.get(id)).map(|item| &item.content);
+                let running =
+                    item.and_then(|id| state.transcript.get(id)).map(|item| &item.content);
                 if let Some(Content::Tool { output, .. }) = running {
                     self.screen.tail = describe::last_lines(output, TAIL_LINES);
                 }
             }
             Event::ToolEnd(result) => self.tool(&result, "", status),
-            Event::CompactionEnd { .. } => self.say(Tone::Faint, "compacted; /context shows what is left"),
+            Event::CompactionEnd { .. } => {
+                self.say(Tone::Faint, "compacted; /context shows what is left")
+            }
             Event::Error { stop: Some(Stop::Aborted), .. } => self.say(Tone::Warning, "Stopped."),
             Event::Error { message, .. }
             | Event::Notice { level: Level::Error, text: message }
             | Event::Refused { message, .. } => self.say(Tone::Bad, &format!("error: {message}")),
-            Event::Notice { level: Level::Warning, text } => self.say(Tone::Warning, &format!("warning: {text}")),
+            Event::Notice { level: Level::Warning, text } => {
+                self.say(Tone::Warning, &format!("warning: {text}"))
+            }
             Event::Notice { level: Level::Info, text } => self.say(Tone::Faint, &text),
             Event::Output { text } => self.say(Tone::Plain, &text),
             Event::Diff { diff, .. } => {
@@ -132,7 +153,9 @@ impl View {
                 let typed = self.screen.draft.take();
                 self.screen.draft.insert(&terminal::merge_drafts(&text, &typed));
             }
-            Event::Clipboard { text } if !self.screen.is_dumb => tty::write(&terminal::clipboard_sequence(&text)),
+            Event::Clipboard { text } if !self.screen.is_dumb => {
+                tty::write(&terminal::clipboard_sequence(&text))
+            }
             Event::SessionChanged(transcript) => {
                 self.greet(status);
                 self.replay(&transcript, status);
@@ -149,8 +172,12 @@ impl View {
 
     fn change(&mut self, change: Ui) {
         match change {
-            Ui::Status { key, text: Some(text) } => self.say(Tone::Faint, &format!("[{key}] {text}")),
-            Ui::Title(title) if !self.screen.is_dumb => tty::write(&terminal::title_sequence(&title)),
+            Ui::Status { key, text: Some(text) } => {
+                self.say(Tone::Faint, &format!("[{key}] {text}"))
+            }
+            Ui::Title(title) if !self.screen.is_dumb => {
+                tty::write(&terminal::title_sequence(&title))
+            }
             Ui::WorkingMessage(message) if self.is_running => {
                 self.screen.set_activity(Some(message.unwrap_or_else(|| "working".into())))
             }
@@ -174,9 +201,10 @@ impl View {
                 describe::call(&call.name, &call.args, 40)
             ))),
             Event::ToolEnd(result) => self.tool(&result, &prefix, status),
-            Event::AgentEnd(report) => {
-                self.say(Tone::Faint, &format!("{prefix}{} · {}", report.stop.as_str(), text::elapsed(report.elapsed)))
-            }
+            Event::AgentEnd(report) => self.say(
+                Tone::Faint,
+                &format!("{prefix}{} · {}", report.stop.as_str(), text::elapsed(report.elapsed)),
+            ),
             _ => {}
         }
     }
@@ -186,15 +214,22 @@ impl View {
             _ if user.custom.as_ref().is_some_and(|custom| !custom.display) => {}
             Some(source) => self.say(
                 Tone::Faint,
-                &text::one_line(&format!("[{source}] {}", text::head(&user.text, 2000)), self.screen.columns()),
+                &text::one_line(
+                    &format!("[{source}] {}", text::head(&user.text, 2000)),
+                    self.screen.columns(),
+                ),
             ),
-            None => self.say(Tone::Accent, &format!("> {}", text::one_line(&user.text, 4 * self.screen.columns()))),
+            None => self.say(
+                Tone::Accent,
+                &format!("> {}", text::one_line(&user.text, 4 * self.screen.columns())),
+            ),
         }
     }
 
     fn tool(&mut self, result: &ToolResult, prefix: &str, status: &Status) {
         self.end_stream();
-        let (screen, outcome) = (&mut self.screen, &result.outcome);
+        let screen = &mut self.screen;
+        let outcome = &result.outcome;
         screen.tail.clear();
         if self.is_running {
             screen.set_activity(Some("working".into()));
@@ -202,10 +237,19 @@ impl View {
         if describe::is_users_command(&result.tool) {
             return screen.say(Tone::Plain, outcome.text.trim_end());
         }
-        let (columns, gist) = (screen.columns(), format!(" ({})", describe::outcome(result)));
+        let columns = screen.columns();
+        let gist = format!(" ({})", describe::outcome(result));
         let label = status.label(&result.tool);
-        let call = describe::call(label, &result.args, columns.saturating_sub(gist.len() + prefix.len() + 2).max(20));
-        let mark = if outcome.failed { screen.paint(Tone::Bad, "✗") } else { screen.paint(Tone::Good, "•") };
+        let call = describe::call(
+            label,
+            &result.args,
+            columns.saturating_sub(gist.len() + prefix.len() + 2).max(20),
+        );
+        let mark = if outcome.failed {
+            screen.paint(Tone::Bad, "✗")
+        } else {
+            screen.paint(Tone::Good, "•")
+        };
         screen.line(&format!(
             "{}{mark} {}{}",
             screen.paint(Tone::Faint, prefix),
@@ -220,11 +264,17 @@ impl View {
             for (kind, line) in lines.iter().take(DIFF_LINES) {
                 screen.say(
                     Tone::of_diff(*kind),
-                    &text::clip(&format!("  {}", text::printable(line).replace('\t', "    ")), columns),
+                    &text::clip(
+                        &format!("  {}", text::printable(line).replace('\t', "    ")),
+                        columns,
+                    ),
                 );
             }
             if lines.len() > DIFF_LINES {
-                screen.say(Tone::Faint, &format!("  … {} more", text::count(lines.len() - DIFF_LINES, "line")));
+                screen.say(
+                    Tone::Faint,
+                    &format!("  … {} more", text::count(lines.len() - DIFF_LINES, "line")),
+                );
             }
         } else if outcome.failed || outcome.exit_code.is_some() {
             for line in describe::last_lines(outcome.output(), TAIL_LINES) {
@@ -235,10 +285,14 @@ impl View {
 
     fn greet(&mut self, status: &Status) {
         if !std::mem::replace(&mut self.has_greeted, true) && !status.preferences.quiet_startup {
-            let model = status.model.as_ref().map(|model| format!(" · {}", model.name)).unwrap_or_default();
+            let model =
+                status.model.as_ref().map(|model| format!(" · {}", model.name)).unwrap_or_default();
             self.say(
                 Tone::Faint,
-                &format!("qi {}{model} · /help for commands, ctrl+d to leave", env!("CARGO_PKG_VERSION")),
+                &format!(
+                    "qi {}{model} · /help for commands, ctrl+d to leave",
+                    env!("CARGO_PKG_VERSION")
+                ),
             );
         }
     }
@@ -257,7 +311,9 @@ impl View {
                 }
                 Content::Tool { result: Some(result), .. } => self.tool(result, "", status),
                 Content::Compaction { .. } => self.say(Tone::Faint, "[context compacted]"),
-                Content::BranchSummary { .. } => self.say(Tone::Faint, "[summary of another branch]"),
+                Content::BranchSummary { .. } => {
+                    self.say(Tone::Faint, "[summary of another branch]")
+                }
                 _ => {}
             }
         }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::{Inbox, Views};
 use crate::base::spawn_named;
 use crate::protocol::{
-    Change, Command, Connection, Delivery, Envelope, Event, Query, Reply, Screen, Snapshot, Status, Subscription,
+    Change, Command, Connection, Delivery, Envelope, Event, Query, Reply, Screen, Snapshot, Status,
+    Subscription,
 };
 
 pub struct Client {
@@ -34,7 +35,9 @@ impl Client {
     /// Brings the state up to date, and returns what the event did to the transcript.
     pub fn take_in(&mut self, envelope: &Envelope) -> Vec<Change> {
         self.seq = envelope.seq;
-        if let Event::Done { id: Some(id), .. } | Event::Refused { id: Some(id), .. } = &envelope.event {
+        if let Event::Done { id: Some(id), .. } | Event::Refused { id: Some(id), .. } =
+            &envelope.event
+        {
             self.unfinished.retain(|own| id != own);
         }
         self.state.apply(&envelope.agent, &envelope.event)
@@ -56,7 +59,12 @@ impl Client {
     pub fn submit(&mut self, text: String, delivery: Delivery) {
         self.prompts_sent += 1;
         self.unfinished.insert(self.prompts_sent);
-        self.send(Command::Prompt { id: Some(self.prompts_sent.into()), text, attachments: Vec::new(), delivery });
+        self.send(Command::Prompt {
+            id: Some(self.prompts_sent.into()),
+            text,
+            attachments: Vec::new(),
+            delivery,
+        });
     }
 
     /// Tells the engine what is on the screen, for extensions to read.

@@ -23,7 +23,9 @@ pub fn remember(client: &Client, paths: &Paths, history: &mut FileHistory, line:
     if line.len() > LONGEST {
         return;
     }
-    let Reply::Text(masked) = client.connection.query(Query::Mask { text: line.into() }) else { return };
+    let Reply::Text(masked) = client.connection.query(Query::Mask { text: line.into() }) else {
+        return;
+    };
     let is_new = history.add(&masked).unwrap_or(false);
     if is_new && !client.status().is_temporary && files::create_private_dir(&paths.agent).is_ok() {
         let _ = history.append(&paths.agent.join(FILE));

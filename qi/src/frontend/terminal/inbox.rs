@@ -1,4 +1,5 @@
-//! Keys and the engine's events in one queue, so that a front end has one thing to wait for, and never polls.
+//! Keys and the engine's events in one queue, so that a front end has one thing to wait for, and
+//! never polls.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -21,7 +22,8 @@ pub enum Mail {
     Closed,
 }
 
-/// It has no bound, because the front end's own commands cause events. A reply has a size limit of its own.
+/// It has no bound, because the front end's own commands cause events. A reply has a size limit of
+/// its own.
 #[derive(Default)]
 pub struct Inbox {
     queue: Mutex<VecDeque<Mail>>,
@@ -32,7 +34,8 @@ impl Inbox {
     /// An inbox that hears of signals too.
     pub fn new(closing: &Abort) -> Arc<Self> {
         let inbox = Arc::new(Self::default());
-        let (ours, closing) = (inbox.clone(), closing.clone());
+        let ours = inbox.clone();
+        let closing = closing.clone();
         runtime::handle().spawn(async move {
             while let Some(Ok(())) = closing.run_until_cancelled(tokio::signal::ctrl_c()).await {
                 ours.post(Mail::Input(Input::Key(Key::ctrl('c'))));
@@ -78,7 +81,9 @@ impl Inbox {
                 (Some(found), _) => return Some(found),
                 (None, None) => self.arrived.wait(&mut queue),
                 (None, Some(deadline)) if deadline <= Instant::now() => return None,
-                (None, Some(deadline)) => drop(self.arrived.wait_until(&mut queue, deadline)),
+                (None, Some(deadline)) => {
+                    self.arrived.wait_until(&mut queue, deadline);
+                }
             }
         }
     }

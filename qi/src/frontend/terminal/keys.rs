@@ -1,7 +1,7 @@
 //! From a terminal's bytes to keys.
 //!
-//! The terminal libraries decide what an Esc means by what happened to come in the same read, and pass extended key
-//! codes inside a paste through as text. Both go wrong over SSH and under tmux.
+//! The terminal libraries decide what an Esc means by what happened to come in the same read, and
+//! pass extended key codes inside a paste through as text. Both go wrong over SSH and under tmux.
 
 use std::fmt;
 
@@ -51,7 +51,8 @@ const NAMES: &[(&str, Code)] = &[
     ("plus", Code::Char('+')),
 ];
 
-/// A capital letter is that letter with no `shift`; only together with `ctrl` is it the small one with `shift`.
+/// A capital letter is that letter with no `shift`; only together with `ctrl` is it the small one
+/// with `shift`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
     pub code: Code,
@@ -71,12 +72,18 @@ impl Key {
 
     pub fn new(code: Code, ctrl: bool, alt: bool, shift: bool) -> Self {
         match code {
-            Code::Char(c) if ctrl => {
-                Self { code: Code::Char(c.to_ascii_lowercase()), ctrl, alt, shift: shift || c.is_ascii_uppercase() }
-            }
-            Code::Char(c) => {
-                Self { code: Code::Char(if shift { c.to_ascii_uppercase() } else { c }), ctrl, alt, shift: false }
-            }
+            Code::Char(c) if ctrl => Self {
+                code: Code::Char(c.to_ascii_lowercase()),
+                ctrl,
+                alt,
+                shift: shift || c.is_ascii_uppercase(),
+            },
+            Code::Char(c) => Self {
+                code: Code::Char(if shift { c.to_ascii_uppercase() } else { c }),
+                ctrl,
+                alt,
+                shift: false,
+            },
             _ => Self { code, ctrl, alt, shift },
         }
     }
@@ -106,13 +113,17 @@ impl Key {
 impl fmt::Display for Key {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let capital = matches!(self.code, Code::Char(c) if c.is_ascii_uppercase());
-        for (held, name) in [(self.ctrl, "ctrl+"), (self.alt, "alt+"), (self.shift || capital, "shift+")] {
+        for (held, name) in
+            [(self.ctrl, "ctrl+"), (self.alt, "alt+"), (self.shift || capital, "shift+")]
+        {
             formatter.write_str(if held { name } else { "" })?;
         }
         match self.code {
             Code::Char(c) if c != ' ' => write!(formatter, "{}", c.to_ascii_lowercase()),
             Code::Function(number) => write!(formatter, "f{number}"),
-            code => formatter.write_str(NAMES.iter().find(|(_, known)| *known == code).map_or("", |(name, _)| name)),
+            code => formatter.write_str(
+                NAMES.iter().find(|(_, known)| *known == code).map_or("", |(name, _)| name),
+            ),
         }
     }
 }
@@ -120,9 +131,9 @@ impl fmt::Display for Key {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Input {
     Key(Key),
-    /// With LF line endings, and no other control but tab.
+    /// The text has LF line endings, and no other control but tab.
     Paste(String),
-    /// Negative is up.
+    /// A negative turn is up.
     Wheel(i32),
     /// The terminal's answer about its background.
     Background {
@@ -146,19 +157,23 @@ impl Decoder {
             if let Some(searched) = self.pasted {
                 let Some(end) = memchr::memmem::find(&rest[searched..], PASTE_END) else {
                     // A paste is kept to just over the limit, which is enough for it to be refused.
-                    let (most, tail) =
-                        (at + files::INPUT_LIMIT as usize + 64, self.buffer.len().saturating_sub(PASTE_END.len()));
+                    let most = at + files::INPUT_LIMIT as usize + 64;
+                    let tail = self.buffer.len().saturating_sub(PASTE_END.len());
                     self.buffer.drain(most.min(tail)..tail);
                     self.pasted = Some((self.buffer.len() - at).saturating_sub(PASTE_END.len()));
                     break;
                 };
                 deliver(Input::Paste(pasted_text(&rest[..searched + end])));
-                (self.pasted, at) = (None, at + searched + end + PASTE_END.len());
+                self.pasted = None;
+                at = at + searched + end + PASTE_END.len();
             } else if rest.starts_with(b"\x1b[200~") {
-                (self.pasted, at) = (Some(0), at + PASTE_END.len());
+                self.pasted = Some(0);
+                at += PASTE_END.len();
             } else {
                 let Some((length, input)) = parse(rest) else { break };
-                input.into_iter().for_each(&mut *deliver);
+                if let Some(input) = input {
+                    deliver(input);
+                }
                 at += length;
             }
         }
@@ -167,14 +182,18 @@ impl Decoder {
 
     /// Whether the bytes so far could be a whole key, or the start of a longer one.
     pub fn is_undecided(&self) -> bool {
-        self.pasted.is_none() && matches!(self.buffer[..], [0x1b] | [0x1b, 0x1b | b'[' | b'O' | b']'])
+        self.pasted.is_none()
+            && matches!(self.buffer[..], [0x1b] | [0x1b, 0x1b | b'[' | b'O' | b']'])
     }
 
     /// Nothing more came, so they were a whole key.
     pub fn decide(&mut self, deliver: &mut impl FnMut(Input)) {
         let escape = Input::Key(Key::plain(Code::Escape));
         match std::mem::take(&mut self.buffer)[..] {
-            [_, 0x1b] => [escape.clone(), escape].into_iter().for_each(deliver),
+            [_, 0x1b] => {
+                deliver(escape.clone());
+                deliver(escape);
+            }
             [_, byte] => deliver(Input::Key(Key::new(Code::Char(byte.into()), false, true, false))),
             _ => deliver(escape),
         }
@@ -185,10 +204,13 @@ fn pasted_text(mut bytes: &[u8]) -> String {
     let mut plain = Vec::with_capacity(bytes.len());
     while let Some(at) = memchr::memchr(0x1b, bytes) {
         plain.extend_from_slice(&bytes[..at]);
+        let is_sequence = matches!(bytes.get(at + 1), Some(b'[' | b']'));
         let (length, input) =
-            parse(&bytes[at..]).filter(|_| matches!(bytes.get(at + 1), Some(b'[' | b']'))).unwrap_or((1, None));
+            if is_sequence { parse(&bytes[at..]).unwrap_or((1, None)) } else { (1, None) };
         plain.extend(match input {
-            Some(Input::Key(key)) if key.code == Code::Enter || key == Key::ctrl('m') => Some(b'\r'),
+            Some(Input::Key(key)) if key.code == Code::Enter || key == Key::ctrl('m') => {
+                Some(b'\r')
+            }
             Some(Input::Key(key)) if key == Key::ctrl('j') => Some(b'\n'),
             Some(Input::Key(key)) if key.code == Code::Tab || key == Key::ctrl('i') => Some(b'\t'),
             _ => None,
@@ -196,35 +218,37 @@ fn pasted_text(mut bytes: &[u8]) -> String {
         bytes = &bytes[at + length..];
     }
     plain.extend_from_slice(bytes);
-    text::printable(&String::from_utf8_lossy(&plain).replace("\r\n", "\n").replace('\r', "\n")).into_owned()
+    text::printable(&String::from_utf8_lossy(&plain).replace("\r\n", "\n").replace('\r', "\n"))
+        .into_owned()
 }
 
 /// The length of the first key or sequence and what it means, or `None` if it is not whole yet.
 fn parse(bytes: &[u8]) -> Option<(usize, Option<Input>)> {
     match bytes {
         [] | [0x1b] | [0x1b, 0x1b | b'O'] => None,
-        [0x1b, b'[', rest @ ..] => match rest.iter().take(SEQUENCE_LIMIT).position(|byte| !(0x20..0x40).contains(byte))
-        {
-            Some(end) if (0x40..0x7f).contains(&rest[end]) => {
-                Some((end + 3, sequence(&String::from_utf8_lossy(&rest[..end]), rest[end])))
+        [0x1b, b'[', rest @ ..] => {
+            match rest.iter().take(SEQUENCE_LIMIT).position(|byte| !(0x20..0x40).contains(byte)) {
+                Some(end) if (0x40..0x7f).contains(&rest[end]) => {
+                    Some((end + 3, sequence(&String::from_utf8_lossy(&rest[..end]), rest[end])))
+                }
+                Some(end) => Some((end + 2, None)),
+                None => (rest.len() >= SEQUENCE_LIMIT).then_some((SEQUENCE_LIMIT, None)),
             }
-            Some(end) => Some((end + 2, None)),
-            None => (rest.len() >= SEQUENCE_LIMIT).then_some((SEQUENCE_LIMIT, None)),
-        },
+        }
         [0x1b, b'O', last, ..] => Some((3, sequence("", *last))),
         [0x1b, b']', rest @ ..] if rest.first().is_none_or(u8::is_ascii_digit) => {
             match rest.iter().take(SEQUENCE_LIMIT).position(|byte| *byte < 0x20) {
                 Some(end) if rest[end] == 0x1b && rest.len() == end + 1 => None,
-                Some(end) => {
-                    Some((end + 3 + usize::from(rest[end] == 0x1b), background(&String::from_utf8_lossy(&rest[..end]))))
-                }
+                Some(end) => Some((
+                    end + 3 + usize::from(rest[end] == 0x1b),
+                    background(&String::from_utf8_lossy(&rest[..end])),
+                )),
                 None => (rest.len() >= SEQUENCE_LIMIT).then_some((SEQUENCE_LIMIT, None)),
             }
         }
         [0x1b, 0x1b, ..] => Some((1, Some(Input::Key(Key::plain(Code::Escape))))),
-        [0x1b, rest @ ..] => {
-            character(rest).map(|(length, key)| (length + 1, key.map(|key| Input::Key(Key { alt: true, ..key }))))
-        }
+        [0x1b, rest @ ..] => character(rest)
+            .map(|(length, key)| (length + 1, key.map(|key| Input::Key(Key { alt: true, ..key })))),
         _ => character(bytes).map(|(length, key)| (length, key.map(Input::Key))),
     }
 }
@@ -252,9 +276,12 @@ fn key_of(c: char) -> Option<Key> {
 
 fn sequence(parameters: &str, last: u8) -> Option<Input> {
     let fields = parameters.trim_start_matches('<').split(';');
-    let numbers: Vec<u32> =
-        fields.map(|field| field.split(':').next().and_then(|number| number.parse().ok()).unwrap_or(0)).collect();
-    let typed = |point: u32| char::from_u32(point).filter(|c| !('\u{e000}'..='\u{f8ff}').contains(c)).and_then(key_of);
+    let numbers: Vec<u32> = fields
+        .map(|field| field.split(':').next().and_then(|number| number.parse().ok()).unwrap_or(0))
+        .collect();
+    let typed = |point: u32| {
+        char::from_u32(point).filter(|c| !('\u{e000}'..='\u{f8ff}').contains(c)).and_then(key_of)
+    };
     let key = match (last, &numbers[..]) {
         (b'M', [button, ..]) if parameters.starts_with('<') => {
             return [(64, -1), (65, 1)]
@@ -277,19 +304,29 @@ fn sequence(parameters: &str, last: u8) -> Option<Input> {
             (b'~', 6) => Code::PageDown,
             (b'P'..=b'S', 0 | 1) => Code::Function(last - b'O'),
             (b'~', code) => Code::Function(
-                [11, 12, 13, 14, 15, 17, 18, 19, 20, 21, 23, 24].iter().position(|known| *known == code)? as u8 + 1,
+                [11, 12, 13, 14, 15, 17, 18, 19, 20, 21, 23, 24]
+                    .iter()
+                    .position(|known| *known == code)? as u8
+                    + 1,
             ),
             _ => return None,
         }),
     };
     let held = numbers.get(1).map_or(0, |modifiers| modifiers.saturating_sub(1));
-    Some(Input::Key(Key::new(key.code, key.ctrl || held & 4 != 0, held & 2 != 0, key.shift || held & 1 != 0)))
+    Some(Input::Key(Key::new(
+        key.code,
+        key.ctrl || held & 4 != 0,
+        held & 2 != 0,
+        key.shift || held & 1 != 0,
+    )))
 }
 
 /// Reads `11;rgb:ffff/ffff/ffff`.
 fn background(reply: &str) -> Option<Input> {
-    let channels =
-        reply.strip_prefix("11;rgb:")?.split('/').map(|hex| u8::from_str_radix(hex.get(..2)?, 16).ok().map(f64::from));
+    let channels = reply
+        .strip_prefix("11;rgb:")?
+        .split('/')
+        .map(|hex| u8::from_str_radix(hex.get(..2)?, 16).ok().map(f64::from));
     let brightness: Option<f64> =
         channels.zip([0.299, 0.587, 0.114]).map(|(channel, weight)| Some(channel? * weight)).sum();
     Some(Input::Background { is_light: brightness? > 127.5 })
@@ -302,8 +339,11 @@ mod tests {
     use super::*;
 
     fn decode<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Vec<Input> {
-        let (mut decoder, mut inputs) = (Decoder::default(), Vec::new());
-        chunks.into_iter().for_each(|chunk| decoder.feed(chunk, &mut |input| inputs.push(input)));
+        let mut decoder = Decoder::default();
+        let mut inputs = Vec::new();
+        for chunk in chunks {
+            decoder.feed(chunk, &mut |input| inputs.push(input));
+        }
         inputs
     }
 
@@ -323,7 +363,10 @@ mod tests {
         ];
         for (bytes, name) in cases {
             let key = Key::parse(name).unwrap();
-            assert_eq!((decode([bytes.as_bytes()]), key.to_string()), (vec![Input::Key(key)], name.to_owned()));
+            assert_eq!(
+                (decode([bytes.as_bytes()]), key.to_string()),
+                (vec![Input::Key(key)], name.to_owned())
+            );
         }
     }
 

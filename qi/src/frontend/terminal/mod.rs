@@ -1,4 +1,5 @@
-//! What the REPL and qi-tui share: the terminal's modes, its keys, and one queue for keys and events.
+//! What the REPL and qi-tui share: the terminal's modes, its keys, and one queue for keys and
+//! events.
 
 mod client;
 pub mod history;
@@ -51,10 +52,13 @@ impl From<Option<Halt>> for Exit {
     }
 }
 
-/// How long an Esc waits for the rest of a key. Over SSH the two halves of Alt+Enter can arrive far apart.
+/// How long an Esc waits for the rest of a key. Over SSH the two halves of Alt+Enter can arrive far
+/// apart.
 pub fn escape_timeout(env: &Environment, preferences: &Preferences) -> Duration {
     let remote = ["SSH_CONNECTION", "SSH_TTY"].iter().any(|name| env.get(name).is_some());
-    Duration::from_millis(preferences.escape_timeout_ms.unwrap_or(if remote { 400 } else { 100 }).min(5000))
+    Duration::from_millis(
+        preferences.escape_timeout_ms.unwrap_or(if remote { 400 } else { 100 }).min(5000),
+    )
 }
 
 /// Asks the terminal to put text on the clipboard, which works over SSH too.
@@ -76,12 +80,14 @@ pub fn edit_externally(env: &Environment, text: &str) -> Result<String> {
     let fallback = if cfg!(windows) { "notepad" } else { "vi" };
     let editor = env.get("VISUAL").or(env.get("EDITOR")).unwrap_or(fallback);
     let words = shlex::split(editor).unwrap_or_default();
-    let (program, arguments) = words.split_first().with_context(|| format!("EDITOR is not a command: {editor}"))?;
+    let (program, arguments) =
+        words.split_first().with_context(|| format!("EDITOR is not a command: {editor}"))?;
     let mut file = tempfile::Builder::new().prefix("qi-").suffix(".md").tempfile()?;
     file.write_all(text.as_bytes())?;
     let path = file.into_temp_path();
-    let status =
-        tty::lend(|keyboard| std::process::Command::new(program).args(arguments).arg(&path).stdin(keyboard).status());
+    let status = tty::lend(|keyboard| {
+        std::process::Command::new(program).args(arguments).arg(&path).stdin(keyboard).status()
+    });
     let status = status.with_context(|| format!("cannot run the editor `{program}`"))?;
     ensure!(status.success(), "the editor failed ({status}), so the text is as it was");
     Ok(files::read_text(&path)?.trim_end().to_owned())
@@ -90,6 +96,9 @@ pub fn edit_externally(env: &Environment, text: &str) -> Result<String> {
 /// What to say on leaving.
 pub fn farewell(status: &Status, surroundings: &Surroundings) -> Option<String> {
     let folder = surroundings.session_dir.as_ref().map(|folder| folder.to_string_lossy());
-    let folder = folder.and_then(|folder| Some(format!(" --session-dir {}", shlex::try_quote(&folder).ok()?)));
-    status.is_saved.then(|| format!("To go on: qi --session {}{}", status.session, folder.unwrap_or_default()))
+    let folder = folder
+        .and_then(|folder| Some(format!(" --session-dir {}", shlex::try_quote(&folder).ok()?)));
+    status
+        .is_saved
+        .then(|| format!("To go on: qi --session {}{}", status.session, folder.unwrap_or_default()))
 }

@@ -52,9 +52,12 @@ pub fn take(enter: &str, leave: &str) -> io::Result<Guard> {
     Ok(Guard(()))
 }
 
-/// Gives the terminal back for good. It does nothing the second time, or if the terminal was never taken.
+/// Gives the terminal back for good. It does nothing the second time, or if the terminal was never
+/// taken.
 pub fn restore() {
-    if let Some(held) = HELD.try_lock_for(std::time::Duration::from_millis(100)).and_then(|mut held| held.take()) {
+    if let Some(held) =
+        HELD.try_lock_for(std::time::Duration::from_millis(100)).and_then(|mut held| held.take())
+    {
         held.set(false);
     }
 }
@@ -62,9 +65,12 @@ pub fn restore() {
 /// Gives the terminal back while `work` runs, which gets its input side for a child.
 pub fn lend<T>(work: impl FnOnce(Stdio) -> T) -> T {
     let _keyboard = KEYBOARD.lock();
-    let input = HELD.lock().as_ref().inspect(|held| held.set(false)).and_then(|held| held.device.input());
+    let input =
+        HELD.lock().as_ref().inspect(|held| held.set(false)).and_then(|held| held.device.input());
     let result = work(input.map_or_else(Stdio::inherit, Stdio::from));
-    HELD.lock().iter().for_each(|held| held.set(true));
+    if let Some(held) = &*HELD.lock() {
+        held.set(true);
+    }
     result
 }
 
@@ -72,7 +78,8 @@ pub fn lend<T>(work: impl FnOnce(Stdio) -> T) -> T {
 pub fn suspend() {
     #[cfg(unix)]
     lend(|_| {
-        // SAFETY: it only sends a signal, and to this very thread, so that it stops before going on.
+        // SAFETY: it only sends a signal, and to this very thread, so that it stops before going
+        // on.
         unsafe { libc::raise(libc::SIGTSTP) };
     });
 }
@@ -120,20 +127,26 @@ mod system {
 
     /// Columns and rows.
     pub fn size() -> (usize, usize) {
-        let size = termios::tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_col > 0 && size.ws_row > 0);
+        let size = termios::tcgetwinsize(io::stdout())
+            .ok()
+            .filter(|size| size.ws_col > 0 && size.ws_row > 0);
         size.map_or((80, 24), |size| (size.ws_col.into(), size.ws_row.into()))
     }
 
-    /// Posts what the user types, for as long as the process lives. `intercept` sees each input first, and
-    /// returns whether it has dealt with it.
+    /// Posts what the user types, for as long as the process lives. `intercept` sees each input
+    /// first, and returns whether it has dealt with it.
     pub fn listen(
         inbox: Arc<Inbox>,
         escape_timeout: Duration,
         intercept: impl Fn(&Input) -> bool + Send + 'static,
     ) -> io::Result<()> {
-        let mut file =
-            super::HELD.lock().as_ref().and_then(|held| held.device.input()).ok_or(io::ErrorKind::NotConnected)?;
-        let (_runtime, watcher) = (runtime::handle().enter(), inbox.clone());
+        let mut file = super::HELD
+            .lock()
+            .as_ref()
+            .and_then(|held| held.device.input())
+            .ok_or(io::ErrorKind::NotConnected)?;
+        let _runtime = runtime::handle().enter();
+        let watcher = inbox.clone();
         let mut resizes = signal(SignalKind::window_change())?;
         tokio::spawn(async move {
             while resizes.recv().await.is_some() {
@@ -141,7 +154,8 @@ mod system {
             }
         });
         std::thread::Builder::new().spawn(move || {
-            let (mut decoder, mut buffer) = (Decoder::default(), [0; 4096]);
+            let mut decoder = Decoder::default();
+            let mut buffer = [0; 4096];
             let mut deliver = |input| {
                 if !intercept(&input) {
                     inbox.post(Mail::Input(input));
@@ -149,7 +163,9 @@ mod system {
             };
             let is_ready = |file: &File, wait: Option<Duration>| {
                 let wait = wait.and_then(|wait| wait.try_into().ok());
-                rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(file, PollFlags::IN)], wait.as_ref())) != Ok(0)
+                rustix::io::retry_on_intr(|| {
+                    poll(&mut [PollFd::new(file, PollFlags::IN)], wait.as_ref())
+                }) != Ok(0)
             };
             loop {
                 if !is_ready(&file, decoder.is_undecided().then_some(escape_timeout)) {
@@ -164,7 +180,10 @@ mod system {
                     None => {}
                     Some(Ok(length @ 1..)) => decoder.feed(&buffer[..length], &mut deliver),
                     Some(Err(error))
-                        if matches!(error.kind(), io::ErrorKind::Interrupted | io::ErrorKind::WouldBlock) => {}
+                        if matches!(
+                            error.kind(),
+                            io::ErrorKind::Interrupted | io::ErrorKind::WouldBlock
+                        ) => {}
                     Some(_) => return inbox.post(Mail::Closed),
                 }
             }

@@ -32,7 +32,13 @@ impl Views {
         self.0.query(Query::Dismiss { view });
     }
 
-    pub fn render(&self, kind: RenderKind, name: &str, subject: Value, columns: usize) -> Option<Rendering> {
+    pub fn render(
+        &self,
+        kind: RenderKind,
+        name: &str,
+        subject: Value,
+        columns: usize,
+    ) -> Option<Rendering> {
         match self.0.query(Query::Render { kind, name: name.into(), subject, columns }) {
             Reply::Rendering(rendering) => Some(rendering),
             _ => None,
@@ -48,6 +54,9 @@ impl Views {
 
     /// Returns whether an extension takes the key for itself.
     pub fn intercept(&self, key: &str, text: Option<&str>) -> bool {
-        matches!(self.0.query(Query::Intercept { key: key.into(), text: text.map(Into::into) }), Reply::Taken)
+        matches!(
+            self.0.query(Query::Intercept { key: key.into(), text: text.map(Into::into) }),
+            Reply::Taken
+        )
     }
 }

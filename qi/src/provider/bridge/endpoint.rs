@@ -1,4 +1,5 @@
-//! The MCP server that holds qi's tools for one session: HTTP on loopback, one request to a connection.
+//! The MCP server that holds qi's tools for one session: HTTP on loopback, one request to a
+//! connection.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -10,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
-use super::desk::Desk;
+use super::pending_calls::PendingCalls;
 use super::{HOST, feed};
 use crate::base::files::INPUT_LIMIT;
 use crate::base::rpc;
@@ -34,13 +35,13 @@ pub struct Endpoint {
 
 struct Server {
     authorization: String,
-    desk: Arc<Desk>,
-    shelf: Mutex<Shelf>,
+    pending_calls: Arc<PendingCalls>,
+    served: Mutex<ServedTools>,
     listed: Condvar,
 }
 
 #[derive(Default)]
-struct Shelf {
+struct ServedTools {
     tools: Vec<Value>,
     /// What the agent believes the tools to be; `None` until it has asked.
     known: Option<Vec<Value>>,
@@ -50,27 +51,39 @@ struct Shelf {
 }
 
 fn describe(tools: &[&ToolSpec]) -> Vec<Value> {
-    let entry =
-        |tool: &&ToolSpec| json!({"name": tool.name, "description": tool.description, "inputSchema": tool.parameters});
+    let entry = |tool: &&ToolSpec| {
+        json!({
+            "name": tool.name,
+            "description": tool.description,
+            "inputSchema": tool.parameters,
+        })
+    };
     let mut entries: Vec<_> = tools.iter().map(entry).collect();
     entries.sort_by(|a, b| text(&a["name"]).cmp(text(&b["name"])));
     entries
 }
 
 impl Endpoint {
-    pub fn open(desk: Arc<Desk>, tools: &[&ToolSpec]) -> io::Result<Self> {
+    pub fn open(pending_calls: Arc<PendingCalls>, tools: &[&ToolSpec]) -> io::Result<Self> {
         let random = ring::rand::generate(&ring::rand::SystemRandom::new());
-        let random: [u8; 16] = random.map_err(|_| io::Error::other("the system gave no random bytes"))?.expose();
+        let random: [u8; 16] =
+            random.map_err(|_| io::Error::other("the system gave no random bytes"))?.expose();
         let authorization = format!("Bearer {:032x}", u128::from_le_bytes(random));
-        let shelf = Mutex::new(Shelf { tools: describe(tools), ..Shelf::default() });
-        let server = Arc::new(Server { authorization, desk, shelf, listed: Condvar::new() });
+        let served = Mutex::new(ServedTools { tools: describe(tools), ..ServedTools::default() });
+        let server =
+            Arc::new(Server { authorization, pending_calls, served, listed: Condvar::new() });
         let listener = TcpListener::bind("127.0.0.1:0")?;
         let endpoint = Self { address: listener.local_addr()?, server: server.clone() };
         std::thread::Builder::new().spawn(move || {
-            for stream in listener.incoming().take_while(|_| !server.shelf.lock().is_closed) {
+            for stream in listener.incoming().take_while(|_| !server.served.lock().is_closed) {
                 let server = server.clone();
                 // The agent sees a connection that fails, and reports it.
-                if stream.and_then(|stream| std::thread::Builder::new().spawn(move || server.serve(&stream))).is_err() {
+                if stream
+                    .and_then(|stream| {
+                        std::thread::Builder::new().spawn(move || server.serve(&stream))
+                    })
+                    .is_err()
+                {
                     std::thread::sleep(WATCH_EVERY);
                 }
             }
@@ -81,26 +94,35 @@ impl Endpoint {
     /// The entry for `mcpServers`.
     pub fn declaration(&self) -> Value {
         let headers = [json!({"name": "Authorization", "value": self.server.authorization})];
-        json!({"type": "http", "name": HOST, "url": format!("http://{}/mcp", self.address), "headers": headers})
+        json!({
+            "type": "http",
+            "name": HOST,
+            "url": format!("http://{}/mcp", self.address),
+            "headers": headers,
+        })
     }
 
     /// Offers these tools from now on. Returns false if the agent goes on believing in others.
     pub fn offer(&self, tools: &[&ToolSpec]) -> bool {
-        let is_behind = |shelf: &mut Shelf| shelf.known.as_ref().is_some_and(|known| *known != shelf.tools);
-        let mut shelf = self.server.shelf.lock();
-        shelf.tools = describe(tools);
+        let is_behind = |served: &mut ServedTools| {
+            served.known.as_ref().is_some_and(|known| *known != served.tools)
+        };
+        let mut served = self.server.served.lock();
+        served.tools = describe(tools);
         let notice = json!({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"});
-        let tell = |stream: &mut TcpStream| stream.write_all(format!("data: {notice}\n\n").as_bytes()).is_ok();
-        if is_behind(&mut shelf) && shelf.stream.as_mut().is_some_and(tell) {
-            self.server.listed.wait_while_for(&mut shelf, is_behind, RELIST_LIMIT);
+        let tell = |stream: &mut TcpStream| {
+            stream.write_all(format!("data: {notice}\n\n").as_bytes()).is_ok()
+        };
+        if is_behind(&mut served) && served.stream.as_mut().is_some_and(tell) {
+            self.server.listed.wait_while_for(&mut served, is_behind, RELIST_LIMIT);
         }
-        !is_behind(&mut shelf)
+        !is_behind(&mut served)
     }
 }
 
 impl Drop for Endpoint {
     fn drop(&mut self) {
-        *self.server.shelf.lock() = Shelf { is_closed: true, ..Shelf::default() };
+        *self.server.served.lock() = ServedTools { is_closed: true, ..ServedTools::default() };
         // Wakes the thread that waits in `accept`.
         let _ = TcpStream::connect_timeout(&self.address, Duration::from_secs(1));
     }
@@ -110,7 +132,8 @@ impl Server {
     fn serve(&self, mut stream: &TcpStream) -> io::Result<()> {
         stream.set_read_timeout(Some(SOCKET_TIMEOUT))?;
         stream.set_write_timeout(Some(SOCKET_TIMEOUT))?;
-        let (mut input, mut head) = (BufReader::new(stream), Vec::new());
+        let mut input = BufReader::new(stream);
+        let mut head = Vec::new();
         let mut limited = input.by_ref().take(HEAD_LIMIT);
         while !head.ends_with(b"\r\n\r\n") && limited.read_until(b'\n', &mut head)? > 0 {}
         let mut headers = [httparse::EMPTY_HEADER; 64];
@@ -119,7 +142,11 @@ impl Server {
             return respond(stream, "400 Bad Request", "");
         }
         let header = |name: &str| {
-            request.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name)).map(|header| header.value)
+            request
+                .headers
+                .iter()
+                .find(|header| header.name.eq_ignore_ascii_case(name))
+                .map(|header| header.value)
         };
         // Only a web page sends an origin, and none has business here.
         if header("origin").is_some() {
@@ -130,20 +157,23 @@ impl Server {
         if given.as_ref() != digest(&SHA256, self.authorization.as_bytes()).as_ref() {
             return respond(stream, "401 Unauthorized", "");
         }
-        let length = header("content-length").and_then(|length| str::from_utf8(length).ok()?.trim().parse().ok());
+        let length = header("content-length")
+            .and_then(|length| str::from_utf8(length).ok()?.trim().parse().ok());
         match (request.method, length) {
             (Some("GET"), _) => {
-                let mut shelf = self.shelf.lock();
-                shelf.stream = Some(stream.try_clone()?);
+                let mut served = self.served.lock();
+                served.stream = Some(stream.try_clone()?);
                 stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n")
             }
-            (Some("POST"), Some(length @ ..=INPUT_LIMIT)) => match serde_json::from_reader(input.take(length)) {
-                Ok(message @ Value::Object(_)) => match self.answer(message, stream) {
-                    Some(answer) => respond(stream, "200 OK", &answer.to_string()),
-                    None => respond(stream, "202 Accepted", ""),
-                },
-                _ => respond(stream, "400 Bad Request", ""),
-            },
+            (Some("POST"), Some(length @ ..=INPUT_LIMIT)) => {
+                match serde_json::from_reader(input.take(length)) {
+                    Ok(message @ Value::Object(_)) => match self.answer(message, stream) {
+                        Some(answer) => respond(stream, "200 OK", &answer.to_string()),
+                        None => respond(stream, "202 Accepted", ""),
+                    },
+                    _ => respond(stream, "400 Bad Request", ""),
+                }
+            }
             (Some("POST"), Some(_)) => respond(stream, "413 Content Too Large", ""),
             (Some("POST"), None) => respond(stream, "411 Length Required", ""),
             _ => respond(stream, "405 Method Not Allowed", ""),
@@ -151,9 +181,10 @@ impl Server {
     }
 
     fn answer(&self, message: Value, stream: &TcpStream) -> Option<Value> {
-        let (method, params) = (message["method"].as_str()?, &message["params"]);
+        let method = message["method"].as_str()?;
+        let params = &message["params"];
         if method == "notifications/cancelled" {
-            self.desk.withdraw(&params["requestId"]);
+            self.pending_calls.withdraw(&params["requestId"]);
         }
         let id = message.get("id")?;
         let result = match method {
@@ -164,14 +195,17 @@ impl Server {
             }),
             "ping" => json!({}),
             "tools/list" => {
-                let mut shelf = self.shelf.lock();
-                shelf.known = Some(shelf.tools.clone());
+                let mut served = self.served.lock();
+                served.known = Some(served.tools.clone());
                 self.listed.notify_all();
-                json!({"tools": shelf.tools})
+                json!({"tools": served.tools})
             }
             "tools/call" => self.call(id, params, stream),
             _ => {
-                let error = rpc::Error::new(rpc::Error::NO_METHOD, format_args!("{HOST} has no method `{method}`"));
+                let error = rpc::Error::new(
+                    rpc::Error::NO_METHOD,
+                    format_args!("{HOST} has no method `{method}`"),
+                );
                 return Some(json!({"jsonrpc": "2.0", "id": id, "error": error}));
             }
         };
@@ -180,7 +214,9 @@ impl Server {
 
     /// Waits for qi's result. Even an unknown tool goes to qi, whose answer names the right ones.
     fn call(&self, request_id: &Value, params: &Value, stream: &TcpStream) -> Value {
-        let Some(held) = self.desk.hold(request_id, text(&params["name"]), params["arguments"].clone()) else {
+        let Some(held) =
+            self.pending_calls.hold(request_id, text(&params["name"]), params["arguments"].clone())
+        else {
             return feed::mcp_notice(feed::NOT_RUN);
         };
         let started = Instant::now();
@@ -188,7 +224,9 @@ impl Server {
             match held.result.recv_timeout(WATCH_EVERY) {
                 Ok(result) => return result,
                 Err(RecvTimeoutError::Disconnected) => return feed::mcp_notice(feed::DEFERRED),
-                Err(_) if started.elapsed() >= held.limit || has_left(stream) => self.desk.give_up(&held.id),
+                Err(_) if started.elapsed() >= held.limit || has_left(stream) => {
+                    self.pending_calls.give_up(&held.id)
+                }
                 Err(_) => {}
             }
         }
@@ -202,7 +240,10 @@ fn has_left(stream: &TcpStream) -> bool {
 }
 
 fn respond(mut stream: &TcpStream, status: &str, body: &str) -> io::Result<()> {
-    let head = format!("content-type: application/json\r\ncontent-length: {}\r\nconnection: close", body.len());
+    let head = format!(
+        "content-type: application/json\r\ncontent-length: {}\r\nconnection: close",
+        body.len()
+    );
     stream.write_all(format!("HTTP/1.1 {status}\r\n{head}\r\n\r\n{body}").as_bytes())?;
     // Closing with input unread would reset the connection, and could lose the response.
     stream.shutdown(std::net::Shutdown::Write)?;

@@ -1,4 +1,5 @@
-//! qi's messages in the forms that an agent takes: the blocks of a prompt, and the result of an MCP call.
+//! qi's messages in the forms that an agent takes: the blocks of a prompt, and the result of an MCP
+//! call.
 
 use std::io::Cursor;
 use std::path::Path;
@@ -14,17 +15,18 @@ use crate::message::{Image, Message, Outcome};
 use crate::provider::Request;
 
 pub const NOT_RUN: &str = "Cancelled: the turn is over, and this call was not run.";
-pub const DEFERRED: &str =
-    "The result is not ready. Do not repeat the call: end your turn, and the next message will say how it went.";
-pub const GO_ON: &str = "Your turn was paused. Go on from here. A call with no result so far was not run.";
+pub const DEFERRED: &str = "The result is not ready. Do not repeat the call: end your turn, and \
+                            the next message will say how it went.";
+pub const GO_ON: &str =
+    "Your turn was paused. Go on from here. A call with no result so far was not run.";
 
 /// The rule, as the opening prompt states it and a correction repeats it.
 fn rule(request: &Request<'_>) -> String {
     match request.tools {
         [] => "Use no tools.".into(),
         _ => format!(
-            "Use only the tools of the MCP server `{HOST}`; where a tool is named, it means that server's. \
-             Every other tool is forbidden, and calling one cancels your turn."
+            "Use only the tools of the MCP server `{HOST}`; where a tool is named, it means that \
+             server's. Every other tool is forbidden, and calling one cancels your turn."
         ),
     }
 }
@@ -63,18 +65,22 @@ fn unreadable(image: &Image) -> String {
 fn decode(image: &Image) -> Option<(Vec<u8>, (u32, u32), &'static str)> {
     let bytes = STANDARD.decode(image.data.as_str()).ok()?;
     let reader = image::ImageReader::new(Cursor::new(&bytes)).with_guessed_format().ok()?;
-    let (extension, size) = (*reader.format()?.extensions_str().first()?, reader.into_dimensions().ok()?);
+    let extension = *reader.format()?.extensions_str().first()?;
+    let size = reader.into_dimensions().ok()?;
     Some((bytes, size, extension))
 }
 
 /// What identifies a message, to tell whether the agent has seen it.
 pub fn fingerprint(message: &Message) -> u64 {
     let details = match message {
-        Message::User(user) => user.images.iter().map(|image| image.data.size().to_string()).collect(),
+        Message::User(user) => {
+            user.images.iter().map(|image| image.data.size().to_string()).collect()
+        }
         Message::Assistant(reply) => reply.calls().map(|call| call.id.as_str()).collect(),
         Message::Tool(result) => result.call_id.clone(),
     };
-    stable_hash(message.text().as_bytes()) ^ stable_hash((details + message.role()).as_bytes()).rotate_left(1)
+    stable_hash(message.text().as_bytes())
+        ^ stable_hash((details + message.role()).as_bytes()).rotate_left(1)
 }
 
 pub struct Feed<'a> {
@@ -84,21 +90,34 @@ pub struct Feed<'a> {
 }
 
 impl Feed<'_> {
-    /// The first prompt of a session. ACP has no place for a system prompt or for history, so both go as text.
+    /// The first prompt of a session. ACP has no place for a system prompt or for history, so both
+    /// go as text.
     pub fn opening(&self, request: &Request<'_>) -> Vec<Value> {
-        let replied = request.messages.iter().rposition(|message| matches!(**message, Message::Assistant(_)));
+        let replied =
+            request.messages.iter().rposition(|message| matches!(**message, Message::Assistant(_)));
         let (past, news) = request.messages.split_at(replied.map_or(0, |at| at + 1));
         let task = match request.cache_key {
-            "" => "This is a single task, not a conversation to continue: carry out the last user message.",
+            "" => {
+                "This is a single task, not a conversation to continue: carry out the last user \
+                 message."
+            }
             _ => {
-                "You are the model of another program, qi. Its instructions take the place of your own, \
-                 and the working directory is the one that they name, not the one that you were started in."
+                "You are the model of another program, qi. Its instructions take the place of your \
+                 own, and the working directory is the one that they name, not the one that you \
+                 were started in."
             }
         };
-        let mut text = format!("{task} {}\n\n<instructions>\n{}\n</instructions>\n\n", rule(request), request.system);
+        let mut text = format!(
+            "{task} {}\n\n<instructions>\n{}\n</instructions>\n\n",
+            rule(request),
+            request.system
+        );
         if !past.is_empty() {
-            text += "The conversation so far follows. Its tool calls have already run; do not imitate their form.\n";
-            past.iter().for_each(|message| text += &self.quote(message));
+            text += "The conversation so far follows. Its tool calls have already run; do not \
+                     imitate their form.\n";
+            for message in past {
+                text += &self.quote(message);
+            }
             text += "Go on from here, as the assistant.\n\n";
         }
         [words(text)].into_iter().chain(self.news(news)).collect()
@@ -112,14 +131,16 @@ impl Feed<'_> {
                 Message::User(user) => format!("{}{}", user.text, self.handles(&user.images)),
                 other => self.quote(other),
             }));
-            let readable = images(message).iter().filter(|image| self.takes_images && decode(image).is_some());
+            let readable =
+                images(message).iter().filter(|image| self.takes_images && decode(image).is_some());
             blocks.extend(readable.map(pixels));
         }
         blocks
     }
 
     fn quote(&self, message: &Message) -> String {
-        let mut body = format!("{}{}", without_tags(&message.text()), self.handles(images(message)));
+        let mut body =
+            format!("{}{}", without_tags(&message.text()), self.handles(images(message)));
         match message {
             Message::User(_) => format!("<user>\n{body}\n</user>\n"),
             Message::Assistant(reply) => {
@@ -134,7 +155,8 @@ impl Feed<'_> {
             }
             Message::Tool(result) => {
                 let arguments = without_tags(&json!(result.args).to_string());
-                let (tool, arguments) = (without_tags(&result.tool), crate::base::text::shorten(&arguments, 200));
+                let tool = without_tags(&result.tool);
+                let arguments = crate::base::text::shorten(&arguments, 200);
                 format!(
                     "<result tool=\"{tool}\" status=\"{}\" of={arguments}>\n{body}\n</result>\n",
                     result.outcome.status()
@@ -146,7 +168,9 @@ impl Feed<'_> {
     /// Pixels let a model see an image, but only a path lets it work on one.
     fn handles(&self, images: &[Image]) -> String {
         let handle = |image| {
-            let Some((bytes, (width, height), extension)) = decode(image) else { return unreadable(image) };
+            let Some((bytes, (width, height), extension)) = decode(image) else {
+                return unreadable(image);
+            };
             let name = format!("{:016x}.{extension}", stable_hash(&bytes));
             let path = self.image_folder.join(&name);
             let place = match save_read_only(&path, &bytes) {
@@ -165,7 +189,8 @@ fn without_tags(text: &str) -> String {
     let start = pieces.next().unwrap_or_default().to_owned();
     pieces.fold(start, |all, piece| {
         let name = piece.strip_prefix('/').unwrap_or(piece).split(['>', ' ', '\t', '\n']).next();
-        let is_frame = ["user", "assistant", "result", "called", "instructions"].map(Some).contains(&name);
+        let is_frame =
+            ["user", "assistant", "result", "called", "instructions"].map(Some).contains(&name);
         all + if is_frame { "&lt;" } else { "<" } + piece
     })
 }
@@ -182,7 +207,10 @@ fn save_read_only(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     if path.exists() {
         return Ok(());
     }
-    path.parent().inspect(|folder| files::prune(folder)).map(files::create_private_dir).transpose()?;
+    path.parent()
+        .inspect(|folder| files::prune(folder))
+        .map(files::create_private_dir)
+        .transpose()?;
     files::replace(path, bytes, files::Access::OwnerOnly)?;
     let mut permissions = path.metadata()?.permissions();
     permissions.set_readonly(true);
@@ -197,6 +225,9 @@ mod tests {
     fn an_unreadable_image_in_a_result_is_named_and_not_dropped() {
         let images = vec![Image { mime: "image/png".into(), data: "not a picture".into() }];
         let result = mcp_result(&Outcome { images, ..Outcome::ok("taken") });
-        assert_eq!(result["content"], json!([words("taken"), words("[An image (image/png) that cannot be read]")]));
+        assert_eq!(
+            result["content"],
+            json!([words("taken"), words("[An image (image/png) that cannot be read]")])
+        );
     }
 }

@@ -45,7 +45,10 @@ struct Outbox(UnboundedSender<Vec<u8>>);
 
 impl Write for Outbox {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.send(bytes.to_vec()).map(|()| bytes.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
+        self.0
+            .send(bytes.to_vec())
+            .map(|()| bytes.len())
+            .map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -54,16 +57,19 @@ impl Write for Outbox {
 }
 
 impl Link {
-    /// Starts the agent and greets it. `handle` gets its calls, and returns `None` for a request that it does not know.
+    /// Starts the agent and greets it. `handle` gets its calls, and returns `None` for a request
+    /// that it does not know.
     pub fn open(
         config: &Config,
         agent: &Agent,
         abort: &Abort,
         mut handle: impl FnMut(&Call) -> Option<Value> + Send + 'static,
     ) -> Result<Self, ModelError> {
-        let cannot_start = |error: io::Error| fatal(format_args!("cannot start `{}`: {error}", agent.command));
+        let cannot_start =
+            |error: io::Error| fatal(format_args!("cannot start `{}`: {error}", agent.command));
         let mut command = program::command(config, agent, abort).map_err(fatal)?;
-        let ((stdout, out), (mut stderr, err)) = (io::pipe().map_err(cannot_start)?, io::pipe().map_err(cannot_start)?);
+        let (stdout, out) = io::pipe().map_err(cannot_start)?;
+        let (mut stderr, err) = io::pipe().map_err(cannot_start)?;
         command.args(&agent.args).stdin(Stdio::piped()).stdout(out).stderr(err);
         let (mut child, group) = process::spawn(command).map_err(cannot_start)?;
         let (outbox, mut outgoing) = unbounded_channel::<Vec<u8>>();
@@ -89,7 +95,8 @@ impl Link {
                 && stdin.write_all(&bytes).await.is_ok()
             {}
         });
-        let (status, exited) = (link.status.clone(), link.ended[0].clone());
+        let status = link.status.clone();
+        let exited = link.ended[0].clone();
         runtime::handle().spawn(async move {
             if let Ok(exit) = child.wait().await {
                 status.lock().get_or_insert(exit.to_string());
@@ -98,7 +105,8 @@ impl Link {
             group.kill();
             exited.cancel();
         });
-        let (complaints, drained) = (link.complaints.clone(), link.ended[1].clone());
+        let complaints = link.complaints.clone();
+        let drained = link.ended[1].clone();
         std::thread::spawn(move || {
             let mut buffer = [0; 4096];
             while let Ok(length @ 1..) = stderr.read(&mut buffer) {
@@ -108,13 +116,15 @@ impl Link {
             }
             drained.cancel();
         });
-        let (peer, status) = (link.peer.clone(), link.status.clone());
+        let peer = link.peer.clone();
+        let status = link.status.clone();
         std::thread::spawn(move || {
             // Held until the cause is noted, since closing it may end the agent.
             let mut stdout = BufReader::new(stdout);
             let failure = peer.listen_among_noise(&mut stdout, |call| {
-                let answer =
-                    handle(&call).ok_or_else(|| rpc::Error::new(rpc::Error::NO_METHOD, "qi does not offer this"));
+                let answer = handle(&call).ok_or_else(|| {
+                    rpc::Error::new(rpc::Error::NO_METHOD, "qi does not offer this")
+                });
                 call.id.inspect(|id| peer.respond(id, answer));
             });
             if let Some(failure) = failure {
@@ -126,12 +136,19 @@ impl Link {
         let hello = json!({
             "protocolVersion": 1,
             "clientInfo": {"name": "qi", "version": env!("CARGO_PKG_VERSION")},
-            "clientCapabilities": {"fs": {"readTextFile": false, "writeTextFile": false}, "terminal": false, "auth": {"terminal": true}},
+            "clientCapabilities": {
+                "fs": {"readTextFile": false, "writeTextFile": false},
+                "terminal": false,
+                "auth": {"terminal": true},
+            },
         });
         link.hello = link.call("initialize", hello, abort)?;
         match &link.hello["protocolVersion"] {
             version if version == 1 => Ok(link),
-            version => Err(fatal(format_args!("`{}` speaks version {version} of ACP, and qi version 1", agent.name))),
+            version => Err(fatal(format_args!(
+                "`{}` speaks version {version} of ACP, and qi version 1",
+                agent.name
+            ))),
         }
     }
 
@@ -165,13 +182,17 @@ impl Link {
         let _ = runtime::block_on(async { timeout(Duration::from_secs(1), both).await });
         let status = self.status.lock().clone().unwrap_or_else(|| "it closed its output".into());
         let said = text::one_line(&self.complaints.lock(), COMPLAINT_LIMIT);
-        let message = format!("`{}` stopped ({status}){}{said}", self.name, if said.is_empty() { "" } else { ": " });
+        let message = format!(
+            "`{}` stopped ({status}){}{said}",
+            self.name,
+            if said.is_empty() { "" } else { ": " }
+        );
         // A program that cannot even say hello will not do better next time.
-        if self.hello.is_null() { fatal(message) } else { ModelError::passing(message) }
+        if self.hello.is_null() { fatal(message) } else { ModelError::transient(message) }
     }
 
     pub fn silence(&self) -> ModelError {
-        ModelError::passing(format!(
+        ModelError::transient(format!(
             "`{}` said nothing for {}, and was stopped",
             self.name,
             text::elapsed(self.patience)
@@ -181,9 +202,12 @@ impl Link {
     pub fn refusal(&self, error: &rpc::Error) -> ModelError {
         let name = &self.name;
         // Agents pass on the words of their model's host, under a code that says nothing.
-        let relayed = ModelError::from_event(&Model::default(), &json!({"message": error.message})).fault;
+        let relayed =
+            ModelError::from_event(&Model::default(), &json!({"message": error.message})).fault;
         match relayed {
-            Fault::ContextFull | Fault::QuotaSpent => ModelError::new(relayed, format!("`{name}` reported: {error}")),
+            Fault::ContextFull | Fault::QuotaSpent => {
+                ModelError::new(relayed, format!("`{name}` reported: {error}"))
+            }
             _ if error.code == rpc::Error::SIGN_IN => ModelError::new(
                 Fault::BadKey,
                 format!("`{name}` is signed out; run `qi bridge login {name}` ({error})"),

@@ -1,17 +1,18 @@
 //! Another vendor's agent as a model, over ACP.
 //!
-//! The agent keeps a conversation and runs a loop of its own, while qi expects one reply for each request. So qi's
-//! tools are served to the agent over MCP; a call to one ends the reply, as any model's call would; and the MCP
-//! request stays open until qi's next request brings the result. Letting the agent use its own tools would be simpler,
-//! but none of qi's guards, extensions or session records would see them.
+//! The agent keeps a conversation and runs a loop of its own, while qi expects one reply for each
+//! request. So qi's tools are served to the agent over MCP; a call to one ends the reply, as any
+//! model's call would; and the MCP request stays open until qi's next request brings the result.
+//! Letting the agent use its own tools would be simpler, but none of qi's guards, extensions or
+//! session records would see them.
 
 pub mod account;
-mod desk;
 mod endpoint;
 mod feed;
 mod guard;
 mod link;
 mod options;
+mod pending_calls;
 mod pool;
 pub mod program;
 mod region;
@@ -26,7 +27,7 @@ use anyhow::{Context, Result, bail};
 
 use self::session::Session;
 pub use self::survey::refresh;
-use super::{Draft, Fault, ModelError, Observer, Request};
+use super::{Fault, ModelError, Observer, PartialReply, Request};
 use crate::base::Abort;
 use crate::base::text::did_you_mean;
 use crate::config::catalog::{Agent, DEFAULT_MODEL, Offer};
@@ -43,17 +44,19 @@ pub fn agent<'a>(config: &'a Config, name: &str) -> Result<&'a Agent> {
     agent.with_context(|| format!("`{name}` is not an agent; `qi bridge status` lists those"))
 }
 
-/// The model that `wanted` stands for. The agent is started only if what it last said does not tell.
+/// The model that `wanted` stands for. The agent is started only if what it last said does not
+/// tell.
 pub fn prepare(config: &Config, wanted: &Model, abort: &Abort) -> Result<Arc<Model>> {
     let agent = agent(config, &wanted.provider)?;
     program::find(config, agent)?;
     let pick = |offer: &Offer| {
         let listed = offer.listed(agent);
-        let exact = offer.get(&wanted.id).filter(|_| offer.is_usable());
+        let exact = if offer.is_usable() { offer.get(&wanted.id) } else { None };
         let exact = exact.map(|offered| Arc::new(offer.model(agent, offered)));
         let part = wanted.id.to_lowercase();
-        let fits =
-            |model: &&Arc<Model>| model.label.iter().chain([&model.id]).any(|name| name.to_lowercase().contains(&part));
+        let fits = |model: &&Arc<Model>| {
+            model.label.iter().chain([&model.id]).any(|name| name.to_lowercase().contains(&part))
+        };
         exact.or_else(|| match listed.iter().filter(fits).collect::<Vec<_>>()[..] {
             _ if wanted.id == DEFAULT_MODEL => listed.first().cloned(),
             [only] => Some(only.clone()),
@@ -65,8 +68,12 @@ pub fn prepare(config: &Config, wanted: &Model, abort: &Abort) -> Result<Arc<Mod
     }
     let offer = refresh(config, agent, abort).map_err(Halt::from)?;
     let Some(model) = pick(&offer) else {
-        let (name, hint) = (&agent.name, did_you_mean(&wanted.id, offer.models.iter().map(|model| model.id.as_str())));
-        bail!("`{name}` has no one model `{}`.{hint} `qi bridge models {name}` lists them", wanted.id);
+        let name = &agent.name;
+        let hint = did_you_mean(&wanted.id, offer.models.iter().map(|model| model.id.as_str()));
+        bail!(
+            "`{name}` has no one model `{}`.{hint} `qi bridge models {name}` lists them",
+            wanted.id
+        );
     };
     Ok(model)
 }
@@ -74,8 +81,13 @@ pub fn prepare(config: &Config, wanted: &Model, abort: &Abort) -> Result<Arc<Mod
 /// Whether the agent's models have changed since `config` read them.
 pub fn has_other_models(config: &Config, name: &str) -> bool {
     config.catalog.provider(name).is_ok_and(|provider| {
-        let saved = provider.agent.iter().flat_map(|agent| Offer::load(agent, &config.paths.agent).listed(agent));
-        !saved.map(|model| model.id.clone()).eq(provider.models.iter().map(|model| model.id.clone()))
+        let saved = provider
+            .agent
+            .iter()
+            .flat_map(|agent| Offer::load(agent, &config.paths.agent).listed(agent));
+        !saved
+            .map(|model| model.id.clone())
+            .eq(provider.models.iter().map(|model| model.id.clone()))
     })
 }
 
@@ -86,12 +98,18 @@ pub struct Bridge {
 }
 
 impl super::ModelSource for Bridge {
-    fn reply(&self, request: Request<'_>, abort: &Abort, observer: &mut dyn Observer) -> Result<Assistant, ModelError> {
+    fn reply(
+        &self,
+        request: Request<'_>,
+        abort: &Abort,
+        observer: &mut dyn Observer,
+    ) -> Result<Assistant, ModelError> {
         complete(&self.config, &request, &self.secrets, abort, observer)
     }
 }
 
-/// One reply. An agent that dies or falls silent is started again once, and told the conversation so far.
+/// One reply. An agent that dies or falls silent is started again once, and told the conversation
+/// so far.
 fn complete(
     config: &Config,
     request: &Request<'_>,
@@ -107,7 +125,12 @@ fn complete(
     };
     match once(observer) {
         Err(error) if matches!(error.fault, Fault::Transient(_)) && limit > 0 => {
-            observer.retry(Retry { attempt: 1, limit, delay: Duration::ZERO, reason: error.message });
+            observer.retry(Retry {
+                attempt: 1,
+                limit,
+                delay: Duration::ZERO,
+                reason: error.message,
+            });
             once(observer)
         }
         reply => reply,
@@ -124,7 +147,7 @@ fn attempt(
     let warm = pool::take(agent, request.cache_key)
         .and_then(|mut session| session.catch_up(agent, request, abort).then_some(session));
     let mut session = warm.map_or_else(|| Session::start(config, agent, request, abort), Ok)?;
-    let mut draft = Draft::new(request.model, observer);
+    let mut draft = PartialReply::new(request.model, observer);
     let failure = session.reply(config, agent, request, &mut draft, abort).err();
     let reply = draft.conclude(failure);
     let recorded = match &reply {

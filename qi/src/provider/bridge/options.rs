@@ -10,7 +10,7 @@ use crate::config::{Model, Thinking};
 use crate::provider::{ModelError, items, text};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Knob {
+enum Setting {
     Model,
     Effort,
     Window,
@@ -19,7 +19,8 @@ enum Knob {
 pub struct Options {
     pub session: String,
     options: Vec<Value>,
-    /// The agent lists its models the way that ACP did before it had options, and takes `session/set_model`.
+    /// The agent lists its models the way that ACP did before it had options, and takes
+    /// `session/set_model`.
     is_older: bool,
 }
 
@@ -44,38 +45,54 @@ impl Options {
     pub fn open(link: &Link, servers: &[Value], abort: &Abort) -> Result<Self, ModelError> {
         let params = json!({"cwd": link.room.to_string_lossy(), "mcpServers": servers});
         let opened = link.call("session/new", params, abort)?;
-        let session = opened["sessionId"].as_str().ok_or_else(|| fatal("the agent gave its session no id"))?.to_owned();
-        let mut this = Self { session, options: items(&opened["configOptions"]).to_vec(), is_older: false };
-        if let (None, Some(models)) = (this.get(Knob::Model), opened["models"]["availableModels"].as_array()) {
-            let choices: Vec<_> = models.iter().map(|m| json!({"value": m["modelId"], "name": m["name"]})).collect();
-            this.options
-                .push(json!({"id": "model", "currentValue": opened["models"]["currentModelId"], "options": choices}));
+        let session = opened["sessionId"]
+            .as_str()
+            .ok_or_else(|| fatal("the agent gave its session no id"))?
+            .to_owned();
+        let mut this =
+            Self { session, options: items(&opened["configOptions"]).to_vec(), is_older: false };
+        if let (None, Some(models)) =
+            (this.get(Setting::Model), opened["models"]["availableModels"].as_array())
+        {
+            let choices: Vec<_> =
+                models.iter().map(|m| json!({"value": m["modelId"], "name": m["name"]})).collect();
+            this.options.push(json!({
+                "id": "model",
+                "currentValue": opened["models"]["currentModelId"],
+                "options": choices,
+            }));
             this.is_older = true;
         }
         Ok(this)
     }
 
-    fn position(&self, knob: Knob) -> Option<usize> {
-        let (ids, category): (&[&str], _) = match knob {
-            Knob::Model => (&["model"], Some("model")),
-            Knob::Effort => (&["thinkingEffort", "reasoning_effort", "effort"], Some("thought_level")),
-            Knob::Window => (&["context_window", "contextWindow"], None),
+    fn position(&self, setting: Setting) -> Option<usize> {
+        let (ids, category): (&[&str], _) = match setting {
+            Setting::Model => (&["model"], Some("model")),
+            Setting::Effort => {
+                (&["thinkingEffort", "reasoning_effort", "effort"], Some("thought_level"))
+            }
+            Setting::Window => (&["context_window", "contextWindow"], None),
         };
         let by_id = self.options.iter().position(|option| ids.contains(&text(&option["id"])));
-        by_id.or_else(|| self.options.iter().position(|option| category.is_some_and(|name| option["category"] == name)))
+        by_id.or_else(|| {
+            self.options
+                .iter()
+                .position(|option| category.is_some_and(|name| option["category"] == name))
+        })
     }
 
-    fn get(&self, knob: Knob) -> Option<&Value> {
-        self.options.get(self.position(knob)?)
+    fn get(&self, setting: Setting) -> Option<&Value> {
+        self.options.get(self.position(setting)?)
     }
 
-    fn current(&self, knob: Knob) -> Option<&str> {
-        self.get(knob)?["currentValue"].as_str()
+    fn current(&self, setting: Setting) -> Option<&str> {
+        self.get(setting)?["currentValue"].as_str()
     }
 
     /// The values with their names. An agent may sort them into groups.
-    fn choices(&self, knob: Knob) -> impl Iterator<Item = (&str, Option<&str>)> {
-        let entries = self.get(knob).into_iter().flat_map(|option| items(&option["options"]));
+    fn choices(&self, setting: Setting) -> impl Iterator<Item = (&str, Option<&str>)> {
+        let entries = self.get(setting).into_iter().flat_map(|option| items(&option["options"]));
         let choices = entries.flat_map(|entry| items(&entry["options"]).iter().chain([entry]));
         choices.filter_map(|choice| Some((choice["value"].as_str()?, choice["name"].as_str())))
     }
@@ -83,21 +100,32 @@ impl Options {
     fn set(
         &mut self,
         link: &Link,
-        knob: Knob,
+        setting: Setting,
         value: &str,
         abort: &Abort,
     ) -> Result<Result<(), rpc::Error>, ModelError> {
-        let Some(at) = self.position(knob).filter(|_| self.current(knob) != Some(value)) else { return Ok(Ok(())) };
-        let (method, params) = match knob {
-            Knob::Model if self.is_older => ("session/set_model", json!({"sessionId": self.session, "modelId": value})),
+        if self.current(setting) == Some(value) {
+            return Ok(Ok(()));
+        }
+        let Some(at) = self.position(setting) else { return Ok(Ok(())) };
+        let (method, params) = match setting {
+            Setting::Model if self.is_older => {
+                ("session/set_model", json!({"sessionId": self.session, "modelId": value}))
+            }
             _ => (
                 "session/set_config_option",
-                json!({"sessionId": self.session, "configId": self.options[at]["id"], "value": value}),
+                json!({
+                    "sessionId": self.session,
+                    "configId": self.options[at]["id"],
+                    "value": value,
+                }),
             ),
         };
-        Ok(link.ask(method, params, abort)?.map(|answer| match answer["configOptions"].as_array() {
-            Some(options) if !self.is_older => self.options.clone_from(options),
-            _ => self.options[at]["currentValue"] = value.into(),
+        Ok(link.ask(method, params, abort)?.map(|answer| {
+            match answer["configOptions"].as_array() {
+                Some(options) if !self.is_older => self.options.clone_from(options),
+                _ => self.options[at]["currentValue"] = value.into(),
+            }
         }))
     }
 
@@ -108,26 +136,39 @@ impl Options {
             name: name.map(String::from),
             ..Offered::default()
         };
-        if self.get(Knob::Model).is_none() {
+        if self.get(Setting::Model).is_none() {
             return vec![offered(DEFAULT_MODEL, None)];
         }
-        let mut models: Vec<_> = self.choices(Knob::Model).map(|(id, name)| offered(id, name)).collect();
-        models.sort_by_key(|model| Some(model.id.as_str()) != self.current(Knob::Model));
+        let mut models: Vec<_> =
+            self.choices(Setting::Model).map(|(id, name)| offered(id, name)).collect();
+        models.sort_by_key(|model| Some(model.id.as_str()) != self.current(Setting::Model));
         models
     }
 
     /// Selects a model to learn its efforts and windows. Returns `None` if the agent refuses it.
-    pub fn probe(&mut self, link: &Link, model: Offered, abort: &Abort) -> Result<Option<Offered>, ModelError> {
-        if self.set(link, Knob::Model, &model.id, abort)?.is_err() {
+    pub fn probe(
+        &mut self,
+        link: &Link,
+        model: Offered,
+        abort: &Abort,
+    ) -> Result<Option<Offered>, ModelError> {
+        if self.set(link, Setting::Model, &model.id, abort)?.is_err() {
             return Ok(None);
         }
-        let mut efforts: Vec<_> = self.choices(Knob::Effort).filter_map(|(value, _)| effort(value)).collect();
+        let mut efforts: Vec<_> =
+            self.choices(Setting::Effort).filter_map(|(value, _)| effort(value)).collect();
         efforts.sort();
-        let tiers = self.choices(Knob::Window).filter_map(|(value, _)| tokens(value)).collect();
-        Ok(Some(Offered { efforts, tiers, window: self.current(Knob::Window).and_then(tokens), ..model }))
+        let tiers = self.choices(Setting::Window).filter_map(|(value, _)| tokens(value)).collect();
+        Ok(Some(Offered {
+            efforts,
+            tiers,
+            window: self.current(Setting::Window).and_then(tokens),
+            ..model
+        }))
     }
 
-    /// Sends whichever of the three differ. The model goes first, since it decides what the others can be.
+    /// Sends whichever of the three differ. The model goes first, since it decides what the others
+    /// can be.
     pub fn apply(
         &mut self,
         link: &Link,
@@ -135,15 +176,16 @@ impl Options {
         level: Option<Thinking>,
         abort: &Abort,
     ) -> Result<(), ModelError> {
-        self.set(link, Knob::Model, &model.id, abort)?.map_err(|error| link.refusal(&error))?;
-        for knob in [Knob::Effort, Knob::Window] {
-            let fits = |value: &&str| match knob {
-                Knob::Effort => level.is_some() && effort(value) == level,
+        self.set(link, Setting::Model, &model.id, abort)?.map_err(|error| link.refusal(&error))?;
+        for setting in [Setting::Effort, Setting::Window] {
+            let fits = |value: &&str| match setting {
+                Setting::Effort => level.is_some() && effort(value) == level,
                 _ => tokens(value) == Some(model.context_window),
             };
-            let wanted = self.choices(knob).map(|(value, _)| value).find(fits).map(str::to_owned);
+            let wanted =
+                self.choices(setting).map(|(value, _)| value).find(fits).map(str::to_owned);
             if let Some(value) = wanted {
-                self.set(link, knob, &value, abort)?.map_err(|error| link.refusal(&error))?;
+                self.set(link, setting, &value, abort)?.map_err(|error| link.refusal(&error))?;
             }
         }
         Ok(())

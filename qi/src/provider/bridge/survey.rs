@@ -5,7 +5,7 @@ use super::options::Options;
 use super::{fatal, region};
 use crate::base::Abort;
 use crate::config::Config;
-use crate::config::catalog::{Agent, Offer, Offered, Standing};
+use crate::config::catalog::{Agent, Availability, Offer, Offered};
 use crate::provider::{Fault, ModelError};
 
 /// Starts the agent only to read its models, each of which is tried anew.
@@ -20,14 +20,16 @@ pub fn refresh(config: &Config, agent: &Agent, abort: &Abort) -> Result<Offer, M
     read().map_err(|error| {
         if error.fault != Fault::Aborted {
             amend(config, agent, |offer| {
-                offer.standing = if offer.is_usable() { Standing::Stale } else { offer.standing }
+                offer.standing =
+                    if offer.is_usable() { Availability::Stale } else { offer.standing }
             });
         }
         diagnose(config, agent, error, abort)
     })
 }
 
-/// Saves the models that a new session advertises. Only those that `known` lacks are tried, so as a rule none is.
+/// Saves the models that a new session advertises. Only those that `known` lacks are tried, so as a
+/// rule none is.
 pub fn survey(
     config: &Config,
     agent: &Agent,
@@ -37,8 +39,9 @@ pub fn survey(
     abort: &Abort,
 ) -> Result<Offer, ModelError> {
     let sees_images = link.can("promptCapabilities", "image");
-    let mut new = Offer { standing: Standing::Ready, sees_images, ..Offer::default() };
-    let (advertised, mut has_probed) = (options.models(), false);
+    let mut new = Offer { standing: Availability::Ready, sees_images, ..Offer::default() };
+    let advertised = options.models();
+    let mut has_probed = false;
     for model in advertised.iter().cloned() {
         let id = model.id.clone();
         let learnt = match known.get(&id) {
@@ -55,7 +58,9 @@ pub fn survey(
         }
     }
     // An agent may remember the last model selected as its default.
-    if let Some(first) = advertised.into_iter().next().filter(|_| has_probed) {
+    if let Some(first) = advertised.into_iter().next()
+        && has_probed
+    {
         options.probe(link, first, abort)?;
     }
     let saved = Offer::update(agent, &config.paths.agent, |offer| {
@@ -65,24 +70,28 @@ pub fn survey(
         offer.clone_from(&new);
     });
     let folder = agent.folder(&config.paths.agent);
-    saved.map(|()| new).map_err(|error| fatal(format_args!("cannot write in {}: {error}", folder.display())))
+    saved
+        .map(|()| new)
+        .map_err(|error| fatal(format_args!("cannot write in {}: {error}", folder.display())))
 }
 
-/// Notes something that can be learnt again, so that failing to save it is no reason to fail a request.
+/// Notes something that can be learnt again, so that failing to save it is no reason to fail a
+/// request.
 pub fn amend(config: &Config, agent: &Agent, change: impl FnOnce(&mut Offer)) {
     let _ = Offer::update(agent, &config.paths.agent, change);
 }
 
-/// Notes what a failure says of the account. A region that turns this network away looks like an expired login.
+/// Notes what a failure says of the account. A region that turns this network away looks like an
+/// expired login.
 pub fn diagnose(config: &Config, agent: &Agent, error: ModelError, abort: &Abort) -> ModelError {
     if matches!(error.fault, Fault::BadKey | Fault::Fatal)
         && let Err(blocked) = region::check(config, agent, abort)
     {
-        amend(config, agent, |offer| offer.standing = Standing::Unavailable);
+        amend(config, agent, |offer| offer.standing = Availability::Unavailable);
         return blocked;
     }
     if error.fault == Fault::BadKey {
-        amend(config, agent, |offer| offer.standing = Standing::SignedOut);
+        amend(config, agent, |offer| offer.standing = Availability::SignedOut);
     }
     error
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::read_stream;
 use crate::config::{Api, Compat, Model};
-use crate::provider::{Delta, Draft, Fault, Observer, adapter};
+use crate::provider::{Delta, Fault, Observer, PartialReply, adapter};
 
 const ROUNDS: u64 = 1500;
 
@@ -19,12 +19,18 @@ impl Observer for Deltas {
 }
 
 /// The deltas, and the reply or the fault.
-fn read<'a>(api: Api, mut chunks: impl Iterator<Item = &'a [u8]>) -> (Vec<String>, Result<String, Fault>) {
-    let model = Model { api, compat: Compat { think_tags: true, ..Compat::default() }, ..Model::default() };
+fn read<'a>(
+    api: Api,
+    mut chunks: impl Iterator<Item = &'a [u8]>,
+) -> (Vec<String>, Result<String, Fault>) {
+    let model =
+        Model { api, compat: Compat { think_tags: true, ..Compat::default() }, ..Model::default() };
     let mut deltas = Deltas::default();
-    let mut draft = Draft::new(&model, &mut deltas);
-    let failure = read_stream(adapter(api), None, || Ok(chunks.next().map(<[u8]>::to_vec)), &mut draft).err();
-    let reply = draft.conclude(failure).map(|reply| format!("{reply:?}")).map_err(|error| error.fault);
+    let mut draft = PartialReply::new(&model, &mut deltas);
+    let failure =
+        read_stream(adapter(api), None, || Ok(chunks.next().map(<[u8]>::to_vec)), &mut draft).err();
+    let reply =
+        draft.conclude(failure).map(|reply| format!("{reply:?}")).map_err(|error| error.fault);
     (deltas.0, reply)
 }
 
@@ -47,9 +53,16 @@ fn events(api: Api) -> Vec<Value> {
             {"type": "response.output_item.done", "output_index": 0, "item": {"type": "reasoning", "id": "rs_1"}},
             {"type": "response.output_text.delta", "output_index": 1, "delta": "Hi 🌍"},
             {"type": "response.output_item.done", "output_index": 2,
-             "item": {"type": "function_call", "id": "fc_1", "call_id": "c1", "name": "read", "arguments": arguments}},
+             "item": {
+                 "type": "function_call",
+                 "id": "fc_1",
+                 "call_id": "c1",
+                 "name": "read",
+                 "arguments": arguments,
+             }},
             {"type": "response.completed", "response": {
-                "output": [{"id": "rs_1", "encrypted_content": "x"}], "usage": {"input_tokens": 9, "output_tokens": 3}}},
+                "output": [{"id": "rs_1", "encrypted_content": "x"}],
+                "usage": {"input_tokens": 9, "output_tokens": 3}}},
         ]),
         Api::Anthropic => json!([
             {"type": "message_start", "message": {"usage": {"input_tokens": 9, "cache_read_input_tokens": 2}}},
@@ -73,10 +86,12 @@ fn events(api: Api) -> Vec<Value> {
 
 /// The events in any of the spellings that the standard allows.
 fn spell(events: &[Value], rng: &mut Rng) -> Vec<u8> {
-    let (end, field) = (["\n", "\r\n", "\r"][rng.usize(..3)], ["data: ", "data:"][rng.usize(..2)]);
+    let end = ["\n", "\r\n", "\r"][rng.usize(..3)];
+    let field = ["data: ", "data:"][rng.usize(..2)];
     let mut stream = String::from(["", "\u{feff}"][rng.usize(..2)]);
     for event in events {
-        stream += &["", ": keep-alive\n\n", "event: next\nid: 1\n"][rng.usize(..3)].replace('\n', end);
+        stream +=
+            &["", ": keep-alive\n\n", "event: next\nid: 1\n"][rng.usize(..3)].replace('\n', end);
         let data = if rng.bool() { format!("{event:#}") } else { event.to_string() };
         stream.extend(data.lines().map(|line| format!("{field}{line}{end}")));
         stream += end;
@@ -98,10 +113,17 @@ fn any_spelling_and_chunking_of_a_stream_gives_the_same_events() {
     for &api in Api::ALL {
         let expected = read(api, [plain(api).as_bytes()].into_iter());
         assert_eq!(expected.0, [r#"Thinking("hm é")"#, r#"Text("Hi 🌍")"#], "{api}");
-        assert!(expected.1.as_ref().is_ok_and(|reply| reply.contains("日本.txt")), "{api}: {expected:?}");
+        assert!(
+            expected.1.as_ref().is_ok_and(|reply| reply.contains("日本.txt")),
+            "{api}: {expected:?}"
+        );
         for seed in 0..ROUNDS / 5 {
             let rng = &mut Rng::with_seed(seed);
-            assert_eq!(read(api, chunks(&spell(&events(api), rng), rng)), expected, "{api}, seed {seed}");
+            assert_eq!(
+                read(api, chunks(&spell(&events(api), rng), rng)),
+                expected,
+                "{api}, seed {seed}"
+            );
         }
     }
 }
@@ -127,7 +149,9 @@ fn mutate(value: &mut Value, rng: &mut Rng) {
     match rng.choice(children).filter(|_| rng.u8(..5) > 0) {
         Some(child) => mutate(child, rng),
         None => {
-            *value = json!([null, true, -1, u64::MAX, 1e300, "", "é", [], [null, 1], {}, {"type": 1}])[rng.usize(..11)]
+            *value =
+                json!([null, true, -1, u64::MAX, 1e300, "", "é", [], [null, 1], {}, {"type": 1}])
+                    [rng.usize(..11)]
                 .take()
         }
     }
@@ -150,7 +174,8 @@ fn damaged_streams_never_panic_and_read_the_same_in_any_chunks() {
                 *rng.choice(&mut bytes).unwrap() = rng.u8(..);
             }
             // A call that has lost its id gets a random one, so the replies themselves may differ.
-            let [whole, split] = [read(api, [&bytes[..]].into_iter()), read(api, chunks(&bytes, rng))];
+            let [whole, split] =
+                [read(api, [&bytes[..]].into_iter()), read(api, chunks(&bytes, rng))];
             assert_eq!((whole.0, whole.1.err()), (split.0, split.1.err()), "{api}, seed {seed}");
         }
     }

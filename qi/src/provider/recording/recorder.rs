@@ -32,21 +32,34 @@ impl Recorder {
         let is_other_file = path.is_file() && {
             let mut start = Vec::new();
             let read = File::open(path).and_then(|file| file.take(40).read_to_end(&mut start));
-            !read.is_ok_and(|length| length == 0 || String::from_utf8_lossy(&start).contains(&format!("\"{MARK}\"")))
+            !read.is_ok_and(|length| {
+                length == 0 || String::from_utf8_lossy(&start).contains(&format!("\"{MARK}\""))
+            })
         };
-        ensure!(!is_other_file, "{} exists and is not a recording, so it is left alone", path.display());
+        ensure!(
+            !is_other_file,
+            "{} exists and is not a recording, so it is left alone",
+            path.display()
+        );
         // An earlier recording stays until there is a reply to put in its place.
         let file = files::private().write(true).create(true).truncate(false).open(path);
-        let file = file.with_context(|| format!("cannot write the recording {}", path.display()))?;
+        let file =
+            file.with_context(|| format!("cannot write the recording {}", path.display()))?;
         Ok(Self { places: Places::new(config), secrets, state: Mutex::new((file, HashMap::new())) })
     }
 
-    fn add(&self, request: &Request<'_>, reply: &Result<Assistant, ModelError>) -> std::io::Result<()> {
+    fn add(
+        &self,
+        request: &Request<'_>,
+        reply: &Result<Assistant, ModelError>,
+    ) -> std::io::Result<()> {
         let agent = request.agent;
-        let mut exchange = Exchange { asked: asked(agent, request, &self.places), ..Exchange::default() };
+        let mut exchange =
+            Exchange { asked: asked(agent, request, &self.places), ..Exchange::default() };
         match reply {
             Ok(Assistant { blocks, finish, usage, .. }) => {
-                (exchange.blocks, exchange.finish) = (blocks.clone(), *finish);
+                exchange.blocks = blocks.clone();
+                exchange.finish = *finish;
                 exchange.tokens = [usage.input, usage.output, usage.cache_read, usage.cache_write];
             }
             Err(error) if error.fault == Fault::ContextFull => exchange.overflow = true,
@@ -62,34 +75,50 @@ impl Recorder {
             }
             let Model { provider, id, context_window, max_tokens, input, cost, .. } = request.model;
             // A local model goes by the path of its file.
-            let id = Path::new(id)
-                .file_name()
-                .filter(|_| Path::new(id).is_absolute())
-                .map_or(id.into(), |name| name.to_string_lossy());
-            let typed = request
-                .messages
-                .iter()
-                .rev()
-                .find(|message| matches!(&***message, Message::User(user) if user.injected_by.is_none()));
-            let prompt = typed.filter(|_| !agent.starts_with('(')).map(|message| self.places.name(&message.text()));
-            let model = json!({"id": id, "contextWindow": context_window, "maxTokens": max_tokens, "input": input, "cost": cost});
-            lines
-                .push(json!({"type": MARK, "version": FORMAT, "provider": provider, "model": model, "prompt": prompt}));
+            let id = match Path::new(id).file_name() {
+                Some(name) if Path::new(id).is_absolute() => name.to_string_lossy(),
+                _ => id.into(),
+            };
+            let typed = request.messages.iter().rev().find(
+                |message| matches!(&***message, Message::User(user) if user.injected_by.is_none()),
+            );
+            let prompt = if agent.starts_with('(') {
+                None
+            } else {
+                typed.map(|message| self.places.name(&message.text()))
+            };
+            let model = json!({
+                "id": id,
+                "contextWindow": context_window,
+                "maxTokens": max_tokens,
+                "input": input,
+                "cost": cost,
+            });
+            lines.push(json!({
+                "type": MARK,
+                "version": FORMAT,
+                "provider": provider,
+                "model": model,
+                "prompt": prompt,
+            }));
         }
-        if systems.insert(agent.into(), exchange.asked.system.clone()).as_ref() == Some(&exchange.asked.system) {
+        if systems.insert(agent.into(), exchange.asked.system.clone()).as_ref()
+            == Some(&exchange.asked.system)
+        {
             exchange.asked.system = None;
         }
         let mut line = json!(exchange);
         // Signatures belong to the account that got them.
-        line["blocks"]
-            .as_array_mut()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_object_mut)
-            .for_each(|block| drop(block.shift_remove("opaque")));
+        for block in
+            line["blocks"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut)
+        {
+            block.shift_remove("opaque");
+        }
         places::map_strings(&mut line["blocks"], &|text| self.places.name(text));
         lines.push(line);
-        lines.iter_mut().for_each(|line| self.secrets.hide_in(line));
+        for line in &mut lines {
+            self.secrets.hide_in(line);
+        }
         let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
         if file.metadata()?.len() + text.len() as u64 > FILE_LIMIT {
             return Err(files::too_large(FILE_LIMIT));
@@ -105,11 +134,18 @@ pub struct Recorded {
 }
 
 impl ModelSource for Recorded {
-    fn reply(&self, request: Request<'_>, abort: &Abort, observer: &mut dyn Observer) -> Result<Assistant, ModelError> {
+    fn reply(
+        &self,
+        request: Request<'_>,
+        abort: &Abort,
+        observer: &mut dyn Observer,
+    ) -> Result<Assistant, ModelError> {
         let reply = self.source.reply(request, abort, observer);
         match self.recorder.add(&request, &reply) {
             Ok(()) => reply,
-            Err(error) => Err(ModelError::new(Fault::Fatal, format!("cannot write the recording: {error}"))),
+            Err(error) => {
+                Err(ModelError::new(Fault::Fatal, format!("cannot write the recording: {error}")))
+            }
         }
     }
 }

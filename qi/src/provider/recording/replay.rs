@@ -21,7 +21,7 @@ pub struct Replay {
     /// The prompt that the recorded run began with.
     pub prompt: Option<String>,
     places: Places,
-    /// Those not used yet, each with its line in the file.
+    /// The exchanges not used yet, each with its line in the file.
     exchanges: Mutex<Vec<(usize, Exchange)>>,
 }
 
@@ -29,10 +29,16 @@ impl Replay {
     pub fn load(config: &Config, path: &Path) -> Result<Self> {
         let bytes = files::read_bytes(path, FILE_LIMIT)
             .with_context(|| format!("cannot read the recording {}", path.display()))?;
-        let (source, places) = (text::decode(&bytes), Places::new(config));
+        let source = text::decode(&bytes);
+        let places = Places::new(config);
         let mut lines = (1..).zip(source.lines()).filter(|(_, line)| !line.trim().is_empty());
-        let header: Value = lines.next().and_then(|(_, line)| line.parse().ok()).unwrap_or_default();
-        ensure!(header["type"] == MARK, "{} is not a recording; make one with --record", path.display());
+        let header: Value =
+            lines.next().and_then(|(_, line)| line.parse().ok()).unwrap_or_default();
+        ensure!(
+            header["type"] == MARK,
+            "{} is not a recording; make one with --record",
+            path.display()
+        );
         ensure!(
             header["version"].as_u64().is_some_and(|version| version <= FORMAT),
             "{} needs a newer qi",
@@ -42,23 +48,31 @@ impl Replay {
             provider: header["provider"].as_str().unwrap_or("replay").into(),
             ..crate::config::document::typed(&header["model"])?
         };
-        let (mut exchanges, mut systems) = (Vec::new(), HashMap::new());
+        let mut exchanges = Vec::new();
+        let mut systems = HashMap::new();
         for (number, line) in lines {
             let parsed = line.parse().and_then(|mut json: Value| {
-                json.get_mut("blocks")
-                    .into_iter()
-                    .for_each(|blocks| places::map_strings(blocks, &|text| places.resolve(text)));
+                if let Some(blocks) = json.get_mut("blocks") {
+                    places::map_strings(blocks, &|text| places.resolve(text));
+                }
                 serde_json::from_value::<Exchange>(json)
             });
-            let mut exchange = parsed.with_context(|| format!("{}, line {number}", path.display()))?;
-            let system: &mut Option<Arc<str>> = systems.entry(exchange.asked.agent.clone()).or_default();
+            let mut exchange =
+                parsed.with_context(|| format!("{}, line {number}", path.display()))?;
+            let system: &mut Option<Arc<str>> =
+                systems.entry(exchange.asked.agent.clone()).or_default();
             *system = exchange.asked.system.take().or(system.take());
             exchange.asked.system.clone_from(system);
             exchanges.push((number, exchange));
         }
-        let first = exchanges.iter().map(|(_, exchange)| &exchange.asked).find(|asked| !asked.agent.starts_with('('));
-        let prompt =
-            header["prompt"].as_str().or_else(|| Some(&first?.input.last()?.1)).map(|text| places.resolve(text));
+        let first = exchanges
+            .iter()
+            .map(|(_, exchange)| &exchange.asked)
+            .find(|asked| !asked.agent.starts_with('('));
+        let prompt = header["prompt"]
+            .as_str()
+            .or_else(|| Some(&first?.input.last()?.1))
+            .map(|text| places.resolve(text));
         Ok(Self { model: Arc::new(model), prompt, places, exchanges: Mutex::new(exchanges) })
     }
 
@@ -71,7 +85,12 @@ impl Replay {
 
 impl ModelSource for Replay {
     /// Gives the next recorded reply for the request's agent.
-    fn reply(&self, request: Request<'_>, _: &Abort, observer: &mut dyn Observer) -> Result<Assistant, ModelError> {
+    fn reply(
+        &self,
+        request: Request<'_>,
+        _: &Abort,
+        observer: &mut dyn Observer,
+    ) -> Result<Assistant, ModelError> {
         let agent = request.agent;
         let now = asked(agent, &request, &self.places);
         let next = {
@@ -85,17 +104,29 @@ impl ModelSource for Replay {
         };
         let Some((
             line,
-            Exchange { asked: before, blocks, finish, tokens: [input, output, cache_read, cache_write], overflow },
+            Exchange {
+                asked: before,
+                blocks,
+                finish,
+                tokens: [input, output, cache_read, cache_write],
+                overflow,
+            },
         )) = next
         else {
             observer.departure(None, format!("{agent} asks for more than was recorded"));
             return Err(ModelError::new(Fault::Fatal, "the recording has no more replies"));
         };
         if difference(&before, &now).is_some_and(|how| !observer.departure(Some(line), how)) {
-            return Err(ModelError::new(Fault::Fatal, format!("the run departs from line {line} of the recording")));
+            return Err(ModelError::new(
+                Fault::Fatal,
+                format!("the run departs from line {line} of the recording"),
+            ));
         }
         if overflow {
-            return Err(ModelError::new(Fault::ContextFull, "the recorded request was too long for the model"));
+            return Err(ModelError::new(
+                Fault::ContextFull,
+                "the recorded request was too long for the model",
+            ));
         }
         for block in &blocks {
             match block {
@@ -117,11 +148,17 @@ impl ModelSource for Replay {
 fn difference(before: &Asked, now: &Asked) -> Option<String> {
     let describe = |what: &str, old: &str, new: &str| {
         (old != new).then(|| {
-            let lines = diff::Diff::with_context(&format!("{old}\n"), &format!("{new}\n"), 1).to_string();
-            format!("{what} differs (- recorded, + now):\n{}", text::shorten(lines.trim_end(), 2000))
+            let lines =
+                diff::Diff::with_context(&format!("{old}\n"), &format!("{new}\n"), 1).to_string();
+            format!(
+                "{what} differs (- recorded, + now):\n{}",
+                text::shorten(lines.trim_end(), 2000)
+            )
         })
     };
-    let flat = |asked: &Asked| asked.input.iter().map(|(role, text)| format!("[{role}]\n{text}\n")).collect::<String>();
+    let flat = |asked: &Asked| {
+        asked.input.iter().map(|(role, text)| format!("[{role}]\n{text}\n")).collect::<String>()
+    };
     let parts = [
         describe("the list of tools", &before.tools.join("\n"), &now.tools.join("\n")),
         describe(

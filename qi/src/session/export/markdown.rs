@@ -17,13 +17,16 @@ fn fenced(language: &str, content: &str) -> String {
 
 /// Turns HTML into text, which a viewer would otherwise run or hide. Code stays as it is.
 pub fn without_html(mut page: String) -> String {
-    // Text that was inside HTML may open a fence once it is not, and so bring other HTML out of one.
+    // Text that was inside HTML may open a fence once it is not, and so bring other HTML out of
+    // one.
     for _ in 0..8 {
-        let (mut mended, mut at, mut is_after_fence) = (String::new(), 0, false);
+        let mut mended = String::new();
+        let mut at = 0;
+        let mut is_after_fence = false;
         for (event, range) in Parser::new(&page).into_offset_iter() {
-            // What follows a fence inside HTML is left for the next pass, which may find it to be code.
-            is_after_fence =
-                matches!(&event, Event::Html(line) if is_after_fence || line.trim_start().starts_with(['`', '~']));
+            // What follows a fence inside HTML is left for the next pass, which may find it to be
+            // code.
+            is_after_fence = matches!(&event, Event::Html(line) if is_after_fence || line.trim_start().starts_with(['`', '~']));
             if matches!(event, Event::Html(_) | Event::InlineHtml(_)) && !is_after_fence {
                 mended += &page[at..range.start];
                 mended += &page[range.clone()].replace('<', "&lt;");
@@ -58,11 +61,14 @@ pub fn render(session: &Session) -> Result<String> {
             Content::Thinking { text: thought } => {
                 ("### Thinking".into(), format!("> {}", thought.trim().replace('\n', "\n> ")))
             }
-            Content::Compaction { summary } => ("## Summary of the conversation so far".into(), summary),
-            Content::BranchSummary { summary } => ("## Summary of another branch".into(), summary),
-            Content::Custom { kind, entry } => {
-                (format!("### {}", text::one_line(&kind, 80)), fenced("json", &entry["data"].to_string()))
+            Content::Compaction { summary } => {
+                ("## Summary of the conversation so far".into(), summary)
             }
+            Content::BranchSummary { summary } => ("## Summary of another branch".into(), summary),
+            Content::Custom { kind, entry } => (
+                format!("### {}", text::one_line(&kind, 80)),
+                fenced("json", &entry["data"].to_string()),
+            ),
             Content::Tool { result: Some(result), .. } => {
                 let outcome = &result.outcome;
                 let output = match &outcome.diff {

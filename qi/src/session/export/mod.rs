@@ -36,14 +36,18 @@ impl Session {
 
     /// Writes the form that the file's extension names.
     pub fn export(&self, path: &Path) -> Result<()> {
-        let own = self.file().is_some_and(|own| files::real_path(own).ok() == files::real_path(path).ok());
+        let own = self
+            .file()
+            .is_some_and(|own| files::real_path(own).ok() == files::real_path(path).ok());
         ensure!(!own, "{} is the session's own file", path.display());
         // Also keeps another qi from opening it meanwhile.
         let old = path.is_file().then(|| Log::open(path, true)).transpose()?;
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let bytes = match extension.as_str() {
             "html" | "htm" => html(self)?.into_bytes(),
-            "md" | "markdown" => markdown::without_html(text::printable(&markdown(self)?).into_owned()).into_bytes(),
+            "md" | "markdown" => {
+                markdown::without_html(text::printable(&markdown(self)?).into_owned()).into_bytes()
+            }
             _ => self.jsonl()?,
         };
         if old.is_some() {
@@ -57,11 +61,12 @@ impl Session {
             };
             ensure!(
                 is_export || old.is_empty(),
-                "{} exists and is no earlier export of this session, so it is left alone. \
-                 To export a given session, name it with --session",
+                "{} exists and is no earlier export of this session, so it is left alone. To \
+                 export a given session, name it with --session",
                 path.display()
             );
         }
-        files::replace(path, &bytes, Access::OwnerOnly).with_context(|| format!("cannot write {}", path.display()))
+        files::replace(path, &bytes, Access::OwnerOnly)
+            .with_context(|| format!("cannot write {}", path.display()))
     }
 }

@@ -1,4 +1,5 @@
-//! From a snapshot and the project as it is now, to a record of what can be taken back and what cannot.
+//! From a snapshot and the project as it is now, to a record of what can be taken back and what
+//! cannot.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
@@ -28,7 +29,10 @@ struct Pair {
 
 impl Pair {
     fn is_in_place(&self) -> bool {
-        self.before.as_ref().zip(self.after.as_ref()).is_some_and(|(a, b)| a.facts.identity == b.facts.identity)
+        self.before
+            .as_ref()
+            .zip(self.after.as_ref())
+            .is_some_and(|(a, b)| a.facts.identity == b.facts.identity)
     }
 }
 
@@ -42,7 +46,10 @@ pub fn record(store: &Store, snapshot: &Snapshot, events: &Events) -> Result<Rec
     let mut pairs = differences(snapshot, &now, events);
     let unreadable = unreadable_folders(&snapshot.tree, &now);
     pairs.retain(|path, _| !path.ancestors().skip(1).any(|above| unreadable.contains(above)));
-    git::fetch(store, &mut Vec::from_iter(pairs.values_mut().filter_map(|pair| pair.before.as_mut())));
+    git::fetch(
+        store,
+        &mut Vec::from_iter(pairs.values_mut().filter_map(|pair| pair.before.as_mut())),
+    );
     copy_results(store, &mut pairs)?;
     let record = Record {
         version: FORMAT,
@@ -51,8 +58,14 @@ pub fn record(store: &Store, snapshot: &Snapshot, events: &Events) -> Result<Rec
         pauses: events.pauses.clone(),
         ..Record::default()
     };
-    let mut comparison =
-        Comparison { snapshot, now: &now, events, record, is_data_lost: false, overwritten_sizes: HashSet::new() };
+    let mut comparison = Comparison {
+        snapshot,
+        now: &now,
+        events,
+        record,
+        is_data_lost: false,
+        overwritten_sizes: HashSet::new(),
+    };
     for folder in &unreadable {
         comparison.skip(folder, Reason::Unreadable);
     }
@@ -63,7 +76,8 @@ pub fn record(store: &Store, snapshot: &Snapshot, events: &Events) -> Result<Rec
     comparison.note_unlisted_folders();
     let record = comparison.record;
     // Pruning goes by the age of a copy, and these are in use again.
-    for state in record.changes.iter().flat_map(|change| change.before.iter().chain(&change.after)) {
+    for state in record.changes.iter().flat_map(|change| change.before.iter().chain(&change.after))
+    {
         if let Some(Ok(file)) = state.object.as_ref().map(|name| File::open(store.object(name))) {
             let _ = file.set_modified(SystemTime::now());
         }
@@ -71,12 +85,14 @@ pub fn record(store: &Store, snapshot: &Snapshot, events: &Events) -> Result<Rec
     Ok(record)
 }
 
-/// Lists the same folders as the snapshot did, wherever they have moved and whatever the ignore rules now say.
+/// Lists the same folders as the snapshot did, wherever they have moved and whatever the ignore
+/// rules now say.
 fn scan_again(snapshot: &Snapshot) -> Result<Tree> {
     let before = &snapshot.tree;
     let folders = before.entries().filter(|(_, entry)| entry.facts.kind == Kind::Folder);
-    let was_listed: HashMap<Identity, bool> =
-        folders.map(|(above, entry)| (entry.facts.identity, before.is_listed(&above.join(&entry.name)))).collect();
+    let was_listed: HashMap<Identity, bool> = folders
+        .map(|(above, entry)| (entry.facts.identity, before.is_listed(&above.join(&entry.name))))
+        .collect();
     let mut rules = None;
     Tree::scan(&snapshot.extent, &Abort::new(), |folder, facts| {
         Ok(match was_listed.get(&facts.identity) {
@@ -84,7 +100,9 @@ fn scan_again(snapshot: &Snapshot) -> Result<Tree> {
             None if facts.is_older_than(snapshot.taken) => false,
             None => {
                 before.is_listed(folder)
-                    || rules.get_or_insert_with(|| IgnoreRules::new(&snapshot.extent)).enters(folder)
+                    || rules
+                        .get_or_insert_with(|| IgnoreRules::new(&snapshot.extent))
+                        .enters(folder)
             }
         })
     })
@@ -98,13 +116,18 @@ fn unreadable_folders(before: &Tree, now: &Tree) -> HashSet<PathBuf> {
         (None, _) => folder.is_dir(),
     };
     let folders = before.folders.keys().map(Path::new);
-    folders.filter(|folder| !now.is_listed(folder) && is_in_place(folder)).map(Path::to_owned).collect()
+    folders
+        .filter(|folder| !now.is_listed(folder) && is_in_place(folder))
+        .map(Path::to_owned)
+        .collect()
 }
 
 /// The paths whose facts differ, in order.
 fn differences(snapshot: &Snapshot, now: &Tree, events: &Events) -> BTreeMap<PathBuf, Pair> {
     let is_unchanged = |then: &Facts, now: &Facts| match then.kind {
-        Kind::Folder => now.kind == Kind::Folder && then.identity == now.identity && then.mode == now.mode,
+        Kind::Folder => {
+            now.kind == Kind::Folder && then.identity == now.identity && then.mode == now.mode
+        }
         _ => snapshot.is_surely_unchanged(then, now),
     };
     let mut pairs = BTreeMap::<PathBuf, Pair>::new();
@@ -124,7 +147,10 @@ fn differences(snapshot: &Snapshot, now: &Tree, events: &Events) -> BTreeMap<Pat
         for (at, after) in entries.iter().enumerate() {
             let is_known = listed_before.get(at).is_some_and(|before| before.name == after.name);
             if !is_known && snapshot.tree.find(folder, &after.name).is_none() {
-                pairs.insert(Path::new(folder).join(&after.name), Pair { before: None, after: Some(after.clone()) });
+                pairs.insert(
+                    Path::new(folder).join(&after.name),
+                    Pair { before: None, after: Some(after.clone()) },
+                );
             }
         }
     }
@@ -135,9 +161,13 @@ fn differences(snapshot: &Snapshot, now: &Tree, events: &Events) -> BTreeMap<Pat
         // A large folder that has moved takes along what is in it.
         let has_moved_with_folder = path.ancestors().skip(1).any(|above| {
             let is_unlisted = !snapshot.tree.is_listed(above);
-            is_unlisted && pairs.get(above).is_some_and(|pair| pair.before.is_some() && !pair.is_in_place())
+            is_unlisted
+                && pairs.get(above).is_some_and(|pair| pair.before.is_some() && !pair.is_in_place())
         });
-        let is_same = before.as_ref().zip(after.as_ref()).is_some_and(|(a, b)| is_unchanged(&a.facts, &b.facts));
+        let is_same = before
+            .as_ref()
+            .zip(after.as_ref())
+            .is_some_and(|(a, b)| is_unchanged(&a.facts, &b.facts));
         if !is_same && !has_moved_with_folder {
             pairs.insert(path.clone(), Pair { before, after });
         }
@@ -149,7 +179,8 @@ fn differences(snapshot: &Snapshot, now: &Tree, events: &Events) -> BTreeMap<Pat
 fn copy_results(store: &Store, pairs: &mut BTreeMap<PathBuf, Pair>) -> Result<()> {
     let mut allowance = RESULTS;
     for (path, pair) in pairs {
-        let has_copy_before = pair.before.as_ref().is_some_and(|before| before.content != Content::Nowhere);
+        let has_copy_before =
+            pair.before.as_ref().is_some_and(|before| before.content != Content::Nowhere);
         if let Some(after) = pair.after.as_mut().filter(|after| can_copy(&after.facts))
             && (has_copy_before || allowance.take(&after.facts))
         {
@@ -182,16 +213,20 @@ impl Comparison<'_> {
     /// What has no copy can only be moved back. This takes all such entries out of `pairs`.
     fn settle_uncopied(&mut self, pairs: &mut BTreeMap<PathBuf, Pair>) {
         let arrivals = pairs.iter().filter(|(_, pair)| !pair.is_in_place());
-        let mut places: HashMap<Identity, PathBuf> =
-            arrivals.filter_map(|(path, pair)| Some((pair.after.as_ref()?.facts.identity, path.clone()))).collect();
-        let uncopied =
-            pairs.iter().filter(|(path, pair)| pair.before.as_ref().is_some_and(|old| !self.has_copy(path, old)));
-        let uncopied: Vec<_> = uncopied.map(|(path, pair)| (path.clone(), pair.is_in_place())).collect();
+        let mut places: HashMap<Identity, PathBuf> = arrivals
+            .filter_map(|(path, pair)| Some((pair.after.as_ref()?.facts.identity, path.clone())))
+            .collect();
+        let uncopied = pairs.iter().filter(|(path, pair)| {
+            pair.before.as_ref().is_some_and(|old| !self.has_copy(path, old))
+        });
+        let uncopied: Vec<_> =
+            uncopied.map(|(path, pair)| (path.clone(), pair.is_in_place())).collect();
         let mut lost = Vec::new();
         for (path, is_in_place) in uncopied {
             let Some(pair) = pairs.get_mut(&path) else { continue };
             let Some(before) = pair.before.clone() else { continue };
-            let is_intact = |now: &Entry| State::new(&before.facts, None).has_same_content(&state(now));
+            let is_intact =
+                |now: &Entry| State::new(&before.facts, None).has_same_content(&state(now));
             if is_in_place {
                 if !pair.after.as_ref().is_some_and(is_intact) {
                     pairs.remove(&path);
@@ -202,7 +237,9 @@ impl Comparison<'_> {
             }
             pair.before = None;
             let place = places.remove(&before.facts.identity);
-            let Some((moved, to)) = place.and_then(|place| Some((pairs.get_mut(&place)?.after.take()?, place))) else {
+            let Some((moved, to)) =
+                place.and_then(|place| Some((pairs.get_mut(&place)?.after.take()?, place)))
+            else {
                 lost.push((path, before.facts));
                 continue;
             };
@@ -224,7 +261,8 @@ impl Comparison<'_> {
         }
     }
 
-    /// The identity of an older file that is now at a path, or that was there until the run rewrote it.
+    /// The identity of an older file that is now at a path, or that was there until the run rewrote
+    /// it.
     fn came_from_elsewhere(&self, path: &Path, now: &Facts) -> Option<Identity> {
         match now.is_older_than(self.snapshot.taken) {
             true => Some(now.identity),
@@ -232,44 +270,64 @@ impl Comparison<'_> {
         }
     }
 
-    /// Why what is now at a path must stay, if it must. `restorable` holds the files that come back from their copies.
-    fn reason_to_keep(&self, path: &Path, pair: &Pair, restorable: &HashSet<Identity>) -> Option<Reason> {
+    /// Why what is now at a path must stay, if it must. `restorable` holds the files that come back
+    /// from their copies.
+    fn reason_to_keep(
+        &self,
+        path: &Path,
+        pair: &Pair,
+        restorable: &HashSet<Identity>,
+    ) -> Option<Reason> {
         let facts = &pair.after.as_ref()?.facts;
         let is_folder = facts.kind == Kind::Folder;
         if !is_folder && self.record.is_in_pause(facts) {
             Some(Reason::NotTheRuns)
         } else if pair.is_in_place() {
             None
-        } else if self.came_from_elsewhere(path, facts).is_some_and(|identity| !restorable.contains(&identity)) {
+        } else if self
+            .came_from_elsewhere(path, facts)
+            .is_some_and(|identity| !restorable.contains(&identity))
+        {
             Some(Reason::MovedIn)
         } else if facts.kind == Kind::Special
             || (is_folder && !self.now.is_listed(path) && !self.events.watched.contains_key(path))
         {
             Some(Reason::NotListed)
         } else {
-            let is_unexplained =
-                pair.before.is_none() && !restorable.contains(&facts.identity) && !self.events.authored.contains(path);
+            let is_unexplained = pair.before.is_none()
+                && !restorable.contains(&facts.identity)
+                && !self.events.authored.contains(path);
             let may_hold_data = self.is_data_lost || self.overwritten_sizes.contains(&facts.size);
-            (may_hold_data && facts.kind == Kind::File && is_unexplained).then_some(Reason::MayHoldLostData)
+            (may_hold_data && facts.kind == Kind::File && is_unexplained)
+                .then_some(Reason::MayHoldLostData)
         }
     }
 
     fn settle_copied(&mut self, mut pairs: BTreeMap<PathBuf, Pair>) {
-        // Keeping one path may leave a moved file with no way home, which then must be kept where it is.
+        // Keeping one path may leave a moved file with no way home, which then must be kept where
+        // it is.
         loop {
-            let restorable = pairs.values().filter_map(|pair| Some(pair.before.as_ref()?.facts.identity)).collect();
+            let restorable = pairs
+                .values()
+                .filter_map(|pair| Some(pair.before.as_ref()?.facts.identity))
+                .collect();
             let changed = pairs.iter().filter(|(_, pair)| differs(pair));
             let kept: Vec<_> = changed
-                .filter_map(|(path, pair)| Some((path.clone(), self.reason_to_keep(path, pair, &restorable)?)))
+                .filter_map(|(path, pair)| {
+                    Some((path.clone(), self.reason_to_keep(path, pair, &restorable)?))
+                })
                 .collect();
             if kept.is_empty() {
                 break;
             }
             for (path, reason) in kept {
-                let below =
-                    pairs.range(path.clone()..).map(|(below, _)| below).take_while(|below| below.starts_with(&path));
+                let below = pairs
+                    .range(path.clone()..)
+                    .map(|(below, _)| below)
+                    .take_while(|below| below.starts_with(&path));
                 for blocked in below.cloned().collect::<Vec<_>>() {
-                    let had_content = pairs.remove(&blocked).is_some_and(|pair| pair.before.is_some());
+                    let had_content =
+                        pairs.remove(&blocked).is_some_and(|pair| pair.before.is_some());
                     self.is_data_lost |= had_content && reason != Reason::NotTheRuns;
                 }
                 self.skip(&path, reason);
@@ -298,24 +356,36 @@ impl Comparison<'_> {
         }
     }
 
-    /// Lets each changed name of a file that has several names point to one of them, an unchanged one if it can.
+    /// Lets each changed name of a file that has several names point to one of them, an unchanged
+    /// one if it can.
     fn note_hard_links(&mut self) {
-        let changed: HashSet<PathBuf> = self.record.changes.iter().map(|change| change.path.to_path_buf()).collect();
+        let changed: HashSet<PathBuf> =
+            self.record.changes.iter().map(|change| change.path.to_path_buf()).collect();
         if changed.is_empty() {
             return;
         }
         let first_names = |tree: &Tree| {
-            let shared = tree.entries().filter(|(_, entry)| entry.facts.kind == Kind::File && entry.facts.links > 1);
-            let mut names: Vec<_> =
-                shared.map(|(folder, entry)| (folder.join(&entry.name), entry.facts.identity)).collect();
-            names.sort_by_cached_key(|(path, _)| std::cmp::Reverse((changed.contains(path), path.clone())));
+            let shared = tree
+                .entries()
+                .filter(|(_, entry)| entry.facts.kind == Kind::File && entry.facts.links > 1);
+            let mut names: Vec<_> = shared
+                .map(|(folder, entry)| (folder.join(&entry.name), entry.facts.identity))
+                .collect();
+            names.sort_by_cached_key(|(path, _)| {
+                std::cmp::Reverse((changed.contains(path), path.clone()))
+            });
             names.into_iter().map(|(path, identity)| (identity, path)).collect::<HashMap<_, _>>()
         };
         let trees = [&self.snapshot.tree, self.now].map(|tree| (tree, first_names(tree)));
         for change in &mut self.record.changes {
-            for (state, (tree, names)) in [&mut change.before, &mut change.after].into_iter().zip(&trees) {
-                let first = tree.get(&change.path).and_then(|entry| names.get(&entry.facts.identity));
-                if let (Some(state), Some(first)) = (state, first.filter(|first| **first != *change.path)) {
+            for (state, (tree, names)) in
+                [&mut change.before, &mut change.after].into_iter().zip(&trees)
+            {
+                let first =
+                    tree.get(&change.path).and_then(|entry| names.get(&entry.facts.identity));
+                if let (Some(state), Some(first)) =
+                    (state, first.filter(|first| **first != *change.path))
+                {
                     state.hard_link = Some(first.as_path().into());
                 }
             }
@@ -323,9 +393,11 @@ impl Comparison<'_> {
     }
 
     fn note_unlisted_folders(&mut self) {
-        let folders = self.snapshot.tree.entries().filter(|(_, entry)| entry.facts.kind == Kind::Folder);
+        let folders =
+            self.snapshot.tree.entries().filter(|(_, entry)| entry.facts.kind == Kind::Folder);
         for path in folders.map(|(above, entry)| above.join(&entry.name)) {
-            if !self.snapshot.tree.is_listed(&path) && !self.record.skipped.iter().any(|skipped| *skipped.path == *path)
+            if !self.snapshot.tree.is_listed(&path)
+                && !self.record.skipped.iter().any(|skipped| *skipped.path == *path)
             {
                 self.record.unlisted.push(path.as_path().into());
             }
@@ -340,6 +412,11 @@ impl Comparison<'_> {
 
 fn differs(pair: &Pair) -> bool {
     let has_other_names = |entry: &Entry| entry.facts.kind == Kind::File && entry.facts.links > 1;
-    let is_relinked = !pair.is_in_place() && pair.before.iter().chain(&pair.after).any(has_other_names);
-    is_relinked || !is_same(pair.before.as_ref().map(state).as_ref(), pair.after.as_ref().map(state).as_ref())
+    let is_relinked =
+        !pair.is_in_place() && pair.before.iter().chain(&pair.after).any(has_other_names);
+    is_relinked
+        || !is_same(
+            pair.before.as_ref().map(state).as_ref(),
+            pair.after.as_ref().map(state).as_ref(),
+        )
 }

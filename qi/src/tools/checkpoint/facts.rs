@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 const SECOND: i64 = 1_000_000_000;
 
 /// A time, in nanoseconds since 1970.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 pub struct Moment(i64);
 
 impl Moment {
@@ -23,7 +25,8 @@ impl Moment {
         SystemTime::now().into()
     }
 
-    /// The earliest time that a file changed from now on can have. Linux stamps files from a clock that lags.
+    /// The earliest time that a file changed from now on can have. Linux stamps files from a clock
+    /// that lags.
     pub fn on_files() -> Self {
         #[cfg(target_os = "linux")]
         {
@@ -38,7 +41,8 @@ impl Moment {
         Self(self.0.saturating_add(wait.as_nanos() as i64))
     }
 
-    /// The latest time that this stamp can stand for, since some file systems round down by up to two seconds.
+    /// The latest time that this stamp can stand for, since some file systems round down by up to
+    /// two seconds.
     pub fn at_the_latest(self) -> Self {
         if self.0 % SECOND == 0 { self.after(Duration::from_secs(2)) } else { self }
     }
@@ -46,7 +50,10 @@ impl Moment {
 
 impl From<SystemTime> for Moment {
     fn from(time: SystemTime) -> Self {
-        Self(time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos().try_into().unwrap_or(i64::MAX)))
+        Self(
+            time.duration_since(UNIX_EPOCH)
+                .map_or(0, |since| since.as_nanos().try_into().unwrap_or(i64::MAX)),
+        )
     }
 }
 
@@ -64,8 +71,8 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Identity {
     pub inode: u64,
-    /// An inode's number is soon used again, so the time of birth tells its holders apart. Where the file system keeps
-    /// no such time, a file's last write stands in.
+    /// An inode's number is soon used again, so the time of birth tells its holders apart. Where
+    /// the file system keeps no such time, a file's last write stands in.
     pub born: Moment,
 }
 
@@ -91,7 +98,8 @@ pub struct Facts {
 }
 
 impl Facts {
-    /// `None` if nothing is at that place. What is reached through a link lies at another place.
+    /// Returns `None` if nothing is at that place. What is reached through a link lies at another
+    /// place.
     pub fn at(path: &Path) -> Option<Self> {
         let metadata = path.symlink_metadata().ok()?;
         let folder = path.parent()?;

@@ -1,7 +1,8 @@
 //! Reading the project's repository, which has most files already. Nothing in it is changed.
 //!
-//! Blobs are read through a bare repository inside the store. It borrows the project's objects and holds hard links to
-//! them, so a run that deletes `.git` loses nothing, and no setting that the run plants there is ever obeyed.
+//! Blobs are read through a bare repository inside the store. It borrows the project's objects and
+//! holds hard links to them, so a run that deletes `.git` loses nothing, and no setting that the
+//! run plants there is ever obeyed.
 
 use std::collections::HashSet;
 use std::fs;
@@ -38,12 +39,22 @@ fn git(store: &Store, git_dir: &Path) -> io::Result<Command> {
     let mut command = Command::new(store.env.which("git").ok_or(io::ErrorKind::NotFound)?);
     // In a git hook, these variables would point git at another index or object folder.
     for (name, _) in store.env.variables() {
-        if name.as_encoded_bytes().starts_with(b"GIT_") && !name.as_encoded_bytes().starts_with(b"GIT_CONFIG") {
+        if name.as_encoded_bytes().starts_with(b"GIT_")
+            && !name.as_encoded_bytes().starts_with(b"GIT_CONFIG")
+        {
             command.env_remove(name);
         }
     }
-    command.arg("--git-dir").arg(git_dir).args(["-c", "core.fsmonitor=false"]).env("GIT_ALLOW_PROTOCOL", "");
-    command.current_dir(&store.folder).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    command
+        .arg("--git-dir")
+        .arg(git_dir)
+        .args(["-c", "core.fsmonitor=false"])
+        .env("GIT_ALLOW_PROTOCOL", "");
+    command
+        .current_dir(&store.folder)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
     Ok(command)
 }
 
@@ -52,11 +63,15 @@ impl Repository {
         let git_dir = paths.git_dir()?;
         let common_dir = paths.git_common_dir()?;
         let (settings, _) = files::read_any_text(&common_dir.join("config")).ok()?;
-        let is_sha256 = settings.lines().any(|line| line.contains("objectformat") && line.contains("sha256"));
-        let hash = if is_sha256 { gix_index::hash::Kind::Sha256 } else { gix_index::hash::Kind::Sha1 };
+        let is_sha256 =
+            settings.lines().any(|line| line.contains("objectformat") && line.contains("sha256"));
+        let hash =
+            if is_sha256 { gix_index::hash::Kind::Sha256 } else { gix_index::hash::Kind::Sha1 };
         let path = git_dir.join("index");
-        let index_written = files::open_regular(&path).ok()?.metadata().ok()?.modified().ok()?.into();
-        let options = gix_index::decode::Options { alloc_limit_bytes: Some(1 << 30), ..Default::default() };
+        let index_written =
+            files::open_regular(&path).ok()?.metadata().ok()?.modified().ok()?.into();
+        let options =
+            gix_index::decode::Options { alloc_limit_bytes: Some(1 << 30), ..Default::default() };
         let index = gix_index::File::at(path, hash, true, options).ok()?;
         Some(Self { root: paths.git_root.clone()?, git_dir, common_dir, index, index_written })
     }
@@ -67,7 +82,12 @@ impl Repository {
 
     /// A path as the index writes it.
     fn key(&self, path: &Path) -> Option<Vec<u8>> {
-        let names: Vec<_> = path.strip_prefix(&self.root).ok()?.iter().map(|name| name.as_encoded_bytes()).collect();
+        let names: Vec<_> = path
+            .strip_prefix(&self.root)
+            .ok()?
+            .iter()
+            .map(|name| name.as_encoded_bytes())
+            .collect();
         Some(names.join(&b'/'))
     }
 
@@ -80,7 +100,8 @@ impl Repository {
         prefix.is_some_and(|prefix| self.index.prefixed_entries(prefix.as_slice().into()).is_some())
     }
 
-    /// Gives a blob to each entry of a folder whose facts are still those that git noted when it stored that blob.
+    /// Gives a blob to each entry of a folder whose facts are still those that git noted when it
+    /// stored that blob.
     pub fn find_blobs(&self, folder: &Path, entries: &mut [Entry], conversion: &Conversion) {
         let Some(mut key) = self.key(folder) else { return };
         if !key.is_empty() {
@@ -94,7 +115,9 @@ impl Repository {
             key.extend_from_slice(entry.name.as_encoded_bytes());
             // Both lists are in name order, so the index's next entry is usually the one.
             if indexed.get(next).is_none_or(|known| known.path(&self.index) != key.as_slice()) {
-                let Ok(found) = self.index.entry_index_by_path(key.as_slice().into()) else { continue };
+                let Ok(found) = self.index.entry_index_by_path(key.as_slice().into()) else {
+                    continue;
+                };
                 next = found;
             }
             let known = &indexed[next];
@@ -106,7 +129,8 @@ impl Repository {
     }
 
     fn is_unchanged(&self, known: &gix_index::Entry, facts: &Facts) -> bool {
-        let moment = |time: gix_index::entry::stat::Time| Moment::new(time.secs.into(), time.nsecs.into());
+        let moment =
+            |time: gix_index::entry::stat::Time| Moment::new(time.secs.into(), time.nsecs.into());
         known.stage() == Stage::Unconflicted
             && u64::from(known.stat.size) == facts.size
             && known.stat.ino == facts.identity.inode as u32
@@ -115,12 +139,18 @@ impl Repository {
             && !facts.has_changed_since(self.index_written)
     }
 
-    /// Makes the blobs safe to rely on. `None` if git cannot be run.
+    /// Makes the blobs safe to rely on. It is `None` if git cannot be run.
     pub fn prepare(&self, store: &Store) -> Option<Conversion> {
         let mut settings = git(store, &self.git_dir).ok()?;
-        settings.args(["config", "--type=path", "--get-regexp", r"^core\.(autocrlf|attributesfile)$"]);
+        settings.args([
+            "config",
+            "--type=path",
+            "--get-regexp",
+            r"^core\.(autocrlf|attributesfile)$",
+        ]);
         // Git exits with 1 when it finds no such setting.
-        let settings = settings.output().ok().filter(|output| matches!(output.status.code(), Some(0 | 1)))?;
+        let settings =
+            settings.output().ok().filter(|output| matches!(output.status.code(), Some(0 | 1)))?;
         let settings = String::from_utf8_lossy(&settings.stdout);
         let attributes = self.attributes(store, &settings);
         let has_attribute = |names: &[&str]| {
@@ -129,7 +159,9 @@ impl Repository {
                 .flat_map(|rule| rule.split_whitespace().skip(1))
                 .any(|word| names.iter().any(|name| word.starts_with(name)))
         };
-        let converts = settings.lines().any(|line| line.starts_with("core.autocrlf") && !line.ends_with(" false"));
+        let converts = settings
+            .lines()
+            .any(|line| line.starts_with("core.autocrlf") && !line.ends_with(" false"));
         let mut filtered = HashSet::new();
         if has_attribute(&["filter", "ident", "working-tree-encoding"]) {
             let mut listing = git(store, &self.git_dir).ok()?;
@@ -139,7 +171,10 @@ impl Repository {
             filtered.extend(listing.stdout.split(|byte| *byte == 0).map(<[u8]>::to_vec));
         }
         self.borrow_objects(store).ok()?;
-        Some(Conversion { may_change_size: converts || has_attribute(&["text", "eol", "crlf"]), filtered })
+        Some(Conversion {
+            may_change_size: converts || has_attribute(&["text", "eol", "crlf"]),
+            filtered,
+        })
     }
 
     /// The text of every attributes file that may apply.
@@ -152,12 +187,23 @@ impl Repository {
             self.root.join(".gitattributes"),
         ];
         paths.extend(users.map(|folder| folder.join("git/attributes")));
-        paths.extend(settings.lines().filter_map(|line| line.strip_prefix("core.attributesfile ")).map(PathBuf::from));
+        paths.extend(
+            settings
+                .lines()
+                .filter_map(|line| line.strip_prefix("core.attributesfile "))
+                .map(PathBuf::from),
+        );
         let tracked = self.index.entries().iter().map(|entry| entry.path(&self.index));
         paths.extend(
-            tracked.filter(|path| path.ends_with(b"/.gitattributes")).map(|path| self.root.join(path.to_string())),
+            tracked
+                .filter(|path| path.ends_with(b"/.gitattributes"))
+                .map(|path| self.root.join(path.to_string())),
         );
-        paths.iter().filter_map(|path| files::read_any_text(path).ok()).map(|(text, _)| text + "\n").collect()
+        paths
+            .iter()
+            .filter_map(|path| files::read_any_text(path).ok())
+            .map(|(text, _)| text + "\n")
+            .collect()
     }
 
     fn borrow_objects(&self, store: &Store) -> io::Result<()> {
@@ -167,8 +213,10 @@ impl Repository {
         }
         let objects = self.objects();
         let format = self.index.object_hash();
-        let settings =
-            format!("[core]\nrepositoryformatversion = 1\nbare = true\n[extensions]\nobjectformat = {format}\n");
+        let settings = format!(
+            "[core]\nrepositoryformatversion = 1\nbare = true\n[extensions]\nobjectformat = \
+             {format}\n"
+        );
         let contents = [
             ("HEAD", b"ref: refs/heads/none".as_slice()),
             ("config", settings.as_bytes()),
@@ -181,11 +229,15 @@ impl Repository {
         }
         for pack in files::children(&objects.join("pack")) {
             if pack.extension().is_some_and(|extension| extension == "pack" || extension == "idx") {
-                let _ = fs::hard_link(&pack, own.join("objects/pack").join(pack.file_name().unwrap_or_default()));
+                let _ = fs::hard_link(
+                    &pack,
+                    own.join("objects/pack").join(pack.file_name().unwrap_or_default()),
+                );
             }
         }
-        // Git packs loose objects before they are this many, going by one folder of the 256. More are linked only
-        // before a command that could delete them, as that takes longer than all the rest of a checkpoint.
+        // Git packs loose objects before they are this many, going by one folder of the 256. More
+        // are linked only before a command that could delete them, as that takes longer than all
+        // the rest of a checkpoint.
         if files::children(&objects.join("17")).len() <= 27 {
             link_loose_objects(store, &objects);
         }
@@ -210,8 +262,8 @@ pub fn link_loose_objects(store: &Store, objects: &Path) {
     }
 }
 
-/// Runs `git cat-file` on the entries' blobs. `each` gets an entry with the size of its blob, if git has that, and
-/// must read what follows.
+/// Runs `git cat-file` on the entries' blobs. `each` gets an entry with the size of its blob, if
+/// git has that, and must read what follows.
 fn read_blobs(
     store: &Store,
     mode: &str,
@@ -230,14 +282,22 @@ fn read_blobs(
     let mut input = tempfile::tempfile_in(&store.folder)?;
     input.write_all(&request)?;
     input.rewind()?;
-    let mut child = git(store, &store.folder.join("git"))?.args(["cat-file", "--buffer", mode]).stdin(input).spawn()?;
+    let mut child = git(store, &store.folder.join("git"))?
+        .args(["cat-file", "--buffer", mode])
+        .stdin(input)
+        .spawn()?;
     let mut output = BufReader::new(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
     let mut line = String::new();
-    let outcome = entries.iter_mut().filter(|entry| matches!(entry.content, Content::Git(_))).try_for_each(|entry| {
+    let mut outcome = Ok(());
+    for entry in entries.iter_mut().filter(|entry| matches!(entry.content, Content::Git(_))) {
         line.clear();
-        output.read_line(&mut line)?;
-        each(entry, line.trim_end().parse().ok(), &mut output)
-    });
+        outcome = output
+            .read_line(&mut line)
+            .and_then(|_| each(entry, line.trim_end().parse().ok(), &mut output));
+        if outcome.is_err() {
+            break;
+        }
+    }
     drop(output);
     child.wait()?;
     outcome
@@ -258,7 +318,8 @@ pub fn forget_converted(store: &Store, entries: &mut [&mut Entry]) {
     }
 }
 
-/// Copies the entries' blobs into the store. An entry whose blob is gone, or is not its file, is left with no content.
+/// Copies the entries' blobs into the store. An entry whose blob is gone, or is not its file, is
+/// left with no content.
 pub fn fetch(store: &Store, entries: &mut [&mut Entry]) {
     let _ = read_blobs(store, "--batch=%(objectsize)", entries, |entry, size, output| {
         let Some(size) = size else { return Ok(()) };

@@ -1,4 +1,5 @@
-//! The files of a checkpoint whose run is under way, from which another process can finish it after a kill.
+//! The files of a checkpoint whose run is under way, from which another process can finish it after
+//! a kill.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
@@ -17,7 +18,8 @@ use super::snapshot::{Snapshot, Watched};
 use super::store::Store;
 use crate::base::{files, new_id, process, runtime};
 
-/// The journal's time is renewed this often, so that it tells roughly when a run died with its whole container.
+/// The journal's time is renewed this often, so that it tells roughly when a run died with its
+/// whole container.
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
 /// The name changes with the layout of [`Snapshot`], which is not a stable format.
@@ -60,7 +62,9 @@ impl Events {
             Step::MayHaveMovedIn => self.may_have_moved_in = true,
             Step::Paused(moment) => self.pauses.push(moment..Moment::NEVER),
             Step::Resumed(moment) => {
-                if let Some(pause) = self.pauses.last_mut().filter(|pause| pause.end == Moment::NEVER) {
+                if let Some(pause) =
+                    self.pauses.last_mut().filter(|pause| pause.end == Moment::NEVER)
+                {
                     pause.end = moment;
                 }
             }
@@ -81,7 +85,8 @@ impl Journal {
         let path = store.folder.join("pending").join(new_id()).with_extension("jsonl");
         let file = files::private().append(true).create_new(true).open(&path)?;
         file.lock()?;
-        let mut tree = files::private().write(true).create_new(true).open(path.with_extension(TREE))?;
+        let mut tree =
+            files::private().write(true).create_new(true).open(path.with_extension(TREE))?;
         tree.write_all(&postcard::to_stdvec(snapshot)?)?;
         process::leave_on_death(&path.with_extension("dead"));
         let beating = file.try_clone()?;
@@ -91,10 +96,16 @@ impl Journal {
                 let _ = beating.set_modified(SystemTime::now());
             }
         });
-        Ok(Self { path, file, heartbeat: Some(heartbeat.abort_handle()), events: Events::default() })
+        Ok(Self {
+            path,
+            file,
+            heartbeat: Some(heartbeat.abort_handle()),
+            events: Events::default(),
+        })
     }
 
-    /// A step that cannot be written is still known to this process, which finishes the checkpoint unless it is killed.
+    /// A step that cannot be written is still known to this process, which finishes the checkpoint
+    /// unless it is killed.
     pub fn add(&mut self, step: Step) {
         if let Ok(line) = serde_json::to_string(&step) {
             let _ = self.file.write_all((line + "\n").as_bytes());
@@ -145,7 +156,8 @@ pub fn abandoned(store: &Store) -> impl Iterator<Item = (Snapshot, Journal)> {
             }
         }
         let modified = |path: &Path| Some(Moment::from(path.metadata().ok()?.modified().ok()?));
-        let death = modified(&path.with_extension("dead")).or(modified(&path).map(|beat| beat.after(2 * HEARTBEAT)))?;
+        let death = modified(&path.with_extension("dead"))
+            .or(modified(&path).map(|beat| beat.after(2 * HEARTBEAT)))?;
         events.apply(Step::Paused(death));
         Some((snapshot, Journal { path, file, heartbeat: None, events }))
     })

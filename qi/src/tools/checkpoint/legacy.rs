@@ -28,7 +28,7 @@ struct OldChange {
 #[derive(Deserialize)]
 struct OldState {
     object: String,
-    /// `None` for a link.
+    /// A link has no mode.
     mode: Option<u32>,
 }
 
@@ -37,7 +37,11 @@ fn state(kind: Kind, mode: Option<u32>, object: Option<String>) -> State {
 }
 
 fn file(old: &OldState) -> State {
-    state(if old.mode.is_some() { Kind::File } else { Kind::Link }, old.mode, Some(old.object.clone()))
+    state(
+        if old.mode.is_some() { Kind::File } else { Kind::Link },
+        old.mode,
+        Some(old.object.clone()),
+    )
 }
 
 fn change_at<'a>(changes: &'a mut BTreeMap<PathBuf, Change>, path: &Path) -> &'a mut Change {
@@ -52,7 +56,9 @@ pub fn convert(json: serde_json::Value, sent: Moment) -> Result<Record> {
     let mut skipped = Vec::new();
     for change in &old.changes {
         // Format 1 took some files for new that had only been moved or had stopped being ignored.
-        if change.before.is_none() && Facts::at(&change.path).is_some_and(|facts| facts.is_older_than(sent)) {
+        if change.before.is_none()
+            && Facts::at(&change.path).is_some_and(|facts| facts.is_older_than(sent))
+        {
             skipped.push(Skipped { path: change.path.as_path().into(), reason: Reason::MovedIn });
             continue;
         }

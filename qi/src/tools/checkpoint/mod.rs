@@ -1,11 +1,12 @@
 //! Checkpoints: what a project held before a run, so that the run can be taken back.
 //!
-//! A [`Checkpoint`] lists the project and keeps the content of its files. When the run ends, the difference becomes a
-//! [`Record`], which [`Store::restore`] plays backwards or forwards. Whatever cannot be put back exactly is left alone
-//! and named.
+//! A [`Checkpoint`] lists the project and keeps the content of its files. When the run ends, the
+//! difference becomes a [`Record`], which [`Store::restore`] plays backwards or forwards. Whatever
+//! cannot be put back exactly is left alone and named.
 //!
-//! The store is qi's own. A stash or a commit would touch the user's repository, miss ignored files, and not work in
-//! a plain folder. Git's objects are only read, to spare the copying of files that git has already.
+//! The store is qi's own. A stash or a commit would touch the user's repository, miss ignored
+//! files, and not work in a plain folder. Git's objects are only read, to spare the copying of
+//! files that git has already.
 
 mod compare;
 mod facts;
@@ -35,7 +36,8 @@ pub use self::tree::Extent;
 use crate::base::Abort;
 use crate::config::Config;
 
-/// The checkpoint of a run that is under way. All that it learns is on disk before the next tool runs.
+/// The checkpoint of a run that is under way. All that it learns is on disk before the next tool
+/// runs.
 pub struct Checkpoint {
     store: Store,
     snapshot: Snapshot,
@@ -81,14 +83,16 @@ impl Checkpoint {
         }
     }
 
-    /// Covers a path that a command names, in case the listing has left it out or it lies outside the project.
+    /// Covers a path that a command names, in case the listing has left it out or it lies outside
+    /// the project.
     pub fn watch(&mut self, path: &Path) {
         if !self.journal.events.watched.contains_key(path)
             && let Some(watched) = self.snapshot.watch(&self.store, path)
         {
             self.journal.add(Step::Watched(path.into(), watched));
         }
-        // Once such a file is rewritten, its age no longer shows that it was there before the prompt.
+        // Once such a file is rewritten, its age no longer shows that it was there before the
+        // prompt.
         if let Some(facts) = facts::Facts::at(path)
             && facts.is_older_than(self.snapshot.taken)
             && self.snapshot.tree.get(path).is_none()
@@ -98,7 +102,8 @@ impl Checkpoint {
         }
     }
 
-    /// A command may move in files that it does not name, so undo must keep the files that commands made.
+    /// A command may move in files that it does not name, so undo must keep the files that commands
+    /// made.
     pub fn before_moving_unknown_files(&mut self) {
         self.journal.add(Step::MayHaveMovedIn);
     }
@@ -119,5 +124,19 @@ impl Checkpoint {
         self.journal.close(&self.store);
         prune::now_and_then(&self.store, &self.snapshot);
         Ok(record)
+    }
+}
+
+impl Store {
+    /// Finishes the checkpoints of runs that were killed.
+    pub fn recover(&self) {
+        for (snapshot, journal) in journal::abandoned(self) {
+            if compare::record(self, &snapshot, &journal.events)
+                .and_then(|record| self.save(&record))
+                .is_ok()
+            {
+                journal.close(self);
+            }
+        }
     }
 }

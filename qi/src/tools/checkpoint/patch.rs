@@ -12,8 +12,9 @@ use crate::base::diff::Diff;
 use crate::base::files;
 
 impl Store {
-    /// From how a path was before a change to how it is now. There is no diff if git would see no difference, and
-    /// there are two if a file has become a link. `name` is the path as the patch should give it.
+    /// Compares how a path was before a change with how it is now. There is no diff if git would
+    /// see no difference, and there are two if a file has become a link. `name` is the path as the
+    /// patch should give it.
     pub fn patch(&self, change: &Change, name: &Path) -> Result<Vec<Diff>> {
         let is_file = |state: &&State| matches!(state.kind, Kind::File | Kind::Link);
         let now = match Facts::at(&change.path) {
@@ -44,7 +45,8 @@ impl Store {
             }
             _ => Vec::new(),
         };
-        let mut diff = Diff { heading: vec![format!("diff --git {a} {b}")], notes, hunks: Vec::new() };
+        let mut diff =
+            Diff { heading: vec![format!("diff --git {a} {b}")], notes, hunks: Vec::new() };
         let from = if old.is_some() { &a } else { "/dev/null" };
         let to = if new.is_some() { &b } else { "/dev/null" };
         match (self.text(old)?, self.text(new)?) {
@@ -59,11 +61,15 @@ impl Store {
         Ok(diff)
     }
 
-    /// `None` for content that a patch cannot carry as text.
+    /// Returns `None` for content that a patch cannot carry as text.
     fn text(&self, state: Option<&State>) -> Result<Option<String>> {
         let Some(state) = state else { return Ok(Some(String::new())) };
-        let Some(object) = state.object.as_ref().filter(|_| state.size <= FILE_LIMIT) else { return Ok(None) };
-        let bytes = files::read_bytes(&self.object(object), FILE_LIMIT).context("the checkpoint has been pruned")?;
+        if state.size > FILE_LIMIT {
+            return Ok(None);
+        }
+        let Some(object) = state.object.as_ref() else { return Ok(None) };
+        let bytes = files::read_bytes(&self.object(object), FILE_LIMIT)
+            .context("the checkpoint has been pruned")?;
         Ok(String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')))
     }
 }
@@ -78,7 +84,9 @@ fn git_mode(state: &State) -> &'static str {
 
 /// Git puts an unusual name in quotes, with octal escapes.
 fn quoted(prefix: &str, name: &Path) -> String {
-    if let Some(plain) = name.to_str().filter(|name| !name.contains(|c: char| c.is_control() || "\"\\".contains(c))) {
+    if let Some(plain) =
+        name.to_str().filter(|name| !name.contains(|c: char| c.is_control() || "\"\\".contains(c)))
+    {
         return format!("{prefix}{plain}");
     }
     let mut escaped = String::new();

@@ -22,7 +22,8 @@ fn age(path: &Path) -> Duration {
     modified.ok().and_then(|time| time.elapsed().ok()).unwrap_or_default()
 }
 
-/// At most once a day, drops the stores that lie unused, and the copies that are old and not in `latest`.
+/// At most once a day, drops the stores that lie unused, and the copies that are old and not in
+/// `latest`.
 pub fn now_and_then(store: &Store, latest: &Snapshot) {
     let marker = store.folder.join("pruned");
     let is_first = !marker.exists();
@@ -48,13 +49,17 @@ fn drop_old_copies(store: &Store, latest: &Snapshot) {
             current.insert(store.object(&hex(digest)));
         }
     }
-    let all = ["objects", "runs", "pending"].into_iter().flat_map(|name| files::children(&store.folder.join(name)));
-    let mut candidates: Vec<_> = all.filter(|path| !current.contains(path)).map(|path| (age(&path), path)).collect();
+    let all = ["objects", "runs", "pending"]
+        .into_iter()
+        .flat_map(|name| files::children(&store.folder.join(name)));
+    let mut candidates: Vec<_> =
+        all.filter(|path| !current.contains(path)).map(|path| (age(&path), path)).collect();
     candidates.sort();
     let mut total = 0;
     for (age, path) in candidates {
         total += path.metadata().map_or(0, |metadata| metadata.len());
-        // However large they are, the last day's copies may be all that is left of what undo removed.
+        // However large they are, the last day's copies may be all that is left of what undo
+        // removed.
         if age > KEPT_FOR || (total > HISTORY_LIMIT && age > DAY) {
             let _ = fs::remove_file(path);
         }
@@ -62,11 +67,18 @@ fn drop_old_copies(store: &Store, latest: &Snapshot) {
     let _ = fs::remove_file(store.folder.join("index.json"));
 }
 
-/// Lets go of the objects that the project's repository dropped over a day ago. Records have copies of their own.
+/// Lets go of the objects that the project's repository dropped over a day ago. Records have copies
+/// of their own.
 fn drop_git_objects(store: &Store) {
     let folders = files::children(&store.folder.join("git/objects"));
-    for path in folders.iter().filter(|folder| !folder.ends_with("info")).flat_map(|folder| files::children(folder)) {
-        if Facts::at(&path).is_some_and(|facts| facts.links == 1 && facts.changed.after(DAY) < Moment::now()) {
+    for path in folders
+        .iter()
+        .filter(|folder| !folder.ends_with("info"))
+        .flat_map(|folder| files::children(folder))
+    {
+        if Facts::at(&path)
+            .is_some_and(|facts| facts.links == 1 && facts.changed.after(DAY) < Moment::now())
+        {
             let _ = fs::remove_file(path);
         }
     }

@@ -59,7 +59,7 @@ impl<'de> Deserialize<'de> for StoredPath {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct State {
     pub kind: Kind,
-    /// `None` for a link, and where the mode is not known.
+    /// The mode is `None` for a link, and where the mode is not known.
     pub mode: Option<u32>,
     pub owner: Option<Owner>,
     /// The name of the copy of its content or target, if the store has one.
@@ -83,7 +83,8 @@ impl State {
         }
     }
 
-    /// Where there is no copy to compare, the size and the time of the last write stand for the content.
+    /// Where there is no copy to compare, the size and the time of the last write stand for the
+    /// content.
     pub(super) fn has_same_content(&self, other: &Self) -> bool {
         match (&self.object, &other.object) {
             _ if self.kind != other.kind => false,
@@ -97,7 +98,9 @@ impl State {
 /// Whether two states agree. `None` stands for "nothing there".
 pub(super) fn is_same(a: Option<&State>, b: Option<&State>) -> bool {
     match (a, b) {
-        (Some(a), Some(b)) => a.has_same_content(b) && a.mode.zip(b.mode).is_none_or(|(a, b)| a == b),
+        (Some(a), Some(b)) => {
+            a.has_same_content(b) && a.mode.zip(b.mode).is_none_or(|(a, b)| a == b)
+        }
         _ => a.is_none() && b.is_none(),
     }
 }
@@ -129,9 +132,15 @@ pub struct Move {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
-    #[error("it was deleted, and there is no copy, as it is very large, special or among many ignored files")]
+    #[error(
+        "it was deleted, and there is no copy, as it is very large, special or among many ignored \
+         files"
+    )]
     Deleted,
-    #[error("it was changed, and there is no copy, as it is very large, special or among many ignored files")]
+    #[error(
+        "it was changed, and there is no copy, as it is very large, special or among many ignored \
+         files"
+    )]
     Changed,
     #[error("it existed elsewhere before the prompt, so it is kept")]
     MovedIn,
@@ -178,12 +187,18 @@ pub struct Record {
 impl Record {
     /// Whether the last change to a file fell in a pause of the run.
     pub(super) fn is_in_pause(&self, facts: &Facts) -> bool {
-        self.pauses.iter().any(|pause| pause.start < facts.changed && facts.changed.at_the_latest() < pause.end)
+        self.pauses
+            .iter()
+            .any(|pause| pause.start < facts.changed && facts.changed.at_the_latest() < pause.end)
     }
 
     /// The files, and the folders with no copy, that undo would put back.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        let changed = self.changes.iter().filter(|change| !change.is_only_a_folder()).map(|change| &*change.path);
+        let changed = self
+            .changes
+            .iter()
+            .filter(|change| !change.is_only_a_folder())
+            .map(|change| &*change.path);
         changed.chain(self.moves.iter().map(|moved| &*moved.from))
     }
 }

@@ -1,4 +1,5 @@
-//! Playing a record backwards or forwards. Nothing is replaced or deleted before the store has a copy of it.
+//! Playing a record backwards or forwards. Nothing is replaced or deleted before the store has a
+//! copy of it.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
@@ -45,10 +46,14 @@ impl Store {
     /// What is at a path now, with a copy of its content.
     pub(super) fn current(&self, path: &Path, facts: &Facts) -> io::Result<State> {
         let has_content = matches!(facts.kind, Kind::File | Kind::Link);
-        Ok(State::new(facts, has_content.then(|| self.keep(path, facts)).transpose()?.map(|digest| hex(&digest))))
+        Ok(State::new(
+            facts,
+            has_content.then(|| self.keep(path, facts)).transpose()?.map(|digest| hex(&digest)),
+        ))
     }
 
-    /// Looks at the files and keeps a copy of those that would be replaced. Nothing in the project changes.
+    /// Looks at the files and keeps a copy of those that would be replaced. Nothing in the project
+    /// changes.
     pub fn plan(&self, mut record: Record, direction: Direction) -> Result<Plan> {
         self.create()?;
         let is_undo = direction == Direction::Undo;
@@ -65,21 +70,31 @@ impl Store {
             let facts = Facts::at(path).filter(|facts| !moved.contains(&facts.identity));
             let mut current = facts.map(|facts| State::new(&facts, None));
             let is_only_mode = |target: &State| {
-                target.object.is_none() && current.as_ref().is_some_and(|now| now.has_same_content(target))
+                target.object.is_none()
+                    && current.as_ref().is_some_and(|now| now.has_same_content(target))
             };
             if !target.as_ref().is_some_and(is_only_mode) {
-                let copy =
-                    target.iter().find(|target| target.kind != Kind::Folder).map(|target| target.object.as_ref());
+                let copy = target
+                    .iter()
+                    .find(|target| target.kind != Kind::Folder)
+                    .map(|target| target.object.as_ref());
                 ensure!(
                     copy.is_none_or(|name| name.is_some_and(|name| self.object(name).exists())),
                     "the checkpoint has been pruned, so nothing was touched"
                 );
-                let keeps_content = current.as_ref().zip(target.as_ref()).is_some_and(|(a, b)| a.has_same_content(b));
+                let keeps_content = current
+                    .as_ref()
+                    .zip(target.as_ref())
+                    .is_some_and(|(a, b)| a.has_same_content(b));
                 match facts.map(|facts| self.current(path, &facts)).transpose() {
                     Ok(copied) => current = copied,
                     // A file that has only been made unreadable needs no copy to get its mode back.
-                    Err(error) if error.kind() == io::ErrorKind::PermissionDenied && keeps_content => {}
-                    Err(error) => bail!("cannot keep a copy of {}, so nothing was touched: {error}", path.display()),
+                    Err(error)
+                        if error.kind() == io::ErrorKind::PermissionDenied && keeps_content => {}
+                    Err(error) => bail!(
+                        "cannot keep a copy of {}, so nothing was touched: {error}",
+                        path.display()
+                    ),
                 }
             }
             if is_same(current.as_ref(), expected.as_ref()) {
@@ -89,17 +104,33 @@ impl Store {
             } else if !is_same(current.as_ref(), target.as_ref()) {
                 edited.push(path.to_path_buf());
             }
-            steps.push(Step { path: path.to_path_buf(), current, target: target.clone(), in_place: *in_place });
+            steps.push(Step {
+                path: path.to_path_buf(),
+                current,
+                target: target.clone(),
+                in_place: *in_place,
+            });
         }
-        // A file cannot come back to the place of a folder in which someone has since put something.
+        // A file cannot come back to the place of a folder in which someone has since put
+        // something.
         let known: HashSet<_> = steps.iter().map(|step| &step.path).collect();
         for step in steps.iter().filter(|step| step.replaces_folder()) {
             let is_known = |path: &PathBuf| {
-                known.contains(path) || Facts::at(path).is_some_and(|facts| moved.contains(&facts.identity))
+                known.contains(path)
+                    || Facts::at(path).is_some_and(|facts| moved.contains(&facts.identity))
             };
-            let folders = steps.iter().filter(|inner| inner.path.starts_with(&step.path) && inner.is_folder());
-            if let Some(other) = folders.flat_map(|folder| files::children(&folder.path)).find(|path| !is_known(path)) {
-                bail!("{} is in the way of the file {}, so nothing was touched", other.display(), step.path.display());
+            let folders = steps
+                .iter()
+                .filter(|inner| inner.path.starts_with(&step.path) && inner.is_folder());
+            if let Some(other) = folders
+                .flat_map(|folder| files::children(&folder.path))
+                .find(|path| !is_known(path))
+            {
+                bail!(
+                    "{} is in the way of the file {}, so nothing was touched",
+                    other.display(),
+                    step.path.display()
+                );
             }
         }
         Ok(Plan { direction, record, steps, edited, skipped })
@@ -115,19 +146,28 @@ impl Store {
 
         let mut parked = Vec::new();
         for moved in &record.moves {
-            let (from, to) =
-                if direction == Direction::Undo { (&moved.to, &moved.from) } else { (&moved.from, &moved.to) };
-            let is_at = |path: &Path| Facts::at(path).is_some_and(|facts| facts.identity == moved.identity);
-            // Two things may have changed places, so each waits in the deepest folder that holds both of its places.
+            let (from, to) = if direction == Direction::Undo {
+                (&moved.to, &moved.from)
+            } else {
+                (&moved.from, &moved.to)
+            };
+            let is_at =
+                |path: &Path| Facts::at(path).is_some_and(|facts| facts.identity == moved.identity);
+            // Two things may have changed places, so each waits in the deepest folder that holds
+            // both of its places.
             let shared = from.ancestors().skip(1).find(|folder| {
-                to.starts_with(folder) && **to != **folder && steps.iter().all(|step| step.path != *folder)
+                to.starts_with(folder)
+                    && **to != **folder
+                    && steps.iter().all(|step| step.path != *folder)
             });
             let spot = shared.unwrap_or(from).join(format!(".qi-moving-{}", moved.identity.inode));
             let outcome = if is_at(from) { fs::rename(&**from, &spot) } else { Ok(()) };
             match outcome {
                 Ok(()) if is_at(&spot) => parked.push((spot, from, to)),
                 Ok(()) if is_at(to) => {}
-                Ok(()) => skipped.push(failure(to, format_args!("it is no longer at {}", from.display()))),
+                Ok(()) => {
+                    skipped.push(failure(to, format_args!("it is no longer at {}", from.display())))
+                }
                 Err(error) => skipped.push(failure(to, error)),
             }
         }
@@ -150,7 +190,10 @@ impl Store {
         for (spot, from, to) in parked {
             if let Err(error) = move_to_free_place(&spot, to) {
                 let place = if move_to_free_place(&spot, from).is_ok() { from } else { &*spot };
-                skipped.push(failure(to, format_args!("{error:#}; what belongs here is at {}", place.display())));
+                skipped.push(failure(
+                    to,
+                    format_args!("{error:#}; what belongs here is at {}", place.display()),
+                ));
             }
         }
         for step in steps.iter().filter(|step| !blocked.contains(&step.path)) {
@@ -174,7 +217,8 @@ impl Store {
         let path = &step.path;
         let folder = make_parent(path)?;
         let now = Facts::at(path);
-        let is_right = now.is_some() && step.current.as_ref().is_some_and(|current| current.has_same_content(target));
+        let is_right = now.is_some()
+            && step.current.as_ref().is_some_and(|current| current.has_same_content(target));
         let object = self.object(target.object.as_deref().unwrap_or_default());
         match (target.kind, now) {
             _ if is_right => {}
@@ -192,7 +236,9 @@ impl Store {
         }
         // Only root can give a file away, and only root's undo would otherwise take one.
         #[cfg(unix)]
-        if let Some(owner) = target.owner.filter(|owner| Facts::at(path).is_some_and(|facts| facts.owner != *owner)) {
+        if let Some(owner) =
+            target.owner.filter(|owner| Facts::at(path).is_some_and(|facts| facts.owner != *owner))
+        {
             let _ = std::os::unix::fs::lchown(path, Some(owner.user), Some(owner.group));
         }
         match target.mode {
@@ -203,15 +249,21 @@ impl Store {
 
     /// Makes a restored file another name of the file that it was one with.
     fn link(&self, step: &Step) -> Result<()> {
-        let Some((target, other)) = step.target.as_ref().and_then(|target| Some((target, target.hard_link.as_ref()?)))
+        let Some((target, other)) =
+            step.target.as_ref().and_then(|target| Some((target, target.hard_link.as_ref()?)))
         else {
             return Ok(());
         };
-        let (Some(own), Some(others)) = (Facts::at(&step.path), Facts::at(other)) else { return Ok(()) };
-        if own.identity != others.identity && is_same(Some(&self.current(other, &others)?), Some(target)) {
+        let (Some(own), Some(others)) = (Facts::at(&step.path), Facts::at(other)) else {
+            return Ok(());
+        };
+        if own.identity != others.identity
+            && is_same(Some(&self.current(other, &others)?), Some(target))
+        {
             let folder = step.path.parent().unwrap_or(&step.path);
-            let draft =
-                tempfile::Builder::new().prefix(".qi-").make_in(folder, |name| fs::hard_link(&**other, name))?;
+            let draft = tempfile::Builder::new()
+                .prefix(".qi-")
+                .make_in(folder, |name| fs::hard_link(&**other, name))?;
             draft.persist(&step.path).map_err(|failure| failure.error)?;
         }
         Ok(())
@@ -229,7 +281,9 @@ impl Step {
 
     /// Removes what is at the path, unless it can be turned into the target.
     fn clear(&self) -> io::Result<()> {
-        let (Some(current), Some(facts)) = (&self.current, Facts::at(&self.path)) else { return Ok(()) };
+        let (Some(current), Some(facts)) = (&self.current, Facts::at(&self.path)) else {
+            return Ok(());
+        };
         let can_stay = self.target.as_ref().is_some_and(|target| {
             // Writing to a file that has other names would change those too.
             let is_own = self.in_place || facts.links == 1;
@@ -246,7 +300,12 @@ impl Step {
             _ if can_stay => Ok(()),
             Kind::Folder => match fs::remove_dir(&self.path) {
                 // What is still in a new folder is someone else's, or is named by itself.
-                Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty && self.target.is_none() => Ok(()),
+                Err(error)
+                    if error.kind() == io::ErrorKind::DirectoryNotEmpty
+                        && self.target.is_none() =>
+                {
+                    Ok(())
+                }
                 outcome => outcome,
             },
             _ => fs::remove_file(&self.path),
@@ -259,7 +318,8 @@ fn open_folders<'a>(paths: impl Iterator<Item = &'a Path>) -> BTreeMap<PathBuf, 
     let folders: std::collections::BTreeSet<_> = paths.filter_map(Path::parent).collect();
     let mut modes = BTreeMap::new();
     for folder in folders {
-        if let Some(facts) = Facts::at(folder).filter(|facts| facts.kind == Kind::Folder && facts.mode & 0o700 != 0o700)
+        if let Some(facts) = Facts::at(folder)
+            .filter(|facts| facts.kind == Kind::Folder && facts.mode & 0o700 != 0o700)
             && set_mode(folder, facts.mode | 0o700).is_ok()
         {
             modes.insert(folder.to_owned(), facts.mode);
@@ -293,7 +353,10 @@ fn set_mode(_: &Path, _: u32) -> io::Result<()> {
 
 #[cfg(unix)]
 fn symlink(target: Vec<u8>, path: &Path) -> io::Result<()> {
-    std::os::unix::fs::symlink(<std::ffi::OsString as std::os::unix::ffi::OsStringExt>::from_vec(target), path)
+    std::os::unix::fs::symlink(
+        <std::ffi::OsString as std::os::unix::ffi::OsStringExt>::from_vec(target),
+        path,
+    )
 }
 
 #[cfg(not(unix))]

@@ -39,7 +39,8 @@ impl Allowance {
 
 /// A project that needs more copies than this gets no checkpoint.
 const PROJECT: Allowance = Allowance { files: 200_000, bytes: 2 << 30 };
-/// Ignored files are mostly build output, but `.env` and its like are among them, and git has no copy of those.
+/// Ignored files are mostly build output, but `.env` and its like are among them, and git has no
+/// copy of those.
 const IGNORED: Allowance = Allowance { files: 1000, bytes: 32 << 20 };
 /// Copying this much is quicker than starting git.
 const WITHOUT_GIT: Allowance = Allowance { files: 50, bytes: 1 << 20 };
@@ -110,13 +111,17 @@ impl Snapshot {
         Ok(snapshot)
     }
 
-    /// A clock tick is coarse, so a file that changed as the snapshot was taken could change again and look the same.
+    /// A clock tick is coarse, so a file that changed as the snapshot was taken could change again
+    /// and look the same.
     pub fn is_surely_unchanged(&self, then: &Facts, now: &Facts) -> bool {
         then == now && !then.has_changed_since(self.taken)
     }
 
     fn known_content(&self, path: &Path, facts: &Facts) -> Option<&Content> {
-        self.tree.get(path).filter(|entry| self.is_surely_unchanged(&entry.facts, facts)).map(|entry| &entry.content)
+        self.tree
+            .get(path)
+            .filter(|entry| self.is_surely_unchanged(&entry.facts, facts))
+            .map(|entry| &entry.content)
     }
 
     fn set_content(&mut self, path: &Path, content: Content) {
@@ -153,17 +158,26 @@ impl Snapshot {
         self.git_objects = Some(repository.objects().as_path().into());
     }
 
-    /// The files to copy: all that are not ignored, and of the ignored ones the shallowest and smallest.
-    fn choose_copies(&self, repository: Option<&Repository>, rules: &mut IgnoreRules) -> Result<Vec<(PathBuf, Facts)>> {
-        let uncopied =
-            self.tree.entries().filter(|(_, entry)| entry.content == Content::Nowhere && can_copy(&entry.facts));
-        let mut wanted: Vec<_> = uncopied.map(|(folder, entry)| (folder.join(&entry.name), entry.facts)).collect();
+    /// The files to copy: all that are not ignored, and of the ignored ones the shallowest and
+    /// smallest.
+    fn choose_copies(
+        &self,
+        repository: Option<&Repository>,
+        rules: &mut IgnoreRules,
+    ) -> Result<Vec<(PathBuf, Facts)>> {
+        let uncopied = self
+            .tree
+            .entries()
+            .filter(|(_, entry)| entry.content == Content::Nowhere && can_copy(&entry.facts));
+        let mut wanted: Vec<_> =
+            uncopied.map(|(folder, entry)| (folder.join(&entry.name), entry.facts)).collect();
         let mut allowance = IGNORED;
         if wanted.iter().all(|(_, facts)| allowance.take(facts)) {
             return Ok(wanted);
         }
         let is_ignored = |(path, facts): &mut (PathBuf, Facts)| {
-            repository.is_none_or(|repository| !repository.tracks(path)) && rules.ignores(path, facts.kind)
+            repository.is_none_or(|repository| !repository.tracks(path))
+                && rules.ignores(path, facts.kind)
         };
         let mut ignored: Vec<_> = wanted.extract_if(.., is_ignored).collect();
         let mut allowance = PROJECT;
@@ -174,11 +188,14 @@ impl Snapshot {
         Ok(wanted)
     }
 
-    /// Looks at one more path. `None` if the snapshot has all that can be known of how it was before the run.
+    /// Looks at one more path. It is `None` if the snapshot has all that can be known of how it was
+    /// before the run.
     pub fn watch(&self, store: &Store, path: &Path) -> Option<Watched> {
         let listed = self.tree.get(path);
-        let nearest_known =
-            path.ancestors().skip(1).find(|above| self.tree.is_listed(above) || self.tree.get(above).is_some());
+        let nearest_known = path
+            .ancestors()
+            .skip(1)
+            .find(|above| self.tree.is_listed(above) || self.tree.get(above).is_some());
         let is_covered = match listed {
             Some(entry) => entry.content != Content::Nowhere || !can_copy(&entry.facts),
             None => nearest_known.is_some_and(|above| self.tree.is_listed(above)),
@@ -186,17 +203,23 @@ impl Snapshot {
         if is_covered || self.extent.is_own(path) {
             return None;
         }
-        let Some(facts) = Facts::at(path) else { return listed.is_none().then_some(Watched::Absent) };
-        // Outside the project nothing has been promised, so the state at this moment is the one to go back to.
+        let Some(facts) = Facts::at(path) else {
+            return listed.is_none().then_some(Watched::Absent);
+        };
+        // Outside the project nothing has been promised, so the state at this moment is the one to
+        // go back to.
         let is_outside = nearest_known.is_none();
         if facts.has_changed_since(self.taken) && !(is_outside && facts.is_older_than(self.taken)) {
             return None;
         }
-        let content = if can_copy(&facts) { copy(store, path, &facts).ok()? } else { Content::Nowhere };
+        let content =
+            if can_copy(&facts) { copy(store, path, &facts).ok()? } else { Content::Nowhere };
         Some(Watched::Present(Entry { name: path.file_name()?.to_owned(), facts, content }))
     }
 }
 
 fn too_large() -> anyhow::Error {
-    anyhow::anyhow!("the project holds over 200,000 files or 2 GiB that are neither ignored nor committed")
+    anyhow::anyhow!(
+        "the project holds over 200,000 files or 2 GiB that are neither ignored nor committed"
+    )
 }

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 use ring::digest::{Context as Hasher, SHA256};
 
 use super::facts::{Facts, Kind, Moment};
+use super::legacy;
 use super::record::{FORMAT, Record};
-use super::{compare, journal, legacy};
 use crate::base::files::{self, Access};
 use crate::base::stable_hash;
 use crate::config::{Config, Environment};
@@ -101,19 +101,12 @@ impl Store {
         let read = || -> Result<Option<Record>> {
             let Some(bytes) = files::optional(fs::read(&path))? else { return Ok(None) };
             let json: serde_json::Value = serde_json::from_slice(&bytes)?;
-            let Some(version) = json["version"].as_u64() else { return legacy::convert(json, sent).map(Some) };
+            let Some(version) = json["version"].as_u64() else {
+                return legacy::convert(json, sent).map(Some);
+            };
             ensure!(version <= FORMAT, "it needs a newer qi");
             Ok(Some(serde_json::from_value(json)?))
         };
         read().with_context(|| format!("cannot read the checkpoint {}", path.display()))
-    }
-
-    /// Finishes the checkpoints of runs that were killed.
-    pub fn recover(&self) {
-        for (snapshot, journal) in journal::abandoned(self) {
-            if compare::record(self, &snapshot, &journal.events).and_then(|record| self.save(&record)).is_ok() {
-                journal.close(self);
-            }
-        }
     }
 }

@@ -30,13 +30,24 @@ pub struct Extent {
 impl Extent {
     /// Every path must be free of links.
     pub fn new(roots: &[PathBuf], own_paths: Vec<PathBuf>, session_folder: PathBuf) -> Self {
-        let streams = ["/dev/stdout", "/dev/stderr"].into_iter().filter_map(|stream| std::fs::metadata(stream).ok());
-        let streams = streams.chain(crate::base::stdout::claimed().and_then(|stdout| stdout.metadata().ok()));
-        let is_inside_another = |root: &PathBuf| roots.iter().any(|other| other != root && root.starts_with(other));
+        let streams = ["/dev/stdout", "/dev/stderr"]
+            .into_iter()
+            .filter_map(|stream| std::fs::metadata(stream).ok());
+        let streams =
+            streams.chain(crate::base::stdout::claimed().and_then(|stdout| stdout.metadata().ok()));
+        let is_inside_another =
+            |root: &PathBuf| roots.iter().any(|other| other != root && root.starts_with(other));
         Self {
-            roots: roots.iter().filter(|root| !is_inside_another(root)).map(|root| root.as_path().into()).collect(),
+            roots: roots
+                .iter()
+                .filter(|root| !is_inside_another(root))
+                .map(|root| root.as_path().into())
+                .collect(),
             own_paths: own_paths.iter().map(|path| path.as_path().into()).collect(),
-            own_streams: streams.filter(|stream| stream.is_file()).map(|file| Facts::from(&file).identity).collect(),
+            own_streams: streams
+                .filter(|stream| stream.is_file())
+                .map(|file| Facts::from(&file).identity)
+                .collect(),
             session_folder: session_folder.as_path().into(),
         }
     }
@@ -83,15 +94,21 @@ pub struct Entry {
     pub content: Content,
 }
 
-/// The entries of each listed folder, in name order. A folder that is an entry and no key was not looked into.
+/// The entries of each listed folder, in name order. A folder that is an entry and no key was not
+/// looked into.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Tree {
     pub folders: HashMap<OsString, Vec<Entry>>,
 }
 
 impl Tree {
-    /// Lists the roots, and the folders below them that `enters` accepts. It is asked about shallow folders first.
-    pub fn scan(extent: &Extent, abort: &Abort, mut enters: impl FnMut(&Path, &Facts) -> Result<bool>) -> Result<Self> {
+    /// Lists the roots, and the folders below them that `enters` accepts. It is asked about shallow
+    /// folders first.
+    pub fn scan(
+        extent: &Extent,
+        abort: &Abort,
+        mut enters: impl FnMut(&Path, &Facts) -> Result<bool>,
+    ) -> Result<Self> {
         let mut tree = Self::default();
         let mut size = 0;
         let mut level: Vec<PathBuf> = extent.roots().map(Path::to_owned).collect();
@@ -106,7 +123,10 @@ impl Tree {
             for (folder, entries) in listed {
                 size += entries.len();
                 ensure!(size <= SIZE_LIMIT, "the project holds over 2,000,000 files");
-                for entry in entries.iter().filter(|entry| entry.facts.kind == Kind::Folder && entry.name != ".git") {
+                for entry in entries
+                    .iter()
+                    .filter(|entry| entry.facts.kind == Kind::Folder && entry.name != ".git")
+                {
                     let path = folder.join(&entry.name);
                     if enters(&path, &entry.facts)? {
                         level.push(path);
@@ -124,7 +144,10 @@ impl Tree {
 
     pub fn find(&self, folder: &OsStr, name: &OsStr) -> Option<&Entry> {
         let entries = self.folders.get(folder)?;
-        entries.binary_search_by(|entry| entry.name.as_os_str().cmp(name)).ok().map(|at| &entries[at])
+        entries
+            .binary_search_by(|entry| entry.name.as_os_str().cmp(name))
+            .ok()
+            .map(|at| &entries[at])
     }
 
     pub fn get(&self, path: &Path) -> Option<&Entry> {
@@ -133,17 +156,22 @@ impl Tree {
 
     /// Every entry, with the folder that it is in.
     pub fn entries(&self) -> impl Iterator<Item = (&Path, &Entry)> {
-        self.folders.iter().flat_map(|(folder, entries)| entries.iter().map(move |entry| (Path::new(folder), entry)))
+        self.folders.iter().flat_map(|(folder, entries)| {
+            entries.iter().map(move |entry| (Path::new(folder), entry))
+        })
     }
 }
 
-/// `None` for a folder that cannot be read or searched, which must not pass for an empty one.
+/// Returns `None` for a folder that cannot be read or searched, which must not pass for an empty
+/// one.
 fn list(folder: &Path) -> Option<Vec<Entry>> {
     let found: Vec<DirEntry> = folder.read_dir().ok()?.collect::<Result<_, _>>().ok()?;
     let entries = parallel::filter_map(&found, 4096, |entry| match entry.metadata() {
-        Ok(metadata) => {
-            Some(Ok(Entry { name: entry.file_name(), facts: Facts::from(&metadata), content: Content::Nowhere }))
-        }
+        Ok(metadata) => Some(Ok(Entry {
+            name: entry.file_name(),
+            facts: Facts::from(&metadata),
+            content: Content::Nowhere,
+        })),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
         Err(error) => Some(Err(error)),
     });
@@ -152,7 +180,8 @@ fn list(folder: &Path) -> Option<Vec<Entry>> {
     Some(entries)
 }
 
-/// Decides which ignored folders are small enough to list. A build folder may hold more than all the rest.
+/// Decides which ignored folders are small enough to list. A build folder may hold more than all
+/// the rest.
 pub struct IgnoreRules {
     rules: Vec<(PathBuf, ignore::IncrementalIgnore)>,
     /// How many more names may be listed in ignored folders.
@@ -164,18 +193,24 @@ impl IgnoreRules {
     const FOLDER_LIMIT: usize = 500;
 
     pub fn new(extent: &Extent) -> Self {
-        let rules = extent.roots().map(|root| (root.to_owned(), crate::tools::walk::ignore_rules(root))).collect();
+        let rules = extent
+            .roots()
+            .map(|root| (root.to_owned(), crate::tools::walk::ignore_rules(root)))
+            .collect();
         Self { rules, room: 2000, entered: Default::default() }
     }
 
     pub fn ignores(&mut self, path: &Path, kind: Kind) -> bool {
         self.rules.iter_mut().any(|(root, rules)| {
-            path.strip_prefix(root).is_ok_and(|relative| rules.matched(relative, kind == Kind::Folder).is_ignore())
+            path.strip_prefix(root)
+                .is_ok_and(|relative| rules.matched(relative, kind == Kind::Folder).is_ignore())
         })
     }
 
     pub fn enters(&mut self, folder: &Path) -> bool {
-        if folder.ancestors().any(|above| self.entered.contains(above)) || !self.ignores(folder, Kind::Folder) {
+        if folder.ancestors().any(|above| self.entered.contains(above))
+            || !self.ignores(folder, Kind::Folder)
+        {
             return true;
         }
         let mut size = 0;

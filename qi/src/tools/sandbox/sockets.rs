@@ -1,13 +1,15 @@
 //! A seccomp filter for the TCP that Landlock does not see.
 //!
-//! Landlock judges `connect` and `bind` on plain TCP sockets. Fast Open connects in `sendto`, `listen` binds by itself,
-//! and Multipath TCP is another protocol, so no stream socket for the internet is handed out at all.
+//! Landlock judges `connect` and `bind` on plain TCP sockets. Fast Open connects in `sendto`,
+//! `listen` binds by itself, and Multipath TCP is another protocol, so no stream socket for the
+//! internet is handed out at all.
 
 use std::io;
 
 use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, sock_filter};
 
-/// The kernel's `AUDIT_ARCH` for this program's system calls. Calls of any other kind are left to Landlock.
+/// The kernel's `AUDIT_ARCH` for this program's system calls. Calls of any other kind are left to
+/// Landlock.
 const ARCHITECTURE: u32 = if cfg!(target_arch = "aarch64") { 0xc000_00b7 } else { 0xc000_003e };
 
 /// Offsets in the kernel's `seccomp_data`.
@@ -48,11 +50,14 @@ static FILTER: [sock_filter; 14] = [
     step(BPF_RET, libc::SECCOMP_RET_ALLOW),
 ];
 
-/// Binds the calling thread and what it starts. It must have given up new privileges, as entering Landlock does.
+/// Binds the calling thread and what it starts. It must have given up new privileges, as entering
+/// Landlock does.
 pub fn refuse_tcp() -> io::Result<()> {
     let program = libc::sock_fprog { len: FILTER.len() as u16, filter: FILTER.as_ptr().cast_mut() };
     // SAFETY: the kernel only reads the program, which outlives the call.
-    match unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER as libc::c_ulong, &program) } {
+    match unsafe {
+        libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER as libc::c_ulong, &program)
+    } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
     }

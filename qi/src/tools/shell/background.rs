@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio::sync::oneshot;
 
-use super::{Job, Shell, Started, UPDATE_EVERY};
+use super::{Invocation, Shell, Started, UPDATE_EVERY};
 use crate::base::{files, runtime, text};
 use crate::config::secrets::Filter;
 use crate::message::Outcome;
@@ -20,13 +20,14 @@ const STARTING: Duration = Duration::from_millis(100);
 
 impl Shell {
     /// Starts a command and leaves it running until its timeout, if it has one, or until qi ends.
-    pub fn run_in_background(&self, job: &Job<'_>) -> Result<Outcome> {
-        let log = Log::create(&self.output_folder).context("cannot create a log for the command")?;
+    pub fn run_in_background(&self, invocation: &Invocation<'_>) -> Result<Outcome> {
+        let log =
+            Log::create(&self.output_folder).context("cannot create a log for the command")?;
         let path = log.path.clone();
-        let started = self.start(job)?;
+        let started = self.start(invocation)?;
         let group = started.group;
         let handle = group.id();
-        if let Some(timeout) = job.timeout {
+        if let Some(timeout) = invocation.timeout {
             runtime::handle().spawn(async move {
                 tokio::time::sleep(timeout).await;
                 group.kill();
@@ -38,16 +39,22 @@ impl Shell {
         let note = format!("The background command {handle} has failed");
         let log_name = path.display().to_string();
         runtime::handle().spawn(async move {
-            let Some(status) = follow(started, filter, log).await.filter(|status| !status.success()) else { return };
+            let Some(status) =
+                follow(started, filter, log).await.filter(|status| !status.success())
+            else {
+                return;
+            };
             // A command that the model has stopped with a signal is no news to it.
             if sender.send(status).is_err() && status.code().is_some() {
                 failures.lock().push(format!("[{note} ({status}). Log: {log_name}]"));
             }
         });
-        let early = runtime::wait(job.abort, async { tokio::time::timeout(STARTING, &mut failure).await });
+        let early = runtime::wait(invocation.abort, async {
+            tokio::time::timeout(STARTING, &mut failure).await
+        });
         failure.close();
         match early.and_then(|waited| waited.ok()?.ok()).or_else(|| failure.try_recv().ok()) {
-            Some(status) => Ok(failed_at_once(status, &path, job.limit)),
+            Some(status) => Ok(failed_at_once(status, &path, invocation.limit)),
             None => Ok(running(handle, path)),
         }
     }
@@ -84,8 +91,17 @@ fn failed_at_once(status: ExitStatus, log: &std::path::Path, limit: usize) -> Ou
 }
 
 fn running(handle: u32, log: PathBuf) -> Outcome {
-    let stop = if cfg!(windows) { format!("taskkill /F /T /PID {handle}") } else { format!("kill -- -{handle}") };
-    let text =
-        format!("Started in the background with handle {handle}.\nLog: {}\nTo stop it, run: {stop}", log.display());
-    Outcome { details: json!({"handle": handle, "log": log.to_string_lossy()}), ..Outcome::ok(text) }
+    let stop = if cfg!(windows) {
+        format!("taskkill /F /T /PID {handle}")
+    } else {
+        format!("kill -- -{handle}")
+    };
+    let text = format!(
+        "Started in the background with handle {handle}.\nLog: {}\nTo stop it, run: {stop}",
+        log.display()
+    );
+    Outcome {
+        details: json!({"handle": handle, "log": log.to_string_lossy()}),
+        ..Outcome::ok(text)
+    }
 }

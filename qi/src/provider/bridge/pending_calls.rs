@@ -1,7 +1,7 @@
 //! Where an agent's two channels meet: its updates over ACP, and its tool calls over MCP.
 //!
-//! The desk outlives each of qi's requests, since a call stays open while qi runs the tool, and the next may come
-//! before qi asks again.
+//! The pending calls outlive each of qi's requests, since a call stays open while qi runs the tool,
+//! and the next may come before qi asks again.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock, mpsc};
@@ -38,7 +38,7 @@ pub enum Event {
     Ended(Option<Answer>),
 }
 
-pub struct Desk {
+pub struct PendingCalls {
     pub events: UnboundedSender<Event>,
     /// The connection and the session's id, once there is a session.
     pub session: OnceLock<(Arc<Peer>, String)>,
@@ -67,7 +67,7 @@ pub struct Held {
     pub id: String,
 }
 
-impl Desk {
+impl PendingCalls {
     pub fn new(events: UnboundedSender<Event>) -> Self {
         Self { events, session: OnceLock::new(), state: Mutex::default() }
     }
@@ -90,19 +90,24 @@ impl Desk {
         self.interrupt_if(|_| true);
     }
 
-    /// Cancels the turn if this call is still open. An agent whose call fails would make it again, running it twice.
+    /// Cancels the turn if this call is still open. An agent whose call fails would make it again,
+    /// running it twice.
     pub fn give_up(&self, id: &str) {
         self.interrupt_if(|state| state.open.contains_key(id));
     }
 
-    /// The agent has stopped waiting for an MCP request. Some say so of requests that were answered long ago.
+    /// The agent has stopped waiting for an MCP request. Some say so of requests that were answered
+    /// long ago.
     pub fn withdraw(&self, request_id: &Value) {
         self.interrupt_if(|state| state.open.values().any(|open| open.request_id == *request_id));
     }
 
     fn interrupt_if(&self, condition: impl FnOnce(&State) -> bool) {
         let mut state = self.state.lock();
-        if let Some((peer, id)) = self.session.get().filter(|_| state.is_live && condition(&state)) {
+        if let Some((peer, id)) = self.session.get()
+            && state.is_live
+            && condition(&state)
+        {
             peer.notify("session/cancel", json!({"sessionId": id}));
             peer.flush();
             state.is_live = false;
@@ -110,11 +115,13 @@ impl Desk {
         }
     }
 
-    /// Passes an MCP call on to qi. Outside a live turn qi will never see it, so there is nothing to wait for.
+    /// Passes an MCP call on to qi. Outside a live turn qi will never see it, so there is nothing
+    /// to wait for.
     pub fn hold(&self, request_id: &Value, name: &str, arguments: Value) -> Option<Held> {
         let mut state = self.state.lock();
         state.is_live.then(|| {
-            let (id, (sender, result)) = (new_id(), mpsc::channel());
+            let id = new_id();
+            let (sender, result) = mpsc::channel();
             state.open.insert(id.clone(), Open { request_id: request_id.clone(), result: sender });
             self.send(Event::Call { id: id.clone(), name: name.to_owned(), arguments });
             Held { result, limit: state.hold, id }
@@ -129,12 +136,18 @@ impl Desk {
         !self.state.lock().open.is_empty()
     }
 
-    /// Answers the calls that these results belong to: all of them, or none if one is no longer open.
+    /// Answers the calls that these results belong to: all of them, or none if one is no longer
+    /// open.
     pub fn deliver(&self, results: &[&ToolResult]) -> bool {
         let mut state = self.state.lock();
         let all_open = results.iter().all(|result| state.open.contains_key(&result.call_id));
-        for result in results.iter().filter(|_| all_open) {
-            state.open.remove(&result.call_id).map(|open| open.result.send(feed::mcp_result(&result.outcome)));
+        if all_open {
+            for result in results {
+                state
+                    .open
+                    .remove(&result.call_id)
+                    .map(|open| open.result.send(feed::mcp_result(&result.outcome)));
+            }
         }
         all_open
     }
@@ -166,7 +179,8 @@ impl Desk {
 
     /// Whether the agent may go on with this call. One to a tool of its own ends its turn.
     fn admit(&self, call: &Value) -> bool {
-        let (mut state, id) = (self.state.lock(), text(&call["toolCallId"]));
+        let mut state = self.state.lock();
+        let id = text(&call["toolCallId"]);
         if !state.is_live {
             return false;
         }
