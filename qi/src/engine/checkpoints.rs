@@ -73,9 +73,8 @@ impl Run {
             tracing::debug!(elapsed = ?started.elapsed(), "checkpoint taken");
             // The listing has found every `.env` file and key file, whose content a command could
             // print.
-            for file in checkpoint.files_named(may_hold_secrets) {
-                setup.workspace.secrets.learn_path(&file);
-            }
+            let files = checkpoint.files_named(may_hold_secrets);
+            setup.workspace.secrets.learn_listed(&setup.config.paths.cwd, &files);
             *stage = Stage::Taken(first, Box::new(checkpoint));
         }
         if let Stage::Taken(first, checkpoint) = &mut *stage {

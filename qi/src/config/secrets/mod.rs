@@ -206,6 +206,15 @@ impl Secrets {
         }
     }
 
+    /// Learns from the files that someone else's listing has found below a folder, which then needs
+    /// no search of its own.
+    pub fn learn_listed(&self, top: &Path, files: &[PathBuf]) {
+        for file in files {
+            self.learn_path(file);
+        }
+        self.walked.lock().insert(top.to_owned());
+    }
+
     /// Whether a variable holds a provider's key, which commands do not inherit.
     pub fn is_key_variable(&self, name: &OsString) -> bool {
         self.key_variables.read().contains(name)
