@@ -2,7 +2,7 @@
 
 use crate::support::{Reply, World, assert_contains};
 
-const SECRET: &str = "Zq81mVt4LwPe72RkHs09XbNc53JdGy6A";
+const SECRET: &str = "Zq81mVt4\"LwPe72Rk\\Hs09XbNc53JdGy6A";
 
 #[test]
 fn the_log_tells_of_requests_retries_and_tools_and_holds_no_secret() {
@@ -16,7 +16,7 @@ fn the_log_tells_of_requests_retries_and_tools_and_holds_no_secret() {
     }
     let log: Vec<_> = run.stderr.lines().filter(|line| !line.starts_with("qi: ")).collect();
     assert_contains(&log.join("\n"), "busy, says [key hidden by qi]");
-    assert!(!run.stderr.contains(SECRET), "{}", run.stderr);
+    assert!(!run.stderr.contains("LwPe72Rk"), "{}", run.stderr);
 }
 
 #[test]

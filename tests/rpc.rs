@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::Stdio;
 
-use qi::protocol::{Envelope, Event, Reply as QueryReply};
+use qi::protocol::{Envelope, Event, QueryResult};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -87,7 +87,7 @@ fn assert_reducer_agrees(stdout: &str) {
         seq += 1;
         assert_eq!(envelope.seq, seq);
         state.apply(&envelope.agent, &envelope.event);
-        if let Event::QueryResult { result: QueryReply::Snapshot(theirs), .. } = envelope.event {
+        if let Event::QueryResult { result: QueryResult::Snapshot(theirs), .. } = envelope.event {
             assert_eq!(json!(state), json!(theirs));
         }
     }
@@ -224,7 +224,7 @@ fn a_line_that_is_too_long_or_not_json_is_refused_and_the_next_is_read() {
     world.provider.play([Reply::say("Fine.")]);
     let input = format!("{}\n[1]\n{{\n{}", "x".repeat(65 << 20), prompt(1, "go"));
     let run = world.run_with_input(&["--mode", "rpc"], input).exits(2);
-    let refused = of_type(&run, "refused");
+    let refused = of_type(&run, "rejected");
     assert_eq!(refused.len(), 3);
     for (event, reason) in refused.iter().zip(["64 MiB", "JSON object", "not JSON"]) {
         assert_contains(event["message"].as_str().unwrap(), reason);
@@ -266,4 +266,53 @@ fn a_resumed_session_has_the_items_that_it_had_live() {
     let live = items(&[], Some(json!({"type": "prompt", "text": "go"})));
     assert_eq!(live.as_array().unwrap().len(), 5);
     assert_eq!(items(&["-c"], None), live);
+}
+
+#[test]
+fn commands_that_are_sent_to_steer_before_the_start_keep_their_order() {
+    let world = World::new();
+    let name = |n| {
+        format!(
+            "{}\n",
+            json!({"type": "prompt", "text": format!("/name n{n}"), "delivery": "steer"})
+        )
+    };
+    let run = world.run_with_input(&["--mode", "rpc"], String::from_iter((0..20).map(name))).ok();
+    assert_eq!(of_type(&run, "status").last().unwrap()["name"], "n19");
+}
+
+#[test]
+fn a_linked_file_is_read_when_its_prompt_has_its_turn() {
+    let world = World::new();
+    world.provider.play([
+        Reply::bash("echo the plan >plan.md"),
+        Reply::say("One."),
+        Reply::say("Two."),
+    ]);
+    let linked = json!({"type": "prompt", "text": "Do it", "attachments": [{"type": "link", "path": "plan.md"}]});
+    world.run_with_input(&["--mode", "rpc"], prompt(1, "Plan it") + &linked.to_string()).ok();
+    assert_contains(world.provider.request(2).last_prompt(), "the plan");
+}
+
+#[cfg(feature = "python")]
+#[test]
+fn a_command_is_done_after_the_run_that_it_starts_and_handlers_share_their_keys() {
+    let world = World::new();
+    let extension = "\
+def register(api):
+    api.register_command('go', {'description': 'Go', 'handler': lambda args, ctx: api.send_user_message('Hi')})
+    api.on('agent_settled', lambda event, ctx: open('settled', 'w').close())
+    api.on('before_agent_start', lambda event, ctx: {'mine': 7})
+    api.on('before_agent_start', lambda event, ctx: open('got', 'w').write(str(event['mine'])))
+";
+    world.write(world.agent.join("extensions/go/extension.py"), extension);
+    world.provider.play([Reply::fail(400, "no")]);
+    let run = world.run_with_input(&["--mode", "rpc"], prompt(1, "/go")).exits(1);
+    assert_eq!(of_type(&run, "done")[0]["stop"], "error");
+    assert_eq!(world.read("got"), "7");
+    std::fs::remove_file(world.work.join("settled")).unwrap();
+
+    world.provider.play([Reply::say("Fine.")]);
+    world.run_with_input(&["--mode", "rpc"], prompt(1, "go") + &prompt(2, "/session")).ok();
+    assert!(world.work.join("settled").exists());
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use qi::internal::terminal::{Client, Inbox, Mail};
-use qi::protocol::{Choice, Completions, Query, Reach, Reply};
+use qi::protocol::{Choice, Completions, Query, QueryResult, Reach};
 
 const PATIENCE: Duration = Duration::from_millis(250);
 
@@ -42,7 +42,9 @@ impl Completer {
                 while let Ok(first) = requests.recv() {
                     let before = requests.try_iter().last().unwrap_or(first);
                     let query = Query::Complete { before: before.clone(), reach: Reach::Tree };
-                    let Reply::Completions(completions) = connection.query(query) else { continue };
+                    let QueryResult::Completions(completions) = connection.query(query) else {
+                        continue;
+                    };
                     *found.lock() = (before, completions);
                     inbox.post(Mail::Wake);
                 }

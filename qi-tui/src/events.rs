@@ -29,7 +29,7 @@ impl App {
                 self.busy_since.get_or_insert_with(Instant::now);
             }
             Event::AgentEnd(_) => self.branch = self.surroundings.paths.git_branch(),
-            Event::Idle | Event::Done { .. } | Event::Refused { .. } if !self.client.is_busy() => {
+            Event::Idle | Event::Done { .. } | Event::Rejected { .. } if !self.client.is_busy() => {
                 self.busy_since = None
             }
             Event::Ask(open) => self.ask(open),

@@ -31,7 +31,11 @@ pub fn spawn_named<T: Send + 'static>(
 
 /// A fresh id of twelve hex digits, the form that sessions and their entries use.
 pub fn new_id() -> String {
-    format!("{:012x}", fastrand::u64(..1 << 48))
+    // `fastrand` is seeded from the clock, so processes that start together could draw the same id.
+    let random = ring::rand::generate::<[u8; 8]>(&ring::rand::SystemRandom::new());
+    let number =
+        random.map_or_else(|_| fastrand::u64(..), |bytes| u64::from_le_bytes(bytes.expose()));
+    format!("{:012x}", number >> 16)
 }
 
 /// FNV-1a. Unlike the standard hasher it gives the same value in every release, so results may be

@@ -26,15 +26,17 @@ pub fn run(parts: &Parts, cli: &Cli, config: Config) -> Result<u8> {
         choice: cli.session_choice(true)?,
         first: None,
     })?;
-    let ending = rpc::serve(&connection, input, output::stdout(), &signals.closing);
+    let summary = rpc::serve(&connection, input, output::stdout(), &signals.closing);
     connection.close();
-    let ending = ending?;
+    let summary = summary?;
     if let Some(code) = signals.exit_code() {
         return Ok(code);
     }
-    match ending.failure {
+    match summary.failure {
         Some(failure) => Err(failure.into()),
-        None if ending.stop == Stop::Done && ending.was_any_refused => Ok(exit_code(Stop::Invalid)),
-        None => Ok(exit_code(ending.stop)),
+        None if summary.stop == Stop::Done && summary.was_any_rejected => {
+            Ok(exit_code(Stop::Invalid))
+        }
+        None => Ok(exit_code(summary.stop)),
     }
 }

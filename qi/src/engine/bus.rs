@@ -12,7 +12,10 @@ use super::Engine;
 use super::hooks::{Hook, HookName};
 use crate::base::Abort;
 
-type Handler = Arc<dyn Fn(&mut dyn Any, &Abort) -> Result<()> + Send + Sync>;
+/// What a handler leaves for the later ones of its chain, beside the hook's own fields.
+pub type Notes = serde_json::Map<String, serde_json::Value>;
+
+type Handler = Arc<dyn Fn(&mut dyn Any, &mut Notes, &Abort) -> Result<()> + Send + Sync>;
 
 #[derive(Clone)]
 struct Listener {
@@ -36,10 +39,10 @@ impl Bus {
         &self,
         source: &str,
         rank: usize,
-        handler: impl Fn(&mut H, &Abort) -> Result<()> + Send + Sync + 'static,
+        handler: impl Fn(&mut H, &mut Notes, &Abort) -> Result<()> + Send + Sync + 'static,
     ) {
-        let handler: Handler = Arc::new(move |hook, abort| {
-            hook.downcast_mut().map_or(Ok(()), |hook| handler(hook, abort))
+        let handler: Handler = Arc::new(move |hook, notes, abort| {
+            hook.downcast_mut().map_or(Ok(()), |hook| handler(hook, notes, abort))
         });
         let mut listeners = self.listeners.write();
         let at = listeners.partition_point(|listener| listener.rank <= rank);
@@ -65,8 +68,9 @@ impl Engine {
             return None;
         }
         let mut hook = make();
+        let mut notes = Notes::new();
         for listener in self.bus.chain(H::NAME) {
-            if let Err(error) = self.call_handler(&listener, &mut hook, abort) {
+            if let Err(error) = self.call_handler(&listener, &mut hook, &mut notes, abort) {
                 hook.handler_failed(&listener.source, &error);
             }
             if hook.is_settled() {
@@ -76,10 +80,16 @@ impl Engine {
         Some(hook)
     }
 
-    fn call_handler(&self, listener: &Listener, hook: &mut dyn Any, abort: &Abort) -> Result<()> {
+    fn call_handler(
+        &self,
+        listener: &Listener,
+        hook: &mut dyn Any,
+        notes: &mut Notes,
+        abort: &Abort,
+    ) -> Result<()> {
         let Listener { hook: name, source, handler, .. } = listener;
         let started = Instant::now();
-        let outcome = handler(hook, abort);
+        let outcome = handler(hook, notes, abort);
         tracing::debug!(
             hook = %name,
             extension = %source,

@@ -73,8 +73,9 @@ impl Run {
             tracing::debug!(elapsed = ?started.elapsed(), "checkpoint taken");
             // The listing has found every `.env` file and key file, whose content a command could
             // print.
-            let files = checkpoint.files_named(may_hold_secrets);
-            setup.workspace.secrets.learn_listed(&setup.config.paths.cwd, &files);
+            for file in checkpoint.files_named(may_hold_secrets) {
+                setup.workspace.secrets.learn_path(&file);
+            }
             *stage = Stage::Taken(first, Box::new(checkpoint));
         }
         if let Stage::Taken(first, checkpoint) = &mut *stage {

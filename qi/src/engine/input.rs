@@ -2,12 +2,13 @@
 
 use anyhow::{Result, ensure};
 
+use super::attachments::attach;
 use super::commands::Resolved;
-use super::work::{Claim, Content, Next, Pending, Task, Ticket, Timing, Work};
+use super::work::{Claim, Next, Pending, Queued, Task, Ticket, Timing, Work};
 use super::{Engine, Job, Run, hooks};
 use crate::context::attachments::Composer;
 use crate::message::User;
-use crate::protocol::{Delivery, Event, Halt, Report, Stop};
+use crate::protocol::{Attachment, Delivery, Event, Halt, Report, Stop};
 
 #[derive(Default)]
 pub struct Input {
@@ -15,11 +16,13 @@ pub struct Input {
     pub text: String,
     /// Piped input and files, which go in front of the text.
     pub attached: Composer,
+    /// These are read when the message has its turn, since the work before it may write them.
+    pub unread: Vec<Attachment>,
 }
 
 impl Input {
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), attached: Composer::default() }
+        Self { text: text.into(), ..Self::default() }
     }
 }
 
@@ -27,7 +30,7 @@ impl Engine {
     /// Handles one input and all that follows from it, on this thread. Returns how the last run
     /// went, or an empty report if the input was a command that started none.
     pub fn submit_and_wait(&self, input: Input) -> Report {
-        self.enqueue(Pending { content: Content::Typed(input), ticket: None }, Timing::FollowUp);
+        self.enqueue(Pending { content: Queued::Typed(input), ticket: None }, Timing::FollowUp);
         self.drain().unwrap_or_default()
     }
 
@@ -40,18 +43,21 @@ impl Engine {
             return self.submit_task(task, delivery, ticket);
         }
         self.enqueue_and_serve(
-            Pending { content: Content::Typed(input), ticket: Some(ticket) },
+            Pending { content: Queued::Typed(input), ticket: Some(ticket) },
             delivery.into(),
         );
     }
 
     pub(super) fn submit_task(&self, task: Task, delivery: Delivery, ticket: Ticket) {
-        if delivery == Delivery::Steer {
+        // A person's command never waits. A program's keeps its place, unless it is meant for the
+        // run under way.
+        let is_at_once = self.capabilities.has_keyboard || self.current_run().is_some();
+        if delivery == Delivery::Steer && is_at_once {
             return self.spawn(move |job| job.engine.finish([ticket], job.perform(task).as_ref()));
         }
         self.enqueue_and_serve(
-            Pending { content: Content::Task(task), ticket: Some(ticket) },
-            Timing::FollowUp,
+            Pending { content: Queued::Task(task), ticket: Some(ticket) },
+            delivery.into(),
         );
     }
 
@@ -68,8 +74,8 @@ impl Engine {
     /// otherwise waits for one.
     pub fn inject(&self, message: User, timing: Timing, trigger: bool) {
         let is_idle = self.current_run().is_none();
-        let timing = if is_idle && !trigger { Timing::NextTurn } else { timing };
-        self.enqueue(Pending { content: Content::Injected(message), ticket: None }, timing);
+        let timing = if is_idle && !trigger { Timing::NextPrompt } else { timing };
+        self.enqueue(Pending { content: Queued::Injected(message), ticket: None }, timing);
         if is_idle && trigger && self.capabilities.answers_questions {
             self.spawn(|_| {});
         }
@@ -126,16 +132,30 @@ impl Engine {
     /// Works through the queue, unless another thread already does. Returns the last report.
     pub(super) fn drain(&self) -> Option<Report> {
         let mut last = None;
-        while let Some(Next { pending, abort, claim }) = self.work.next() {
-            self.publish_queue();
-            let job = Job { engine: self.clone(), abort };
-            let report = job.serve(pending.content, claim);
-            if let Some(report) = &report {
-                job.conclude(report);
+        let mut has_unsettled_run = false;
+        while let Some(first) = self.work.next() {
+            let mut tickets = Vec::new();
+            let mut outcome = None;
+            let mut next = Some(first);
+            // A command is done only with the runs that extensions start in answer to it.
+            while let Some(Next { pending, abort, claim }) = next {
+                self.publish_queue();
+                let job = Job { engine: self.clone(), abort };
+                if let Some(report) = job.serve(pending.content, claim) {
+                    job.conclude(&report);
+                    has_unsettled_run |= report.session.is_some();
+                    outcome = Some(report);
+                }
+                tickets.extend(pending.ticket.into_iter().chain(self.work.take_joined()));
+                if has_unsettled_run && !self.has_queued_messages() {
+                    has_unsettled_run = false;
+                    self.hook(&job.abort, || hooks::AgentSettled {});
+                }
+                next = self.work.next_injected(&job.abort);
             }
-            self.finish(pending.ticket.into_iter().chain(self.work.take_joined()), report.as_ref());
+            self.finish(tickets, outcome.as_ref());
             self.work.resume();
-            last = report.or(last);
+            last = outcome.or(last);
         }
         last
     }
@@ -143,22 +163,22 @@ impl Engine {
 
 impl Job {
     /// Returns a report if there was a run or a failure.
-    fn serve(&self, content: Content, claim: Claim<'_>) -> Option<Report> {
+    fn serve(&self, content: Queued, claim: Claim<'_>) -> Option<Report> {
         let content = match content {
-            Content::Typed(input) => match self.engine.resolve(&input.text) {
-                Resolved::Command(task) => Content::Task(task),
-                Resolved::Plain | Resolved::Prompt(_) => Content::Typed(input),
+            Queued::Typed(input) => match self.engine.resolve(&input.text) {
+                Resolved::Command(task) => Queued::Task(task),
+                Resolved::Plain | Resolved::Prompt(_) => Queued::Typed(input),
             },
             other => other,
         };
-        if let Content::Task(task) = content {
+        if let Queued::Task(task) = content {
             // A command claims the conversation itself if it needs it.
             drop(claim);
             return self.perform(task);
         }
         match self.compose(content) {
             Ok(Some(prompt)) => {
-                let mut messages = self.engine.work.take_next_turn();
+                let mut messages = self.engine.work.take_next_prompt();
                 messages.push(prompt);
                 Some(Run::for_prompt(self).start(messages))
             }
@@ -177,9 +197,6 @@ impl Job {
                 "not begun, since the work before it failed",
             );
         }
-        if report.session.is_some() && !engine.has_queued_messages() {
-            engine.hook(&self.abort, || hooks::AgentSettled {});
-        }
     }
 
     /// Returns a report if the task failed.
@@ -189,6 +206,7 @@ impl Job {
 
     fn fail(&self, error: anyhow::Error) -> Report {
         let Halt { stop, message } = Halt::from_error(error, Stop::Invalid);
+        let message = self.engine.secrets.hide(&message).into_owned();
         self.engine.emit(Event::Error { message: message.clone(), stop: Some(stop) });
         Report { stop, error: Some(message), ..Report::default() }
     }
@@ -216,12 +234,12 @@ impl Job {
     }
 
     /// The message for the model, or `None` if an extension dealt with it.
-    fn compose(&self, content: Content) -> Result<Option<User>> {
+    fn compose(&self, content: Queued) -> Result<Option<User>> {
         let engine = &self.engine;
-        let Input { mut text, mut attached } = match content {
-            Content::Injected(user) => return Ok(Some(user)),
-            Content::Typed(input) => input,
-            Content::Task(task) => return task(self).map(|()| None),
+        let Input { mut text, mut attached, unread } = match content {
+            Queued::Injected(user) => return Ok(Some(user)),
+            Queued::Typed(input) => input,
+            Queued::Task(task) => return task(self).map(|()| None),
         };
         let hook = engine.hook(&self.abort, || hooks::Input {
             text: text.clone(),
@@ -238,6 +256,9 @@ impl Job {
                 return Ok(None);
             }
             text = hook.text;
+        }
+        for attachment in unread {
+            attach(&mut attached, attachment, &engine.setup().workspace)?;
         }
         if engine.capabilities.has_keyboard {
             attached.add_mentions(&text, &engine.config().paths)?;

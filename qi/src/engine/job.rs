@@ -49,7 +49,10 @@ impl Engine {
         let job = Job { engine: self.clone(), abort };
         crate::base::spawn_named("job", move || {
             work(&job);
-            job.engine.drain();
+            // An extension's message starts a run by itself only where somebody would see that run.
+            if job.engine.capabilities.answers_questions || job.engine.work.has_queued_ticket() {
+                job.engine.drain();
+            }
             job.engine.work.end_job();
             job.engine.publish_activity();
         });

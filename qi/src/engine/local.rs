@@ -2,21 +2,20 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use base64::Engine as _;
+use anyhow::{Result, anyhow, ensure};
 use parking_lot::Mutex;
 
+use super::attachments::attach;
 use super::output::Output;
-use super::work::{Content, Pending, Ticket, Timing};
+use super::work::{Pending, Queued, Ticket, Timing};
 use super::{CLOSING_TIME, Capabilities, Conversation, Engine, Extension, Input, Job};
 use crate::base::Abort;
 use crate::config::Config;
 use crate::protocol::{
-    Attachment, Command, CommandId, Connection, Delivery, Event, Halt, Query, Reply, Stop,
+    Attachment, Command, CommandId, Connection, Delivery, Event, Halt, Query, QueryResult, Stop,
     Subscription, Transport,
 };
 use crate::session::SessionChoice;
-use crate::tools::{Intent, Workspace, image};
 
 /// What an engine starts from.
 pub struct Startup {
@@ -53,7 +52,7 @@ impl Local {
         if let Some(input) = first {
             engine
                 .work
-                .push(Pending { content: Content::Typed(input), ticket: None }, Timing::Steer);
+                .push(Pending { content: Queued::Typed(input), ticket: None }, Timing::Steer);
         }
         engine.publish_status();
         engine.publish_activity();
@@ -74,17 +73,30 @@ impl Local {
         });
     }
 
-    fn refuse(&self, id: Option<CommandId>, reason: impl std::fmt::Display) {
-        self.engine.emit(Event::Refused { id, message: format!("{reason:#}") });
+    fn reject(&self, id: Option<CommandId>, reason: impl std::fmt::Display) {
+        self.engine.emit(Event::Rejected { id, message: format!("{reason:#}") });
     }
 
     fn prompt(&self, text: String, attachments: Vec<Attachment>) -> Result<Input> {
         let workspace = &self.engine.setup().workspace;
         let mut input = Input::new(text);
-        for attachment in attachments {
-            attach(&mut input, attachment, workspace)?;
+        let has_links =
+            attachments.iter().any(|attachment| matches!(attachment, Attachment::Link { .. }));
+        if has_links {
+            input.unread.clone_from(&attachments);
         }
-        ensure!(!input.text.trim().is_empty() || !input.attached.is_empty(), "the prompt is empty");
+        // Even what is read again later is checked now, so that a bad attachment costs no queued
+        // work.
+        for attachment in attachments {
+            attach(&mut input.attached, attachment, workspace)?;
+        }
+        ensure!(
+            has_links || !input.text.trim().is_empty() || !input.attached.is_empty(),
+            "the prompt is empty"
+        );
+        if has_links {
+            input.attached = Default::default();
+        }
         Ok(input)
     }
 }
@@ -96,14 +108,14 @@ impl Transport for Local {
             Command::Prompt { id, text, attachments, delivery } => {
                 match self.prompt(text, attachments) {
                     Ok(input) => engine.submit(input, delivery, Ticket(id)),
-                    Err(error) => self.refuse(id, error),
+                    Err(error) => self.reject(id, error),
                 }
             }
             Command::Abort {} => engine.abort(),
             Command::Dequeue {} => engine.dequeue(),
             Command::Answer { question, answer } => {
                 if let Err(reason) = engine.dialogs.answer(question, answer) {
-                    self.refuse(None, reason);
+                    self.reject(None, reason);
                 }
             }
             Command::SetModel { id, model, delivery } => {
@@ -139,7 +151,7 @@ impl Transport for Local {
                         job.engine.warn(error);
                     }
                 }),
-                None => self.refuse(None, format_args!("no extension has the shortcut `{key}`")),
+                None => self.reject(None, format_args!("no extension has the shortcut `{key}`")),
             },
             Command::Keys { keys } => engine.commands.set_keys(keys),
             Command::Screen { seen, screen } => engine.surface.reflect(seen, screen),
@@ -148,19 +160,19 @@ impl Transport for Local {
 
     fn send_json(&self, json: &[u8]) {
         if json.len() as u64 > Command::SIZE_LIMIT {
-            return self.refuse(None, "a command may be 64 MiB at most");
+            return self.reject(None, "a command may be 64 MiB at most");
         }
         let json: serde_json::Value = match serde_json::from_slice(json) {
             Ok(json) => json,
-            Err(error) => return self.refuse(None, format_args!("the line is not JSON: {error}")),
+            Err(error) => return self.reject(None, format_args!("the line is not JSON: {error}")),
         };
         let id = json.get("id").cloned();
         if !json.is_object() {
-            return self.refuse(id, "a command is a JSON object with a `type`");
+            return self.reject(id, "a command is a JSON object with a `type`");
         }
         match serde_json::from_value(json) {
             Ok(command) => self.send(command),
-            Err(error) => self.refuse(id, error),
+            Err(error) => self.reject(id, error),
         }
     }
 
@@ -173,7 +185,7 @@ impl Transport for Local {
         subscription
     }
 
-    fn query(&self, query: Query) -> Reply {
+    fn query(&self, query: Query) -> QueryResult {
         self.engine.query(query)
     }
 
@@ -183,9 +195,10 @@ impl Transport for Local {
             if self.unstarted.lock().take().is_some() {
                 engine.work.end_job();
             }
+            let started = std::time::Instant::now();
             engine.shutdown();
             engine.abort();
-            engine.work.wait_for_jobs(Some(CLOSING_TIME / 10));
+            engine.work.wait_for_jobs(Some(CLOSING_TIME.saturating_sub(started.elapsed())));
             engine.output.close();
             // The process may go on, and open this session's file again.
             *engine.conversation() = Conversation::empty(&engine.config().paths.cwd);
@@ -208,48 +221,4 @@ fn set_model(job: &Job, name: &str) -> Result<()> {
         job.engine.set_thinking(level, "user").map_err(Halt::from)?;
     }
     Ok(())
-}
-
-fn attach(input: &mut Input, attachment: Attachment, workspace: &Workspace) -> Result<()> {
-    match attachment {
-        Attachment::Image { data } => {
-            input
-                .attached
-                .add_image(image::from_base64(&data).context("the image cannot be used")?);
-        }
-        Attachment::Link { path } => {
-            let real = workspace
-                .resolve(&path, Intent::Read)
-                .ok()
-                .filter(|real| real.is_file() || real.is_dir());
-            if let Some(real) = real {
-                // A link promises no content, so one to a file that is too large or binary is left
-                // out.
-                let _ = input.attached.add_file(&workspace.name(&real), &real);
-            }
-        }
-        Attachment::Text { name, text } => {
-            input
-                .attached
-                .add_content(&name, &text)
-                .with_context(|| format!("cannot attach {name}"))?;
-        }
-        Attachment::Blob { name, data } => {
-            attach_blob(input, &name, &data).with_context(|| format!("cannot attach {name}"))?;
-        }
-    }
-    Ok(())
-}
-
-fn attach_blob(input: &mut Input, name: &str, data: &str) -> Result<()> {
-    let bytes = base64::engine::general_purpose::STANDARD.decode(data.trim())?;
-    if image::is_image(&bytes) {
-        input.attached.add_image(image::from_base64(data)?);
-        return Ok(());
-    }
-    let content = input
-        .attached
-        .decode(name, &bytes)
-        .context("it is neither text nor a PNG, JPEG, GIF or WebP image")?;
-    input.attached.add_content(name, &content)
 }

@@ -1,9 +1,10 @@
 //! The one handle that `cli` and extensions hold: commands go in, events come out. It never prints.
 //!
 //! Front ends cannot name this module. They get a [`Connection`](crate::protocol::Connection),
-//! which `local` makes. Each field of [`Parts`] owns its state and its locks; docs/architecture.md
-//! gives the rules for those.
+//! which `local` makes. Each field of [`EngineParts`] owns its state and its locks;
+//! docs/architecture.md gives the rules for those.
 
+mod attachments;
 mod bus;
 mod calls;
 mod capabilities;
@@ -86,9 +87,9 @@ pub trait Extension: Send + Sync {
 
 /// A clone is another handle on the same engine.
 #[derive(Clone)]
-pub struct Engine(Arc<Parts>);
+pub struct Engine(Arc<EngineParts>);
 
-pub struct Parts {
+pub struct EngineParts {
     pub capabilities: Capabilities,
     pub bus: bus::Bus,
     pub tools: Toolbox,
@@ -144,9 +145,9 @@ impl Extensions {
 }
 
 impl Deref for Engine {
-    type Target = Parts;
+    type Target = EngineParts;
 
-    fn deref(&self) -> &Parts {
+    fn deref(&self) -> &EngineParts {
         &self.0
     }
 }
@@ -171,7 +172,7 @@ impl Engine {
         closing: Abort,
     ) -> Result<Self> {
         let secrets = Secrets::shared();
-        Ok(Self(Arc::new(Parts {
+        Ok(Self(Arc::new(EngineParts {
             capabilities,
             bus: Default::default(),
             tools: Toolbox::new(),

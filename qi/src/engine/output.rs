@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::Engine;
 use crate::protocol::{
-    Agent, CommandId, Envelope, Event, Level, Outbox, Reply, Sink, Snapshot, Subscription,
+    Agent, CommandId, Envelope, Event, Level, Outbox, QueryResult, Sink, Snapshot, Subscription,
 };
 
 pub(super) enum Output {
@@ -35,7 +35,7 @@ struct State {
 }
 
 impl State {
-    fn is_old_news(&self, event: &Event) -> bool {
+    fn is_unchanged(&self, event: &Event) -> bool {
         match event {
             Event::Status(status) => **status == self.snapshot.status,
             Event::Queue(queue) => *queue == self.snapshot.queue,
@@ -46,7 +46,7 @@ impl State {
     }
 
     fn publish(&mut self, agent: &Agent, mut event: Event) -> u64 {
-        if self.is_old_news(&event) {
+        if self.is_unchanged(&event) {
             return self.seq;
         }
         if let Event::SessionChanged(transcript) = &mut event {
@@ -115,7 +115,7 @@ impl Output {
     pub fn publish_snapshot(&self, id: Option<CommandId>) {
         if let Self::Hub(hub) = self {
             let mut state = hub.state.lock();
-            let result = Reply::Snapshot(Box::new(state.snapshot.clone()));
+            let result = QueryResult::Snapshot(Box::new(state.snapshot.clone()));
             state.publish(&Agent::main(), Event::QueryResult { id, result });
         }
     }

@@ -2,47 +2,47 @@
 
 use super::Engine;
 use super::ui::Views;
-use crate::protocol::{CommandInfo, Offer, Query, Reach, Reply};
+use crate::protocol::{CommandInfo, Offer, Query, QueryResult, Reach};
 
 impl Engine {
-    pub(super) fn query(&self, query: Query) -> Reply {
+    pub(super) fn query(&self, query: Query) -> QueryResult {
         match query {
-            Query::Snapshot {} => Reply::Snapshot(Box::new(self.output.subscribe().snapshot)),
-            Query::Status {} => Reply::Status(Box::new(self.status())),
-            Query::Offer {} => Reply::Offer(self.offer()),
+            Query::Snapshot {} => QueryResult::Snapshot(Box::new(self.output.subscribe().snapshot)),
+            Query::Status {} => QueryResult::Status(Box::new(self.status())),
+            Query::Offer {} => QueryResult::Offer(self.offer()),
             Query::Complete { before, reach: Reach::Folder } => {
-                Reply::Completions(self.complete_in_folder(&before))
+                QueryResult::Completions(self.complete_in_folder(&before))
             }
             Query::Complete { before, reach: Reach::Tree } => {
-                Reply::Completions(self.complete_in_tree(&before))
+                QueryResult::Completions(self.complete_in_tree(&before))
             }
-            Query::Mask { text } => Reply::Text(self.secrets.hide(&text).into_owned()),
+            Query::Mask { text } => QueryResult::Text(self.secrets.hide(&text).into_owned()),
             Query::Draw { view, columns } => {
-                self.ask_views(|views| views.draw(view, columns).map(Reply::Pieces))
+                self.ask_views(|views| views.draw(view, columns).map(QueryResult::Pieces))
             }
-            Query::Press { view, key, text } => {
-                self.ask_views(|views| views.press(view, &key, text.as_deref()).map(Reply::Key))
-            }
+            Query::Press { view, key, text } => self
+                .ask_views(|views| views.press(view, &key, text.as_deref()).map(QueryResult::Key)),
             Query::SetText { view, text } => {
-                self.ask_views(|views| views.set_text(view, &text).then_some(Reply::Taken))
+                self.ask_views(|views| views.set_text(view, &text).then_some(QueryResult::Taken))
             }
             Query::Dismiss { view } => self.ask_views(|views| {
                 views.dismiss(view);
-                Some(Reply::Taken)
+                Some(QueryResult::Taken)
             }),
             Query::Render { kind, name, subject, columns } => self.ask_views(|views| {
-                views.render(kind, &name, subject, columns).map(Reply::Rendering)
+                views.render(kind, &name, subject, columns).map(QueryResult::Rendering)
             }),
             Query::Transform { markdown } => {
-                self.ask_views(|views| views.transform(&markdown).map(Reply::Text))
+                self.ask_views(|views| views.transform(&markdown).map(QueryResult::Text))
             }
-            Query::Intercept { key, text } => self
-                .ask_views(|views| views.intercept(&key, text.as_deref()).then_some(Reply::Taken)),
+            Query::Intercept { key, text } => self.ask_views(|views| {
+                views.intercept(&key, text.as_deref()).then_some(QueryResult::Taken)
+            }),
         }
     }
 
-    fn ask_views(&self, ask: impl FnOnce(&dyn Views) -> Option<Reply>) -> Reply {
-        self.surface.views().and_then(ask).unwrap_or(Reply::Nothing)
+    fn ask_views(&self, ask: impl FnOnce(&dyn Views) -> Option<QueryResult>) -> QueryResult {
+        self.surface.views().and_then(ask).unwrap_or(QueryResult::Nothing)
     }
 
     fn offer(&self) -> Offer {

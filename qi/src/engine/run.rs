@@ -117,7 +117,7 @@ impl Run {
         Self { limits: engine.guards.limits(), ..Self::main(job) }
     }
 
-    /// For a request beside the main run, which must not share its connection.
+    /// A run for a request beside the main run, which must not share its connection.
     pub fn aside(job: &Job) -> Self {
         Self { client: new_client(&job.engine), is_beside_session: true, ..Self::main(job) }
     }

@@ -69,6 +69,10 @@ struct Stage {
 
 impl Stage {
     fn new(settings: serde_json::Value) -> Self {
+        Self::with_capabilities(settings, Capabilities::RPC)
+    }
+
+    fn with_capabilities(settings: serde_json::Value, capabilities: Capabilities) -> Self {
         let folder = tempfile::tempdir().expect("there is a temporary folder");
         let mut env = Environment::capture().expect("there is an environment");
         env.cwd = folder.path().join("work");
@@ -81,7 +85,7 @@ impl Stage {
         };
         let startup = Startup {
             config: Config::load(Arc::new(env), options).expect("the configuration loads"),
-            capabilities: Capabilities::RPC,
+            capabilities,
             extensions: Vec::new(),
             closing: Abort::new(),
             choice: SessionChoice::default(),
@@ -240,6 +244,18 @@ fn every_prompt_from_many_threads_is_run_or_handed_back_exactly_once() {
     let mut expected: Vec<_> = (0..200).map(|id| format!("message {id}")).collect();
     expected.sort();
     assert_eq!(messages, expected);
+}
+
+#[test]
+fn where_nobody_would_see_it_an_extensions_message_waits_for_a_prompt() {
+    let mut stage = Stage::with_capabilities(json!({}), Capabilities::ACP);
+    stage.local.engine.inject(crate::message::User::new("injected"), super::Timing::Steer, true);
+    stage.local.engine.spawn(|_| {});
+    stage.local.engine.wait_for_jobs();
+    assert!(prompts_of(&stage.snapshot()).is_empty());
+    stage.prompt(1, "typed", Delivery::FollowUp);
+    stage.endings(1);
+    assert_eq!(prompts_of(&stage.snapshot()), ["injected", "typed"]);
 }
 
 #[test]

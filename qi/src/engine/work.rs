@@ -23,7 +23,7 @@ pub enum Timing {
     /// It waits for the end of the run.
     FollowUp,
     /// It goes along with the user's next prompt.
-    NextTurn,
+    NextPrompt,
 }
 
 impl From<Delivery> for Timing {
@@ -40,7 +40,7 @@ pub(super) struct Ticket(pub Option<CommandId>);
 
 pub(super) type Task = Box<dyn FnOnce(&Job) -> Result<()> + Send>;
 
-pub(super) enum Content {
+pub(super) enum Queued {
     /// The user's text may turn out to be a slash command.
     Typed(Input),
     /// An extension's message is ready to send.
@@ -49,15 +49,15 @@ pub(super) enum Content {
 }
 
 pub(super) struct Pending {
-    pub content: Content,
+    pub content: Queued,
     pub ticket: Option<Ticket>,
 }
 
 impl Pending {
     pub fn typed(&self) -> Option<&str> {
         match &self.content {
-            Content::Typed(input) => Some(&input.text),
-            Content::Injected(_) | Content::Task(_) => None,
+            Queued::Typed(input) => Some(&input.text),
+            Queued::Injected(_) | Queued::Task(_) => None,
         }
     }
 }
@@ -80,7 +80,7 @@ struct State {
     is_serving: bool,
     steering: VecDeque<Pending>,
     follow_up: VecDeque<Pending>,
-    next_turn: Vec<User>,
+    next_prompt: Vec<User>,
     /// These are the tickets of the steering messages that the run under way has taken in.
     joined: Vec<Ticket>,
 }
@@ -175,8 +175,8 @@ impl Work {
     pub fn push(&self, pending: Pending, timing: Timing) -> bool {
         let mut state = self.state.lock();
         match (timing, pending) {
-            (Timing::NextTurn, Pending { content: Content::Injected(user), .. }) => {
-                state.next_turn.push(user)
+            (Timing::NextPrompt, Pending { content: Queued::Injected(user), .. }) => {
+                state.next_prompt.push(user)
             }
             (Timing::Steer, pending) => state.steering.push_back(pending),
             (_, pending) => state.follow_up.push_back(pending),
@@ -212,6 +212,27 @@ impl Work {
         Some(Next { pending, abort: state.abort.clone(), claim: Claim(self) })
     }
 
+    /// Gives the thread that serves the queue its next entry, if that is an extension's message and
+    /// the work before it has not been stopped.
+    pub fn next_injected(&self, before: &Abort) -> Option<Next<'_>> {
+        let mut state = self.state.lock();
+        if before.is_cancelled() || state.is_claimed {
+            return None;
+        }
+        let queue =
+            if state.steering.is_empty() { &mut state.follow_up } else { &mut state.steering };
+        let pending =
+            queue.pop_front_if(|pending| matches!(pending.content, Queued::Injected(_)))?;
+        state.is_claimed = true;
+        Some(Next { pending, abort: state.abort.clone(), claim: Claim(self) })
+    }
+
+    /// Whether a front end waits for anything in the queue.
+    pub fn has_queued_ticket(&self) -> bool {
+        let state = self.state.lock();
+        state.steering.iter().chain(&state.follow_up).any(|pending| pending.ticket.is_some())
+    }
+
     /// Lets the queue wait until [`Self::resume`].
     pub fn pause(&self) {
         self.state.lock().is_serving = true;
@@ -223,12 +244,17 @@ impl Work {
 
     /// Gives the run under way its next steering message. A run that has been stopped gets none,
     /// since the message came after the abort and must outlive it.
-    pub fn next_steering(&self, run: &Abort) -> Option<Content> {
+    pub fn next_steering(&self, run: &Abort) -> Option<Queued> {
         let mut state = self.state.lock();
         if run.is_cancelled() {
             return None;
         }
-        let Pending { content, ticket } = state.steering.pop_front()?;
+        // A task may need the conversation, so it waits for the end of the run.
+        let at = state
+            .steering
+            .iter()
+            .position(|pending| !matches!(pending.content, Queued::Task(_)))?;
+        let Pending { content, ticket } = state.steering.remove(at)?;
         state.joined.extend(ticket);
         Some(content)
     }
@@ -237,8 +263,8 @@ impl Work {
         std::mem::take(&mut self.state.lock().joined)
     }
 
-    pub fn take_next_turn(&self) -> Vec<User> {
-        std::mem::take(&mut self.state.lock().next_turn)
+    pub fn take_next_prompt(&self) -> Vec<User> {
+        std::mem::take(&mut self.state.lock().next_prompt)
     }
 
     /// Stops the work under way, and returns what was queued.

@@ -364,7 +364,7 @@ pub fn write(out: &mut impl Write, agent: &Agent, event: &Event) -> io::Result<(
         | Event::Busy
         | Event::Idle
         | Event::Done { .. }
-        | Event::Refused { .. }
+        | Event::Rejected { .. }
         | Event::QueryResult { .. }
         | Event::Quit { .. } => return Ok(()),
     };

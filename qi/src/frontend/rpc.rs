@@ -7,10 +7,10 @@ use crate::protocol::{Agent, Command, Connection, Envelope, Event, Halt, Stop, S
 
 /// How the commands went, which decides the exit code.
 #[derive(Default)]
-pub struct Ending {
-    /// This is how the last command ended.
+pub struct Summary {
+    /// The first failure of a command, or else how the last one ended.
     pub stop: Stop,
-    pub was_any_refused: bool,
+    pub was_any_rejected: bool,
     /// This is why the engine could not start.
     pub failure: Option<Halt>,
 }
@@ -21,7 +21,7 @@ pub fn serve(
     input: Box<dyn Read + Send>,
     output: impl Write,
     closing: &Abort,
-) -> io::Result<Ending> {
+) -> io::Result<Summary> {
     let Subscription { seq, snapshot, mut events } = connection.subscribe();
     close_when(connection.clone(), closing.clone());
     let reader = connection.clone();
@@ -32,7 +32,7 @@ pub fn serve(
     });
 
     let mut output = BufWriter::with_capacity(64 << 10, output);
-    let mut ending = Ending::default();
+    let mut summary = Summary::default();
     let mut next = Some(Envelope {
         seq,
         agent: Agent::main(),
@@ -46,10 +46,12 @@ pub fn serve(
             output.flush()?;
         }
         match envelope.event {
-            Event::Done { stop, .. } => ending.stop = stop,
-            Event::Refused { .. } => ending.was_any_refused = true,
+            Event::Done { stop, .. } if matches!(summary.stop, Stop::Done | Stop::Aborted) => {
+                summary.stop = stop
+            }
+            Event::Rejected { .. } => summary.was_any_rejected = true,
             Event::Quit { failure } => {
-                ending.failure = failure;
+                summary.failure = failure;
                 connection.close();
             }
             _ => {}
@@ -57,7 +59,7 @@ pub fn serve(
         next = events.next();
     }
     output.flush()?;
-    Ok(ending)
+    Ok(summary)
 }
 
 fn close_when(connection: Connection, closing: Abort) {

@@ -113,7 +113,8 @@ impl Command {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Delivery {
-    /// A message follows the current round of tools. Anything else takes effect at once.
+    /// A message follows the current round of tools. Anything else takes effect at once during a
+    /// run, and otherwise goes ahead of the follow-ups.
     Steer,
     /// The command waits for the work before it, and is dropped if that fails.
     #[default]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 
-use super::{Agent, Command, Envelope, Event, Query, Reply, Snapshot};
+use super::{Agent, Command, Envelope, Event, Query, QueryResult, Snapshot};
 
 /// A listener with this many events waiting is behind, and gets the deltas that follow each other
 /// as one.
@@ -14,10 +14,10 @@ const BEHIND: usize = 1000;
 /// The way to an engine, wherever that runs. Any thread may call any method.
 pub trait Transport: Send + Sync {
     /// Passes a command on, without waiting for its work. Commands from one thread take effect in
-    /// their order.
+    /// their order, unless their [`Delivery`](super::Delivery) puts them ahead.
     fn send(&self, command: Command);
 
-    /// Passes on a command in its JSON form. One that cannot be read is answered with a `refused`
+    /// Passes on a command in its JSON form. One that cannot be read is answered with a `rejected`
     /// event.
     fn send_json(&self, json: &[u8]);
 
@@ -25,7 +25,7 @@ pub trait Transport: Send + Sync {
     fn subscribe(&self) -> Subscription;
 
     /// Waits for the result of a query. One that needs an extension gives up after a short time.
-    fn query(&self, query: Query) -> Reply;
+    fn query(&self, query: Query) -> QueryResult;
 
     /// Stops all work, waits for it to be saved, and ends every stream of events.
     fn close(&self);

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Assistant, Check, CheckKind, CommandId, Diff, Exceeded, Halt, ItemId, OpenQuestion, Reply,
-    Report, Snapshot, Status, Stop, ToolCall, ToolResult, Transcript, Ui, User,
+    Assistant, Check, CheckKind, CommandId, Diff, Exceeded, Halt, ItemId, OpenQuestion,
+    QueryResult, Report, Snapshot, Status, Stop, ToolCall, ToolResult, Transcript, Ui, User,
 };
 use crate::base::text;
 
@@ -263,7 +263,7 @@ pub enum Event {
         error: Option<String>,
     },
     /// A command was not understood, and nothing came of it. It gets no `done`.
-    Refused {
+    Rejected {
         /// The id of the command.
         id: Option<CommandId>,
         /// What is wrong with it.
@@ -274,7 +274,7 @@ pub enum Event {
         /// The id of the command.
         id: Option<CommandId>,
         /// The result.
-        result: Reply,
+        result: QueryResult,
     },
     /// The front end should leave.
     Quit {

@@ -23,7 +23,7 @@ pub(crate) use self::connection::{Outbox, Sink};
 pub use self::event::{Agent, Envelope, Event, Level, Queue, RecordingAction, Retry};
 pub use self::outcome::{Budget, Check, CheckKind, Exceeded, Halt, Report, Stop};
 pub use self::query::{
-    CommandInfo, Completions, KeyOutcome, Offer, Query, Reach, RenderKind, Reply,
+    CommandInfo, Completions, KeyOutcome, Offer, Query, QueryResult, Reach, RenderKind,
 };
 pub use self::question::{Action, Answer, Choice, Form, OpenQuestion, Picker, Question};
 pub use self::screen::{Piece, Place, Rendering, Screen, Span, Ui};

@@ -111,7 +111,7 @@ pub enum RenderKind {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "type", content = "value", rename_all = "snake_case")]
-pub enum Reply {
+pub enum QueryResult {
     /// No extension offers this, or none answered in time.
     Nothing,
     /// The component took the text, or the extension took the key.

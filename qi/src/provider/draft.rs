@@ -12,7 +12,8 @@ const REPLY_LIMIT: usize = 32 << 20;
 const PART_LIMIT: usize = 10_000;
 /// The pauses between two looks at a reply's size, in which at most 2 MiB arrive.
 const WEIGH_EVERY: usize = 64;
-/// Of arguments. A session's line nests them further, and no JSON deeper than 128 can be read back.
+/// How deep a call's arguments may nest. A session's line nests them further, and no JSON deeper
+/// than 128 can be read back.
 const DEPTH_LIMIT: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

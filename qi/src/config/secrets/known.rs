@@ -24,7 +24,7 @@ enum Meaning {
     StartOf(String),
     /// The needle is the end of this value.
     EndOf(String),
-    /// Only this part of the needle is secret, and only in this company.
+    /// Only this part of the needle is secret, and only where the whole needle stands.
     Part(Range<usize>),
 }
 

@@ -71,9 +71,21 @@ impl Secrets {
     /// Masks the secrets of every engine in the process, for text that belongs to none of them.
     pub fn hide_for_all(text: &str) -> String {
         let all: Vec<_> = ALL.lock().iter().filter_map(Weak::upgrade).collect();
-        let mut hidden = Self::default().hide(text).into_owned();
-        for secrets in all {
-            hidden = secrets.hide(&hidden).into_owned();
+        let hide = |text: &str| {
+            let hidden = Self::default().hide(text).into_owned();
+            all.iter().fold(hidden, |hidden, secrets| secrets.hide(&hidden).into_owned())
+        };
+        let mut hidden = hide(text);
+        // A log quotes its fields, some of them twice, which escapes a secret's quotes and
+        // backslashes.
+        let mut unescaped = hidden.clone();
+        for _ in 0..2 {
+            unescaped = unescaped.replace("\\\\", "\\").replace("\\\"", "\"");
+            let masked = hide(&unescaped);
+            if masked != unescaped {
+                hidden.clone_from(&masked);
+                unescaped = masked;
+            }
         }
         hidden
     }
@@ -204,15 +216,6 @@ impl Secrets {
                 }
             }
         }
-    }
-
-    /// Learns from the files that someone else's listing has found below a folder, which then needs
-    /// no search of its own.
-    pub fn learn_listed(&self, top: &Path, files: &[PathBuf]) {
-        for file in files {
-            self.learn_path(file);
-        }
-        self.walked.lock().insert(top.to_owned());
     }
 
     /// Whether a variable holds a provider's key, which commands do not inherit.

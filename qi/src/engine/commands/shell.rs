@@ -90,7 +90,7 @@ pub fn run(job: &Job, line: &str) -> Result<()> {
         Ok(_claim) => {
             engine.conversation().append(Entry::message(Message::User(message)))?;
         }
-        Err(_) => engine.inject(message, Timing::NextTurn, false),
+        Err(_) => engine.inject(message, Timing::NextPrompt, false),
     }
     Ok(())
 }

@@ -241,8 +241,8 @@ fn all_runs(session: &Session, store: &Store) -> Result<(Vec<Record>, usize)> {
     Ok((records, unrecorded))
 }
 
-/// From before the branch's first change to each file, or only the last prompt's, to how the file
-/// is now.
+/// Shows the changes from before the branch's first change to each file, or only the last prompt's,
+/// to how the file is now.
 pub fn diff(job: &Job, argument: &str) -> Result<()> {
     let engine = &job.engine;
     let setup = engine.setup();

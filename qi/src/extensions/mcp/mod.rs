@@ -22,7 +22,7 @@ use self::server::{Server, together};
 use crate::backend::engine::{Engine, Extension, Job, covers};
 use crate::base::Abort;
 
-/// With a slash, so that no extension's folder can have this name.
+/// The name has a slash, so that no extension's folder can have this name.
 const SOURCE: &str = "qi/mcp";
 
 #[derive(Default)]

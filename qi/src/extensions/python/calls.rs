@@ -219,7 +219,7 @@ fn send(job: &Job, args: &Value) -> Result<()> {
     let delivery = match word(args, "deliver_as").to_lowercase().replace('_', "").as_str() {
         "" | "steer" => Timing::Steer,
         "followup" => Timing::FollowUp,
-        "nextturn" => Timing::NextTurn,
+        "nextturn" => Timing::NextPrompt,
         _ => anyhow::bail!("deliver_as is steer, follow_up or next_turn"),
     };
     let text = if args["expand"] == true {

@@ -31,41 +31,41 @@ impl Handler {
             handlers.insert(at, (name, self.clone()));
         }
         match name {
-            HookName::ProjectTrust => self.steer(read_trust),
-            HookName::ResourcesDiscover => self.steer(read_resources),
-            HookName::Input => self.steer(read_input),
-            HookName::BeforeAgentStart => self.steer(read_start),
-            HookName::Context => self.steer(read_context),
-            HookName::MessageEnd => self.steer(|hook: &mut hooks::MessageEnd, answer| {
+            HookName::ProjectTrust => self.intercept(read_trust),
+            HookName::ResourcesDiscover => self.intercept(read_resources),
+            HookName::Input => self.intercept(read_input),
+            HookName::BeforeAgentStart => self.intercept(read_start),
+            HookName::Context => self.intercept(read_context),
+            HookName::MessageEnd => self.intercept(|hook: &mut hooks::MessageEnd, answer| {
                 set_text(&mut hook.message.content, &answer["message"]["content"]);
             }),
-            HookName::ToolCall => self.steer(read_call),
-            HookName::ToolResult => self.steer(read_result),
+            HookName::ToolCall => self.intercept(read_call),
+            HookName::ToolResult => self.intercept(read_result),
             HookName::BeforeProviderRequest => {
-                self.steer(|hook: &mut hooks::BeforeProviderRequest, answer| {
+                self.intercept(|hook: &mut hooks::BeforeProviderRequest, answer| {
                     if answer["payload"].is_object() {
                         hook.payload = answer["payload"].clone();
                     }
                 })
             }
-            HookName::BeforeProviderHeaders => self.steer(read_headers),
+            HookName::BeforeProviderHeaders => self.intercept(read_headers),
             HookName::SessionBeforeSwitch => {
-                self.steer(|hook: &mut hooks::SessionBeforeSwitch, answer| {
+                self.intercept(|hook: &mut hooks::SessionBeforeSwitch, answer| {
                     hook.is_cancelled = is_true(&answer["cancel"]);
                 })
             }
             HookName::SessionBeforeFork => {
-                self.steer(|hook: &mut hooks::SessionBeforeFork, answer| {
+                self.intercept(|hook: &mut hooks::SessionBeforeFork, answer| {
                     hook.is_cancelled = is_true(&answer["cancel"]);
                 })
             }
             HookName::SessionBeforeTree => {
-                self.steer(|hook: &mut hooks::SessionBeforeTree, answer| {
+                self.intercept(|hook: &mut hooks::SessionBeforeTree, answer| {
                     hook.is_cancelled = is_true(&answer["cancel"]);
                 })
             }
             HookName::SessionBeforeCompact => {
-                self.steer(|hook: &mut hooks::SessionBeforeCompact, answer| {
+                self.intercept(|hook: &mut hooks::SessionBeforeCompact, answer| {
                     hook.is_cancelled = is_true(&answer["cancel"]);
                     hook.summary = answer["summary"]
                         .as_str()
@@ -73,7 +73,7 @@ impl Handler {
                         .map(str::to_owned);
                 })
             }
-            HookName::UserBash => self.steer(read_bash),
+            HookName::UserBash => self.intercept(read_bash),
             HookName::SessionStart => self.watch::<hooks::SessionStart>(),
             HookName::AgentStart => self.watch::<hooks::AgentStart>(),
             HookName::AgentEnd => self.watch::<hooks::AgentEnd>(),
@@ -100,16 +100,25 @@ impl Handler {
 
     /// Listens to a hook that a handler cannot change.
     fn watch<H: Hook>(self) {
-        self.steer(|_: &mut H, _| {});
+        self.intercept(|_: &mut H, _| {});
     }
 
     /// `read` takes from the handler's answer what the hook lets it change.
-    fn steer<H: Hook>(self, read: fn(&mut H, &Value)) {
+    fn intercept<H: Hook>(self, read: fn(&mut H, &Value)) {
         let engine = self.link.engine().clone();
         let source = self.source.clone();
-        engine.bus.on(&source, self.rank, move |hook: &mut H, abort| {
-            let answer = self.call(H::NAME, json!(hook), abort)?;
+        engine.bus.on(&source, self.rank, move |hook: &mut H, notes, abort| {
+            let mut payload = json!(hook);
+            for (key, value) in std::mem::take(notes) {
+                if payload.get(&key).is_none() {
+                    payload[key] = value;
+                }
+            }
+            let answer = self.call(H::NAME, payload, abort)?;
             read(hook, &answer);
+            if let Value::Object(fields) = answer {
+                *notes = fields;
+            }
             Ok(())
         });
     }

@@ -4,11 +4,11 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::endings::{Awaited, Ending, Endings};
+use super::endings::{Ending, Endings};
 use super::{failed, invalid, parse};
 use crate::base::rpc::Error;
 use crate::protocol::{
-    Command, CommandInfo, Connection, Delivery, Halt, Offer, Query, Reply, Status, Stop,
+    Command, CommandInfo, Connection, Delivery, Halt, Offer, Query, QueryResult, Status, Stop,
 };
 
 /// Built-in commands that need a terminal, or would leave the session that the client believes it
@@ -36,7 +36,7 @@ fn is_withheld(command: &CommandInfo) -> bool {
 }
 
 pub fn offer(connection: &Connection) -> Offer {
-    if let Reply::Offer(offer) = connection.query(Query::Offer {}) {
+    if let QueryResult::Offer(offer) = connection.query(Query::Offer {}) {
         offer
     } else {
         Offer::default()
@@ -44,7 +44,7 @@ pub fn offer(connection: &Connection) -> Offer {
 }
 
 pub fn status(connection: &Connection) -> Status {
-    if let Reply::Status(status) = connection.query(Query::Status {}) {
+    if let QueryResult::Status(status) = connection.query(Query::Status {}) {
         *status
     } else {
         Status::default()
@@ -125,7 +125,7 @@ pub fn set(connection: &Connection, endings: &Endings, params: &Value) -> Result
             "there is no option `{config_id}`; the options are `model` and `thinking`"
         )));
     }
-    let change = endings.expect(Awaited::Done);
+    let change = endings.expect();
     let id = change.id();
     connection.send(match config_id.as_str() {
         "model" => Command::SetModel { id, model: value, delivery: Delivery::Steer },
@@ -133,7 +133,7 @@ pub fn set(connection: &Connection, endings: &Endings, params: &Value) -> Result
     });
     match change.wait() {
         Ending::Done => Ok(()),
-        Ending::Refused(message) | Ending::Failed(Halt { stop: Stop::Invalid, message }) => {
+        Ending::Rejected(message) | Ending::Failed(Halt { stop: Stop::Invalid, message }) => {
             Err(invalid(message))
         }
         Ending::Failed(Halt { stop: Stop::Unauthorized, message }) => {

@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::endings::{Awaited, Ending, Endings};
+use super::endings::{Ending, Endings};
 use super::updates::Updates;
 use super::{Route, Server, failed, invalid, options, parse, prompt, sign_in};
 use crate::base::rpc::{Answer, Call, Error, Peer};
@@ -149,7 +149,7 @@ impl Session {
     /// Passes the events on. A response is released only after the updates that came before it.
     fn follow(&self, mut events: Events) {
         while let Some(envelope) = events.next() {
-            self.endings.follow(&envelope);
+            self.endings.follow(&envelope.event);
             self.updates.show(envelope);
             if events.is_empty() {
                 self.client.flush();
@@ -173,7 +173,7 @@ impl Session {
         options::check_command(&self.connection, &message.text)?;
         // The user may have signed in again since.
         if self.awaits_key.swap(false, Ordering::Relaxed) {
-            let reload = self.endings.expect(Awaited::Done);
+            let reload = self.endings.expect();
             self.connection.send(Command::ReloadConfig { id: reload.id() });
             if let Ending::Failed(Halt { stop, message }) = reload.wait()
                 && stop != Stop::Aborted
@@ -186,7 +186,7 @@ impl Session {
         if *cancels != earlier_cancels {
             return cancelled;
         }
-        let work = self.endings.expect(Awaited::Idle);
+        let work = self.endings.expect();
         self.connection.send(message.into_command(work.id()));
         drop(cancels);
 
@@ -196,7 +196,7 @@ impl Session {
         }
         let reason = match ending {
             Ending::Done => "end_turn",
-            Ending::Refused(message) => return Err(invalid(message)),
+            Ending::Rejected(message) => return Err(invalid(message)),
             Ending::Failed(Halt { stop, message }) => match stop {
                 Stop::Done => "end_turn",
                 Stop::Aborted => "cancelled",

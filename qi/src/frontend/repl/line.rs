@@ -19,7 +19,7 @@ use crate::base::ranking::rank;
 use crate::base::text;
 use crate::frontend::terminal::keys::{Code, Input, Key};
 use crate::frontend::terminal::{Inbox, Mail, tty};
-use crate::protocol::{Connection, Event, Level, Query, Reach, Reply};
+use crate::protocol::{Connection, Event, Level, Query, QueryResult, Reach};
 
 pub enum Line {
     Entered(String),
@@ -81,7 +81,7 @@ impl rustyline::completion::Completer for Helper {
     ) -> rustyline::Result<(usize, Vec<Pair>)> {
         let before = &line[..cursor];
         let query = Query::Complete { before: before.into(), reach: Reach::Folder };
-        let Reply::Completions(mut found) = self.connection.query(query) else {
+        let QueryResult::Completions(mut found) = self.connection.query(query) else {
             return Ok((cursor, Vec::new()));
         };
         // Readline extends a common start, which loose matches would spoil.

@@ -145,7 +145,7 @@ impl Repl {
                 self.client.send(Command::Answer { question: id, answer });
                 self.view.screen.resume();
             }
-            Event::Idle | Event::Done { .. } | Event::Refused { .. } if !self.client.is_busy() => {
+            Event::Idle | Event::Done { .. } | Event::Rejected { .. } if !self.client.is_busy() => {
                 self.set_busy(false)
             }
             _ => {

@@ -132,7 +132,7 @@ impl View {
             Event::Error { stop: Some(Stop::Aborted), .. } => self.say(Tone::Warning, "Stopped."),
             Event::Error { message, .. }
             | Event::Notice { level: Level::Error, text: message }
-            | Event::Refused { message, .. } => self.say(Tone::Bad, &format!("error: {message}")),
+            | Event::Rejected { message, .. } => self.say(Tone::Bad, &format!("error: {message}")),
             Event::Notice { level: Level::Warning, text } => {
                 self.say(Tone::Warning, &format!("warning: {text}"))
             }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::{Inbox, Views};
 use crate::base::spawn_named;
 use crate::protocol::{
-    Change, Command, Connection, Delivery, Envelope, Event, Query, Reply, Screen, Snapshot, Status,
-    Subscription,
+    Change, Command, Connection, Delivery, Envelope, Event, Query, QueryResult, Screen, Snapshot,
+    Status, Subscription,
 };
 
 pub struct Client {
@@ -35,7 +35,7 @@ impl Client {
     /// Brings the state up to date, and returns what the event did to the transcript.
     pub fn take_in(&mut self, envelope: &Envelope) -> Vec<Change> {
         self.seq = envelope.seq;
-        if let Event::Done { id: Some(id), .. } | Event::Refused { id: Some(id), .. } =
+        if let Event::Done { id: Some(id), .. } | Event::Rejected { id: Some(id), .. } =
             &envelope.event
         {
             self.unfinished.retain(|own| id != own);
@@ -81,6 +81,6 @@ impl Client {
     pub fn close(&self) -> Status {
         let latest = self.connection.query(Query::Status {});
         self.connection.close();
-        if let Reply::Status(status) = latest { *status } else { self.status().clone() }
+        if let QueryResult::Status(status) = latest { *status } else { self.status().clone() }
     }
 }

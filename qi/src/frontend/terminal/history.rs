@@ -5,7 +5,7 @@ use rustyline::history::{FileHistory, History};
 use super::Client;
 use crate::base::files;
 use crate::config::Paths;
-use crate::protocol::{Query, Reply};
+use crate::protocol::{Query, QueryResult};
 
 const ENTRIES: usize = 1000;
 const LONGEST: usize = 64 << 10;
@@ -23,7 +23,8 @@ pub fn remember(client: &Client, paths: &Paths, history: &mut FileHistory, line:
     if line.len() > LONGEST {
         return;
     }
-    let Reply::Text(masked) = client.connection.query(Query::Mask { text: line.into() }) else {
+    let QueryResult::Text(masked) = client.connection.query(Query::Mask { text: line.into() })
+    else {
         return;
     };
     let is_new = history.add(&masked).unwrap_or(false);

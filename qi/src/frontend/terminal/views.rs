@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::protocol::{Connection, KeyOutcome, Piece, Query, RenderKind, Rendering, Reply};
+use crate::protocol::{Connection, KeyOutcome, Piece, Query, QueryResult, RenderKind, Rendering};
 
 /// Each call is bounded in time, and `None` means "as if there were no extension".
 #[derive(Clone)]
@@ -11,21 +11,21 @@ pub struct Views(pub(super) Connection);
 impl Views {
     pub fn draw(&self, view: u64, columns: usize) -> Option<Vec<Piece>> {
         match self.0.query(Query::Draw { view, columns }) {
-            Reply::Pieces(pieces) => Some(pieces),
+            QueryResult::Pieces(pieces) => Some(pieces),
             _ => None,
         }
     }
 
     pub fn press(&self, view: u64, key: &str, text: Option<&str>) -> Option<KeyOutcome> {
         match self.0.query(Query::Press { view, key: key.into(), text: text.map(Into::into) }) {
-            Reply::Key(outcome) => Some(outcome),
+            QueryResult::Key(outcome) => Some(outcome),
             _ => None,
         }
     }
 
     /// Returns whether the editor took the text.
     pub fn set_text(&self, view: u64, text: &str) -> bool {
-        matches!(self.0.query(Query::SetText { view, text: text.into() }), Reply::Taken)
+        matches!(self.0.query(Query::SetText { view, text: text.into() }), QueryResult::Taken)
     }
 
     pub fn dismiss(&self, view: u64) {
@@ -40,14 +40,14 @@ impl Views {
         columns: usize,
     ) -> Option<Rendering> {
         match self.0.query(Query::Render { kind, name: name.into(), subject, columns }) {
-            Reply::Rendering(rendering) => Some(rendering),
+            QueryResult::Rendering(rendering) => Some(rendering),
             _ => None,
         }
     }
 
     pub fn transform(&self, markdown: &str) -> Option<String> {
         match self.0.query(Query::Transform { markdown: markdown.into() }) {
-            Reply::Text(text) => Some(text),
+            QueryResult::Text(text) => Some(text),
             _ => None,
         }
     }
@@ -56,7 +56,7 @@ impl Views {
     pub fn intercept(&self, key: &str, text: Option<&str>) -> bool {
         matches!(
             self.0.query(Query::Intercept { key: key.into(), text: text.map(Into::into) }),
-            Reply::Taken
+            QueryResult::Taken
         )
     }
 }

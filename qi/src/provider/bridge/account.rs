@@ -149,7 +149,7 @@ pub fn login(
     ))
 }
 
-/// Estimates in by a method that the agent offers over ACP. The agent opens the browser, and qi
+/// Signs in by a method that the agent offers over ACP. The agent opens the browser, and qi
 /// only shows the address.
 fn authenticate(
     config: &Config,

@@ -33,7 +33,7 @@ pub enum Event {
         size: Option<u64>,
     },
     /// Anything else, which shows only that it is at work.
-    Stir,
+    Activity,
     /// The answer to a prompt; `None` if the connection closed first.
     Ended(Option<Answer>),
 }
@@ -162,7 +162,7 @@ impl PendingCalls {
             }
             ("session/update", "tool_call") => {
                 self.admit(update);
-                Event::Stir
+                Event::Activity
             }
             ("session/update", "usage_update") => {
                 let count = |key| crate::provider::count(&update[key]).filter(|tokens| *tokens > 0);
@@ -171,7 +171,7 @@ impl PendingCalls {
             _ if !self.state.lock().is_live => return None,
             ("session/update", "agent_message_chunk") => Event::Text(words()),
             ("session/update", "agent_thought_chunk") => Event::Thought(words()),
-            _ => Event::Stir,
+            _ => Event::Activity,
         };
         self.send(event);
         None

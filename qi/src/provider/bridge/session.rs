@@ -35,7 +35,7 @@ pub struct Session {
     pending_calls: Arc<PendingCalls>,
     events: UnboundedReceiver<Event>,
     options: Options,
-    /// Of the command line and the system prompt, neither of which can change in a session.
+    /// A hash of the command line and the system prompt, neither of which can change in a session.
     basis: u64,
     /// The fingerprints of the messages that the agent has seen or written.
     seen: Vec<u64>,
@@ -281,7 +281,7 @@ impl Session {
                     estimates.used = used.or(estimates.used);
                     size.inspect(|size| note_window(config, agent, request, *size));
                 }
-                Some(Event::Call { .. } | Event::Stir) => {}
+                Some(Event::Call { .. } | Event::Activity) => {}
                 Some(Event::Ended(None)) => return Err(self.link.death()),
                 Some(Event::Ended(Some(answer))) => {
                     estimates.had_rounds = turn.had_rounds;
