@@ -161,3 +161,10 @@ fn a_search_through_files_that_it_does_not_name_is_masked() {
     assert_stays_here(&world, "go", [Reply::bash("grep -r -e Zq -e horse .")]);
     assert_lacks(&last_request(&world).body, "horse battery");
 }
+
+#[test]
+fn a_secret_that_a_search_colours_in_part_is_masked() {
+    let world = World::new();
+    world.write(".env", format!("API_TOKEN={SECRET}\n"));
+    assert_stays_here(&world, "go", [Reply::bash("grep --color=always Rk .env")]);
+}

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Secrets;
+use super::colours::Plain;
 use super::shapes::{self, LONGEST};
 
 /// Holds back the end of a stream until it is clear that no secret is cut in two.
@@ -37,9 +38,11 @@ impl Filter {
     /// Returns the unfinished line too, unless a secret may be starting in it. Call this when the
     /// stream pauses.
     pub fn pause(&mut self) -> Vec<u8> {
-        let may_continue = shapes::open_private_key(&self.held).is_some()
-            || shapes::may_continue(&self.held)
-            || self.secrets.known.read().may_continue(&self.held);
+        let plain = Plain::of(&self.held);
+        let held = plain.as_ref().map_or(&self.held, |plain| &plain.bytes);
+        let may_continue = shapes::open_private_key(held).is_some()
+            || shapes::may_continue(held)
+            || self.secrets.known.read().may_continue(held);
         if may_continue { Vec::new() } else { self.finish() }
     }
 

@@ -4,6 +4,7 @@
 //! randomness alone is turned down: it would mask hashes, ids and test data, and the model could no
 //! longer work on them.
 
+mod colours;
 mod entries;
 mod filter;
 mod known;
@@ -23,6 +24,7 @@ use std::time::SystemTime;
 use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
 
+use self::colours::Plain;
 use self::entries::is_env_file;
 pub use self::entries::may_hold_secrets;
 pub use self::filter::Filter;
@@ -225,8 +227,16 @@ impl Secrets {
 
     /// Where the secrets are, in order and with no overlap.
     pub fn find(&self, bytes: &[u8]) -> Vec<Range<usize>> {
-        let mut found = shapes::find(bytes);
-        found.extend(self.known.read().find(bytes));
+        let search = |bytes: &[u8]| {
+            let mut found = shapes::find(bytes);
+            found.extend(self.known.read().find(bytes));
+            found
+        };
+        let mut found = search(bytes);
+        if let Some(plain) = Plain::of(bytes) {
+            let places = search(&plain.bytes).into_iter().filter(|place| !place.is_empty());
+            found.extend(places.map(|place| plain.place_in_original(place)));
+        }
         found.sort_unstable_by_key(|place| place.start);
         found.dedup_by(|next, previous| {
             let overlaps = next.start < previous.end;

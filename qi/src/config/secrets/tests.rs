@@ -144,6 +144,19 @@ proptest! {
     }
 
     #[test]
+    fn colour_codes_inside_a_secret_do_not_hide_it(at in 1..30usize, is_known: bool) {
+        let secrets = Secrets::default();
+        let mut secret = format!("ghp_{}", random(36));
+        if is_known {
+            secret = random(30);
+            secrets.learn(&secret);
+        }
+        secret.insert_str(at, "\x1b[01;31m\x1b[K");
+        let text = format!("\x1b[1mé \x1b[m{secret}\x1b[m end");
+        prop_assert_eq!(hidden(&secrets, &text), "\x1b[1mé \x1b[m#\x1b[m end");
+    }
+
+    #[test]
     fn no_text_makes_the_search_fail(text in "(://|:|@|é|\\\\|=|KEY|TOKEN|eyJ|\\.|sk-|-BEGIN PRIVATE KEY|a1|\"|\n| ){0,40}") {
         let secrets = Secrets::default();
         entries::learn_file(&mut secrets.known.write(), &text);
