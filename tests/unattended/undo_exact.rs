@@ -249,6 +249,23 @@ fn a_commit_is_named_and_left_alone() {
 }
 
 #[test]
+fn a_change_to_what_is_staged_is_named_and_a_mere_refresh_is_not() {
+    for (script, is_named) in [
+        ("echo new >file; git add file", true),
+        ("echo new >file; git reset -q -- staged", true),
+        ("git mv file renamed", true),
+        ("echo new >file; touch staged; git status; git update-index -q --refresh", false),
+    ] {
+        let world = World::new();
+        shell(&world, &format!("echo old >file; {COMMIT}; echo mine >staged; git add staged"));
+        change(&world, Reply::bash(script));
+        let run = command(&world, "/undo").exits(is_named.into());
+        assert_eq!(run.stderr.contains(".git/index: what is staged changed"), is_named, "{script}");
+        assert_eq!(shell(&world, "cat file staged"), "old\nmine\n");
+    }
+}
+
+#[test]
 fn a_killed_run_is_undone_and_what_the_user_did_since_is_kept() {
     let world = World::new();
     shell(&world, "git init -q; echo old >file");

@@ -74,6 +74,7 @@ pub fn record(store: &Store, snapshot: &Snapshot, events: &Events) -> Result<Rec
     comparison.settle_copied(pairs);
     comparison.note_hard_links();
     comparison.note_unlisted_folders();
+    comparison.note_staging();
     let record = comparison.record;
     // Pruning goes by the age of a copy, and these are in use again.
     for state in record.changes.iter().flat_map(|change| change.before.iter().chain(&change.after))
@@ -389,6 +390,14 @@ impl Comparison<'_> {
                     state.hard_link = Some(first.as_path().into());
                 }
             }
+        }
+    }
+
+    fn note_staging(&mut self) {
+        if let Some(staged) = &self.snapshot.staged
+            && staged.changed().is_some_and(|facts| !self.record.is_in_pause(&facts))
+        {
+            self.skip(&staged.path, Reason::Staged);
         }
     }
 

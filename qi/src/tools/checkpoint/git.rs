@@ -13,6 +13,7 @@ use std::process::{Command, Stdio};
 use gix_index::entry::Stage;
 
 use super::facts::{Facts, Kind, Moment};
+use super::staged::Staged;
 use super::store::{Store, hex};
 use super::tree::{Content, Entry};
 use crate::base::files;
@@ -58,6 +59,15 @@ fn git(store: &Store, git_dir: &Path) -> io::Result<Command> {
     Ok(command)
 }
 
+pub fn read_index(path: &Path, is_sha256: bool) -> Option<gix_index::File> {
+    // Opening a pipe would wait for ever.
+    files::open_regular(path).ok()?;
+    let hash = if is_sha256 { gix_index::hash::Kind::Sha256 } else { gix_index::hash::Kind::Sha1 };
+    let options =
+        gix_index::decode::Options { alloc_limit_bytes: Some(1 << 30), ..Default::default() };
+    gix_index::File::at(path, hash, true, options).ok()
+}
+
 impl Repository {
     pub fn open(paths: &Paths) -> Option<Self> {
         let git_dir = paths.git_dir()?;
@@ -65,15 +75,15 @@ impl Repository {
         let (settings, _) = files::read_any_text(&common_dir.join("config")).ok()?;
         let is_sha256 =
             settings.lines().any(|line| line.contains("objectformat") && line.contains("sha256"));
-        let hash =
-            if is_sha256 { gix_index::hash::Kind::Sha256 } else { gix_index::hash::Kind::Sha1 };
         let path = git_dir.join("index");
         let index_written =
             files::open_regular(&path).ok()?.metadata().ok()?.modified().ok()?.into();
-        let options =
-            gix_index::decode::Options { alloc_limit_bytes: Some(1 << 30), ..Default::default() };
-        let index = gix_index::File::at(path, hash, true, options).ok()?;
+        let index = read_index(&path, is_sha256)?;
         Some(Self { root: paths.git_root.clone()?, git_dir, common_dir, index, index_written })
+    }
+
+    pub fn staged(&self) -> Staged {
+        Staged::new(&self.index)
     }
 
     pub fn objects(&self) -> PathBuf {

@@ -18,6 +18,7 @@ mod prune;
 mod record;
 mod restore;
 mod snapshot;
+mod staged;
 mod store;
 mod tree;
 mod unlisted;

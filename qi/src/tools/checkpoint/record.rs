@@ -156,6 +156,8 @@ pub enum Reason {
     Unreadable,
     #[error("its branches, commits, hooks or settings changed, and undo leaves git alone")]
     Repository,
+    #[error("what is staged changed, and undo leaves git alone; see `git status`")]
+    Staged,
     #[error("it is a cache, which was changed and is left as it is")]
     Cache,
     #[error("{0}")]

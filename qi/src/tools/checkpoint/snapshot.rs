@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::facts::{Facts, Kind, Moment};
 use super::git::Repository;
 use super::record::StoredPath;
+use super::staged::Staged;
 use super::store::Store;
 use super::tree::{Content, Entry, Extent, IgnoreRules, Tree};
 use crate::base::{Abort, parallel};
@@ -54,6 +55,7 @@ pub struct Snapshot {
     pub git_objects: Option<StoredPath>,
     /// The repository's own folder, which may lie outside the listing.
     pub git_dir: Option<StoredPath>,
+    pub staged: Option<Staged>,
 }
 
 /// How a path that the listing does not cover was before the run.
@@ -90,7 +92,8 @@ impl Snapshot {
             Ok(rules.enters(folder))
         })?;
         let git_dir = config.paths.git_dir().as_deref().map(StoredPath::from);
-        let mut snapshot = Self { extent, taken, tree, git_objects: None, git_dir };
+        let staged = repository.as_ref().map(Repository::staged);
+        let mut snapshot = Self { extent, taken, tree, git_objects: None, git_dir, staged };
         let earlier = super::journal::latest_snapshot(store);
         if let Some(repository) = &repository {
             snapshot.refer_to_git(store, repository, earlier.as_ref());
