@@ -14,6 +14,17 @@ use super::SurrogateJoiner;
 /// The longest line that is read.
 const LINE_LIMIT: u64 = 64 << 20;
 
+/// Replaces `line` with the next line, and returns whether there was one. Of a longer line, the
+/// first `limit` bytes are kept and the rest is skipped.
+pub fn read_line(input: &mut impl BufRead, limit: u64, line: &mut Vec<u8>) -> bool {
+    line.clear();
+    let Ok(length @ 1..) = input.take(limit).read_until(b'\n', line) else { return false };
+    if length as u64 == limit && !line.ends_with(b"\n") {
+        let _ = input.skip_until(b'\n');
+    }
+    true
+}
+
 #[derive(Clone, Debug, Serialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -140,15 +151,8 @@ impl Peer {
         let mut line = Vec::new();
         let mut failure = None;
         let mut joiner = SurrogateJoiner::default();
-        while failure.is_none()
-            && input
-                .by_ref()
-                .take(LINE_LIMIT)
-                .read_until(b'\n', &mut line)
-                .is_ok_and(|count| count > 0)
-        {
+        while failure.is_none() && read_line(&mut input, LINE_LIMIT, &mut line) {
             if line.len() as u64 == LINE_LIMIT && !line.ends_with(b"\n") {
-                let _ = input.skip_until(b'\n');
                 failure = handle(
                     Err(Error::new(Error::INVALID_REQUEST, "a message may be 64 MiB at most")),
                     &line,
@@ -157,7 +161,6 @@ impl Peer {
                 failure =
                     self.sort(&line, &mut joiner).transpose().and_then(|call| handle(call, &line));
             }
-            line.clear();
         }
         self.waiting.lock().take();
         failure

@@ -1,7 +1,8 @@
 //! `--mode rpc`: the engine's protocol as JSON lines on stdio. spec/protocol.md is its contract.
 
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 
+use crate::base::rpc::read_line;
 use crate::base::{Abort, runtime, spawn_named};
 use crate::protocol::{Agent, Command, Connection, Envelope, Event, Halt, Stop, Subscription};
 
@@ -73,20 +74,11 @@ fn send_lines(connection: &Connection, input: impl Read) {
     let mut input = BufReader::with_capacity(64 << 10, input);
     let mut line = Vec::new();
     // One byte more than the limit lets the engine see that a line is too long.
-    while input
-        .by_ref()
-        .take(Command::SIZE_LIMIT + 1)
-        .read_until(b'\n', &mut line)
-        .is_ok_and(|length| length > 0)
-    {
-        if !line.ends_with(b"\n") {
-            let _ = input.skip_until(b'\n');
-        }
+    while read_line(&mut input, Command::SIZE_LIMIT + 1, &mut line) {
         let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
         if !json.trim_ascii().is_empty() {
             connection.send_json(json);
         }
-        line.clear();
     }
 }
 
