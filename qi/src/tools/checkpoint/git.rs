@@ -76,8 +76,7 @@ impl Repository {
         let is_sha256 =
             settings.lines().any(|line| line.contains("objectformat") && line.contains("sha256"));
         let path = git_dir.join("index");
-        let index_written =
-            files::open_regular(&path).ok()?.metadata().ok()?.modified().ok()?.into();
+        let index_written = path.metadata().ok()?.modified().ok()?.into();
         let index = read_index(&path, is_sha256)?;
         Some(Self { root: paths.git_root.clone()?, git_dir, common_dir, index, index_written })
     }
