@@ -45,8 +45,6 @@
 //! the rest.
 
 #![warn(missing_docs)]
-// Some of the engine serves Python extensions alone. The default build still finds dead code.
-#![cfg_attr(not(feature = "python"), allow(dead_code, unused_imports))]
 
 // Imports point down this list and never up: `cli`, `frontend`, `extensions`, `engine`, `agent`,
 // `context`, then `session`, `tools` and `provider`, then `config`, and last the shared `protocol`,

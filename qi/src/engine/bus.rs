@@ -35,6 +35,7 @@ pub struct Bus {
 impl Bus {
     /// Adds a handler, which must return soon after its abort fires. Handlers run by `rank`, and
     /// within one rank in the order in which they were added.
+    #[cfg_attr(not(feature = "python"), expect(dead_code))]
     pub fn on<H: Hook>(
         &self,
         source: &str,

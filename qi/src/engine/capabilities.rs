@@ -3,6 +3,7 @@
 #[derive(Clone, Copy, Debug)]
 pub struct Capabilities {
     /// Python extensions read this as `ctx.mode`.
+    #[cfg_attr(not(feature = "python"), expect(dead_code))]
     pub name: &'static str,
     /// Whether somebody answers any question, and sees a run that nobody has asked for.
     pub answers_questions: bool,

@@ -78,12 +78,14 @@ impl Engine {
     }
 
     /// The system prompt of the latest run, or else the one that a run would get now.
+    #[cfg_attr(not(feature = "python"), expect(dead_code))]
     pub fn system_prompt(&self) -> Arc<str> {
         let latest = self.main.state.lock().system_prompt.clone();
         latest.unwrap_or_else(|| Run::main(&self.job()).build_system().into())
     }
 
     /// Adds an extension's own entry to the session.
+    #[cfg_attr(not(feature = "python"), expect(dead_code))]
     pub fn append_custom(&self, entry: Entry) -> Result<()> {
         let entry = {
             let mut conversation = self.conversation();

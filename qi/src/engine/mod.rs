@@ -54,7 +54,9 @@ pub use self::input::Input;
 pub use self::job::Job;
 pub use self::local::{Startup, connect};
 use self::output::Output;
-pub use self::run::{Persona, Run, ToolFilter};
+#[cfg(feature = "python")]
+pub use self::run::ToolFilter;
+pub use self::run::{Persona, Run};
 pub use self::setup::Setup;
 pub use self::toolbox::{Toolbox, covers};
 pub use self::work::Timing;

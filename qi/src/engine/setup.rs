@@ -125,6 +125,7 @@ impl Engine {
     }
 
     /// Adds a provider for as long as qi runs, or with `None` takes it away again.
+    #[cfg_attr(not(feature = "python"), expect(dead_code))]
     pub fn register_provider(&self, name: &str, provider: Option<Provider>) -> Result<()> {
         match provider {
             Some(provider) => self.setup.providers.lock().insert(name.to_owned(), provider),

@@ -84,6 +84,7 @@ impl Toolbox {
         self.all.read().clone()
     }
 
+    #[cfg_attr(not(feature = "python"), expect(dead_code))]
     pub fn choose(&self, names: Vec<String>) {
         *self.passed_over.write() = self
             .all()

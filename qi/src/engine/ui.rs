@@ -66,6 +66,7 @@ pub trait Views: Send + Sync {
 
 impl Engine {
     /// Asks the front ends for a change, which an extension can read back at once.
+    #[cfg_attr(not(feature = "python"), expect(dead_code))]
     pub fn change_ui(&self, change: Ui) {
         let mut mirror = self.surface.mirror.lock();
         mirror.unpublished += 1;
@@ -97,6 +98,7 @@ impl Engine {
 }
 
 impl Surface {
+    #[cfg_attr(not(feature = "python"), expect(dead_code))]
     pub fn screen(&self) -> Screen {
         self.mirror.lock().screen.clone()
     }
@@ -111,6 +113,7 @@ impl Surface {
         }
     }
 
+    #[cfg_attr(not(feature = "python"), expect(dead_code))]
     pub fn set_views(&self, views: Arc<dyn Views>) {
         self.views.get_or_init(|| views);
     }
@@ -120,6 +123,7 @@ impl Surface {
     }
 
     /// Sets the name under which a tool is drawn.
+    #[cfg_attr(not(feature = "python"), expect(dead_code))]
     pub fn set_label(&self, tool: String, label: String) {
         self.labels.lock().insert(tool, label);
     }
@@ -128,6 +132,7 @@ impl Surface {
         self.labels.lock().clone()
     }
 
+    #[cfg_attr(not(feature = "python"), expect(dead_code))]
     pub fn add_shortcut(&self, shortcut: Shortcut) {
         self.shortcuts.lock().push(shortcut);
     }

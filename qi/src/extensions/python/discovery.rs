@@ -16,7 +16,7 @@ pub const SYNC: &str = "qi sync";
 pub enum Code {
     Folder(PathBuf),
     /// `module:attribute` in an installed package.
-    EntryPoint(String, Distribution),
+    EntryPoint(#[cfg_attr(not(feature = "python"), expect(dead_code))] String, Distribution),
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +35,7 @@ pub struct Found {
 /// guard.
 #[derive(Clone, Debug)]
 pub struct Missing {
+    #[cfg_attr(not(feature = "python"), expect(dead_code))]
     pub scope: Scope,
     pub problem: String,
     pub fix: String,
