@@ -17,6 +17,7 @@ mod reliability;
 mod repl;
 mod roles;
 mod rpc;
+mod safety;
 mod scenarios;
 mod sessions;
 mod support;

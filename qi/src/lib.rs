@@ -47,7 +47,7 @@
 #![warn(missing_docs)]
 
 // Imports point down this list and never up: `cli`, `frontend`, `extensions`, `engine`, `agent`,
-// `context`, then `session`, `tools` and `provider`, then `config`, and last the shared `protocol`,
+// `context`, then `session`, `tools` and `provider`, then `policy` and `config`, and last the shared `protocol`,
 // `message` and `base`.
 
 mod agent;
@@ -61,6 +61,7 @@ mod context;
 mod frontend;
 #[doc(hidden)]
 mod message;
+mod policy;
 pub mod protocol;
 mod provider;
 #[doc(hidden)]

@@ -367,6 +367,12 @@ pub mod failure {
 }
 
 impl Outcome {
+    /// Adds a line from qi below what the tool has said.
+    pub(crate) fn add_note(&mut self, note: &str) {
+        let gap = if self.text.is_empty() || self.text.ends_with('\n') { "" } else { "\n" };
+        self.text = format!("{}{gap}{note}", self.text).into();
+    }
+
     pub(crate) fn ok(text: impl Into<Text>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }

@@ -72,7 +72,7 @@ fn stored_keys_are_out_of_reach_even_inside_an_allowed_folder() {
     let world = World::new();
     let store = world
         .write(world.agent.join("auth.json"), r#"{"mock": {"type": "api_key", "key": "short"}}"#);
-    let flags = ["--add-dir", "~"];
+    let flags = ["--add-dir", "~", "--sandbox", "off"];
     call_with(&world, &flags, "read", json!({"path": store})).fails_with("holds qi's credentials");
     assert_eq!(
         call_with(&world, &flags, "grep", json!({"pattern": "api_ke[y]\"", "path": "~"})).ok(),

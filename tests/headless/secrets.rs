@@ -40,17 +40,15 @@ fn a_variables_value_is_masked_and_commands_still_get_it() {
         .with_env("DB_PASSWORD", "admin")
         .with_env("SORT_KEY", "name");
     world.write("AGENTS.md", format!("Deploy with {SECRET}."));
-    let calls = [
-        "printf %s \"$DEPLOY_TOKEN\" >../got",
-        "env | grep -E 'DEPLOY|DB_|SORT' | sort; echo admin",
-    ]
-    .map(Reply::bash);
+    let calls =
+        ["printf %s \"$DEPLOY_TOKEN\" >got", "env | grep -E 'DEPLOY|DB_|SORT' | sort; echo admin"]
+            .map(Reply::bash);
     assert_stays_here(&world, &format!("Is {SECRET} right?"), calls);
     assert_eq!(
         last_request(&world).last_tool_result(),
         format!("DB_PASSWORD={MASK}\nDEPLOY_TOKEN={MASK}\nSORT_KEY=name\nadmin\n")
     );
-    assert_eq!(world.read("../got"), SECRET);
+    assert_eq!(world.read("got"), SECRET);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::support::{Reply, World};
 
 /// A role whose instructions are `I am <name>.`
-fn write_role(world: &World, name: &str, keys: &str) {
+pub fn write_role(world: &World, name: &str, keys: &str) {
     let source = format!("---\nname: {name}\ndescription: The {name}\n{keys}\n---\nI am {name}.\n");
     world.write(world.agent.join(format!("agents/{name}/agent.md")), source);
 }
@@ -20,6 +20,6 @@ fn world_with(keys: &str) -> World {
     world
 }
 
-fn delegate(task: &str) -> Reply {
+pub fn delegate(task: &str) -> Reply {
     Reply::call("subagent", json!({"agent": "scout", "task": task}))
 }

@@ -40,7 +40,7 @@ fn a_session_dated_in_the_future_does_not_win() {
 fn a_session_file_that_a_command_deletes_is_written_again() {
     let world = World::new();
     world.provider.play([Reply::bash("rm \"$QI_SESSION_FILE\""), Reply::say("Gone.")]);
-    assert_contains(&world.run(&["-p", "first"]).ok().stderr, "written again");
+    assert_contains(&world.run(&["-p", "first", "--sandbox", "off"]).ok().stderr, "written again");
     assert_eq!(chat(&world, &["-c"], "second", "Ok.").texts("user"), ["first", "second"]);
 }
 

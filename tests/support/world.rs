@@ -141,6 +141,8 @@ impl World {
         let rules = [
             (r"\d{8}T\d{6}_[0-9a-f]{12}", "[time]_[id]"),
             (r"\b[0-9a-f]{12}\b", "[id]"),
+            // Which caches and temporary folders there are depends on the machine.
+            (r#""writable":\[("[^"]*",?)*\]"#, r#""writable":["…"]"#),
             (r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", "[time]"),
             (r#""(duration_ms|delay_ms)":\d+"#, r#""$1":0"#),
         ];

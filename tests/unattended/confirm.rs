@@ -66,7 +66,7 @@ fn nothing_but_a_yes_allows_a_command() {
 }
 
 #[test]
-fn always_covers_one_tool_in_one_session() {
+fn always_covers_one_program_in_one_session() {
     let world = world();
     let write = Reply::call("write", json!({"path": "file", "content": "x"}));
     world.provider.play([

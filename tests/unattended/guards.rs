@@ -173,7 +173,8 @@ fn a_guard_that_qi_does_not_understand_stops_the_run() {
         json!({"sandbx": "read-only"}),
         json!({"max_turn": 3}),
         json!({"untill": "make test"}),
-        json!({"permissions": {"deny": ["Bash(rm:*)"]}}),
+        json!({"permission": {"deny": ["Bash(rm:*)"]}}),
+        json!({"deny": ["Bash(rm:*)"]}),
         json!({"disallowedTools": ["bash"]}),
         json!({"tools": ["read"]}),
     ] {

@@ -1,4 +1,4 @@
-//! What makes a run safe to leave alone: budgets, proof, replay, the sandbox, consent and undo.
+//! What makes a run safe to leave alone: budgets, proof, replay, consent and undo.
 
 mod background;
 mod budgets;
@@ -8,8 +8,6 @@ mod fallback;
 mod guards;
 mod recipes;
 mod replay;
-#[cfg(target_os = "linux")]
-mod sandbox;
 mod schema;
 mod undo;
 mod undo_exact;
@@ -39,7 +37,7 @@ fn facts(run: &Output, kind: &str, key: &str) -> Vec<Value> {
 
 /// Runs a command in the project, as its user would, and returns what it printed.
 #[track_caller]
-fn shell(world: &World, command: &str) -> String {
+pub fn shell(world: &World, command: &str) -> String {
     Running::new(&mut world.command_for("sh", &["-ec", command])).finish().ok().stdout
 }
 

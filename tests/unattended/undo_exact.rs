@@ -21,7 +21,18 @@ const LARGE_IGNORED: &str =
 /// Runs a command as the model, and expects undo and redo to be exact.
 #[track_caller]
 fn round_trip(setup: &str, script: &str) -> World {
+    round_trip_in(World::new(), setup, script)
+}
+
+/// Only a command outside the sandbox can take a file from outside the project.
+fn unconfined() -> World {
     let world = World::new();
+    world.settings(json!({"sandbox": "off"}));
+    world
+}
+
+#[track_caller]
+fn round_trip_in(world: World, setup: &str, script: &str) -> World {
     shell(&world, setup);
     let before = shell(&world, TREE);
     change(&world, Reply::bash(script));
@@ -70,7 +81,8 @@ fn a_file_that_was_moved_in_from_outside_goes_back_there() {
         "for name in ../out*; do mv \"$name\" inside; done",
         "cp ../outside inside; rm ../outside",
     ] {
-        let world = round_trip(
+        let world = round_trip_in(
+            unconfined(),
             "echo mine >../outside",
             &format!("{script}; sed -i s/mine/changed/ inside"),
         );
@@ -87,7 +99,7 @@ fn a_file_that_was_moved_in_unseen_and_then_rewritten_is_kept() {
         ),
         Reply::bash("perl -e 'rename \"../outside\", \"outside\"'").and_call("edit", edit),
     ] {
-        let world = World::new();
+        let world = unconfined();
         shell(
             &world,
             "echo mine >../outside; touch ../tick; until touch ../tock; [ ../tock -nt ../tick ]; \
@@ -161,7 +173,7 @@ fn what_cannot_be_restored_is_named_and_nothing_that_may_hold_it_is_deleted() {
             "in",
         ),
     ] {
-        let world = World::new();
+        let world = unconfined();
         shell(
             &world,
             &format!(
@@ -226,8 +238,9 @@ fn files_that_git_converts_come_back_as_they_were_on_disk() {
 
 #[test]
 fn the_files_come_back_even_if_the_run_deleted_the_repository() {
-    for packing in ["true", "git gc -q"] {
-        let world = World::new();
+    for (world, packing) in
+        [(World::new(), "true"), (World::new(), "git gc -q"), (unconfined(), "true")]
+    {
         shell(&world, &format!("{MANY}; {COMMIT}; {packing}"));
         let before = shell(&world, TREE);
         change(&world, Reply::bash("rm -rf .git src"));
@@ -270,12 +283,12 @@ fn a_killed_run_is_undone_and_what_the_user_did_since_is_kept() {
     let world = World::new();
     shell(&world, "git init -q; echo old >file");
     world.provider.play([Reply::bash(
-        "echo new >file; touch made; echo $$ >../next; mv ../next ../pid; exec sleep 300",
+        "echo new >file; touch made; cd $TMPDIR; echo $$ >next; mv next pid; exec sleep 300",
     )]);
     let running = world.spawn(&["-p", "go"]);
-    wait_for("the command", || world.root.join("pid").exists());
+    wait_for("the command", || world.root.join("tmp/pid").exists());
     running.signal(Signal::KILL);
-    wait_for("the command's end", || !is_running(&world.read("../pid")));
+    wait_for("the command's end", || !is_running(&world.read("../tmp/pid")));
     let death = "$(echo ~/.qi/agent/checkpoints/*/pending/*.dead)";
     shell(
         &world,

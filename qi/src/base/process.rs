@@ -33,11 +33,26 @@ fn change_groups<T>(change: impl FnOnce(&mut Vec<u32>) -> T) -> T {
 }
 
 /// Starts `command` with no controlling terminal, as the leader of a new group.
-pub fn spawn(mut command: Command) -> io::Result<(tokio::process::Child, Group)> {
-    system::detach(&mut command);
+pub fn spawn(command: Command) -> io::Result<(tokio::process::Child, Group)> {
+    spawn_by(command, start)
+}
+
+/// Starts a command as it is, on the calling thread.
+pub fn start(command: Command) -> io::Result<tokio::process::Child> {
     let _runtime = super::runtime::handle().enter();
+    tokio::process::Command::from(command).spawn()
+}
+
+/// Works like [`spawn`], where `launch` has some other thread call [`start`].
+pub fn spawn_by(
+    mut command: Command,
+    launch: impl FnOnce(Command) -> io::Result<tokio::process::Child>,
+) -> io::Result<(tokio::process::Child, Group)> {
+    system::detach(&mut command);
+    // A thread that the runtime got from a confined one would be confined too.
+    super::runtime::handle();
     change_groups(|groups| {
-        let child = tokio::process::Command::from(command).spawn()?;
+        let child = launch(command)?;
         let id = child.id().ok_or_else(|| io::Error::other("the process ended at once"))?;
         groups.push(id);
         // A group that has emptied is forgotten before its number can be given to a stranger.

@@ -71,6 +71,7 @@ pub fn run(parts: &super::Parts, config: Result<Config>, as_json: bool) -> Resul
     match config {
         Ok(config) => {
             examine(&config, &mut checks);
+            super::doctor_safety::examine(&config, &mut checks);
             examine_roles(&config, &mut checks);
             let config = Arc::new(config);
             super::mcp::examine(&config, &mut checks);

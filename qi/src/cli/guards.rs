@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::config::settings::SandboxMode;
+use crate::policy;
 
 #[derive(Debug, Args, Serialize)]
 #[command(next_help_heading = "Unattended")]
@@ -47,15 +48,33 @@ pub struct Guards {
     /// Fail where the run departs from the recording
     #[arg(long)]
     replay_strict: bool,
-    /// Confine commands: workspace, read-only or off
+    /// Confine commands: auto, workspace, read-only or off [default: auto]
     #[arg(long, value_name = "MODE")]
     sandbox: Option<SandboxMode>,
-    /// Let confined commands use TCP
+    /// Open the network under workspace and read-only
     #[arg(long)]
     sandbox_net: bool,
-    /// Ask before each write, edit and command
+    /// Shut the network but for this host; repeat it for several
+    #[arg(long = "allow-host", value_name = "NAME", value_delimiter = ',', value_parser = not_blank, conflicts_with = "sandbox_net")]
+    allow_hosts: Option<Vec<String>>,
+    /// Ask before each change that no rule allows
     #[arg(long)]
     confirm: bool,
+    /// Run the calls that match this rule without a question, as in 'Bash(cargo test *)'
+    #[arg(long, value_name = "RULE", value_parser = not_blank)]
+    #[serde(skip)]
+    allow: Vec<String>,
+    /// Ask before the calls that match this rule
+    #[arg(long, value_name = "RULE", value_parser = not_blank)]
+    #[serde(skip)]
+    ask: Vec<String>,
+    /// Refuse the calls that match this rule
+    #[arg(long, value_name = "RULE", value_parser = not_blank)]
+    #[serde(skip)]
+    deny: Vec<String>,
+    /// Keep these paths unchanged, as in 'tests/**'
+    #[arg(long, value_name = "GLOB", value_parser = not_blank)]
+    protect: Option<Vec<String>>,
     /// Keep checkpoints for /undo in a headless run outside a git repository too
     #[arg(long)]
     checkpoints: bool,
@@ -86,6 +105,12 @@ impl Guards {
         if let Some(file) = self.output_schema.first() {
             all.insert("outputSchema".into(), file.as_str().into());
         }
+        for (key, lists) in [("allow", &self.allow), ("ask", &self.ask), ("deny", &self.deny)] {
+            if !lists.is_empty() {
+                let rules = lists.iter().flat_map(|list| policy::split_rules(list));
+                all.entry("permissions").or_insert(Value::Null)[key] = rules.collect();
+            }
+        }
         if self.no_checkpoints {
             all.insert("checkpoints".into(), false.into());
         }
@@ -99,6 +124,10 @@ impl Guards {
 
     /// A later flag replaces an earlier one, but a schema that was replaced would go unchecked.
     pub fn check(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            self.allow_hosts.is_none() || self.sandbox != Some(SandboxMode::Off),
+            "--allow-host needs the sandbox, which --sandbox off turns off"
+        );
         let is_single = self.output_schema.iter().all(|file| *file == self.output_schema[0]);
         anyhow::ensure!(
             is_single,

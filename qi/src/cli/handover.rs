@@ -13,7 +13,7 @@ use super::Parts;
 use super::signals::Signals;
 use crate::backend::engine::{Capabilities, Engine, Extension};
 use crate::backend::extensions::python::discovery::Inventory;
-use crate::backend::extensions::{mcp::Mcp, roles::Roles};
+use crate::backend::extensions::{hooks::Hooks, mcp::Mcp, roles::Roles};
 use crate::base::{stdout, text};
 use crate::config::{Config, Environment, Options};
 use crate::frontend::headless::Headless;
@@ -114,7 +114,8 @@ pub fn extensions(
 ) -> Result<Vec<Arc<dyn Extension>>> {
     let host = python(parts, config, may_ask_for_trust)?.map(|host| host as Arc<dyn Extension>);
     let mcp = Arc::new(Mcp::default());
-    Ok(host.into_iter().chain([mcp.clone() as _, Arc::new(Roles::new(mcp)) as _]).collect())
+    let native = [mcp.clone() as _, Arc::new(Roles::new(mcp)) as _, Arc::new(Hooks) as _];
+    Ok(host.into_iter().chain(native).collect())
 }
 
 /// Runs `qi <word> …` if an extension has registered that word. Only loading them can tell, so if

@@ -7,6 +7,7 @@ mod bridge;
 mod config;
 mod deadline;
 mod doctor;
+mod doctor_safety;
 mod guards;
 mod handover;
 mod init;

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
 use super::document::{self, same_key};
+use super::permissions::{PermissionMode, Source};
 use super::settings::{Retry, Settings, shape, split_key};
 use super::{Paths, Scope};
 use crate::base::files::Access;
@@ -37,6 +38,8 @@ const PREFERENCES: &[&str] = &[
     "escapeTimeoutMs",
 ];
 
+const LOOSENING_PERMISSIONS: [&str; 3] = ["allow", "additionalDirectories", "defaultMode"];
+
 const USER_ONLY: &str = "defaultProjectTrust";
 
 /// The keys that restrain a run. Going on without one of them is worse than stopping.
@@ -52,7 +55,11 @@ const GUARDS: &[&str] = &[
     "replayStrict",
     "sandbox",
     "sandboxNet",
+    "allowHosts",
     "confirm",
+    "permissions",
+    "protect",
+    "hooks",
     "checkpoints",
     "defaultTools",
     USER_ONLY,
@@ -60,10 +67,7 @@ const GUARDS: &[&str] = &[
 
 /// Other agents restrain a run with these keys, which qi does not read.
 const FOREIGN_GUARDS: &[&str] = &[
-    "permissions",
-    "permission",
     "permissionMode",
-    "hooks",
     "allow",
     "deny",
     "ask",
@@ -153,9 +157,25 @@ impl Layer {
             "sandbox" => wanted.sandbox >= own.sandbox,
             "sandboxNet" => !wanted.sandbox_net || own.sandbox_net,
             "confirm" => wanted.confirm || !own.confirm,
+            "permissions" => LOOSENING_PERMISSIONS.iter().all(|key| !self.loosens(key, user)),
+            "protect" => true,
+            "hooks" => wanted.hooks.is_empty(),
             "checkpoints" => wanted.checkpoints == Some(true) || own.checkpoints == Some(false),
             "retry" => self.only_lowers_retries(user),
             _ => false,
+        }
+    }
+
+    /// Whether one of the keys under `permissions` lets through more than the user's own do.
+    fn loosens(&self, key: &str, user: &Self) -> bool {
+        let wanted = &self.typed.permissions;
+        match key {
+            "allow" => !wanted.allow.is_empty(),
+            "additionalDirectories" => !wanted.additional_directories.is_empty(),
+            // Another agent's file may have set a mode, which one that asks nothing would undo.
+            _ => wanted.default_mode.is_some_and(|mode| {
+                mode < PermissionMode::Default || Some(mode) < user.typed.permissions.default_mode
+            }),
         }
     }
 
@@ -178,6 +198,17 @@ impl Layer {
         trusted: bool,
         warnings: &mut Vec<String>,
     ) -> Result<()> {
+        if !trusted && self.json.get("permissions").is_some() {
+            // Its deny and ask rules hold whatever else stands beside them.
+            for key in LOOSENING_PERMISSIONS {
+                if self.loosens(key, user)
+                    && let Some(permissions) = self.json["permissions"].as_object_mut()
+                {
+                    permissions.shift_remove(key);
+                }
+            }
+            self.typed = document::typed(&self.json)?;
+        }
         let gated = if trusted { Vec::new() } else { self.gated_keys(user) };
         let Some(map) = self.json.as_object_mut() else { return Ok(()) };
         if map.shift_remove(USER_ONLY).is_some() {
@@ -242,7 +273,7 @@ fn refuse_unread_guard(key: &str, value: &Value) -> Result<()> {
     if !is_empty && FOREIGN_GUARDS.iter().any(|guard| same_key(guard, key)) {
         bail!(
             "qi does not read `{key}`, so it would restrain nothing. Remove it; `qi docs \
-             unattended` lists qi's own guards"
+             permissions` and `qi docs unattended` list qi's own guards"
         );
     }
     Ok(())
@@ -260,7 +291,10 @@ pub fn save_settings(paths: &Paths, scope: Scope, changes: &[(&str, Option<Value
                 }
             }
         }
-        Layer::new(draft.value(), &mut Vec::new()).context("the setting was not saved")?;
+        let layer = Layer::new(draft.value(), &mut Vec::new());
+        layer
+            .and_then(|layer| Source::of_layer(paths, scope, &layer.typed, &mut Vec::new()))
+            .context("the setting was not saved")?;
         Ok(())
     })
 }

@@ -4,14 +4,17 @@
 //! value.
 
 pub mod catalog;
+pub mod claude;
 pub mod credentials;
 pub mod document;
 pub mod environment;
+pub mod hooks;
 mod layer;
 mod model;
 mod options;
 mod paths;
 pub mod patterns;
+pub mod permissions;
 pub mod secrets;
 pub mod settings;
 pub mod trust;
@@ -32,6 +35,7 @@ pub use self::model::Compat;
 pub use self::model::{Api, Model, ReasoningReplay, Thinking, ThinkingFormat, ThinkingMode};
 pub use self::options::{Options, ToolChoice};
 pub use self::paths::Paths;
+use self::permissions::Source;
 pub use self::secrets::Secrets;
 pub use self::settings::Settings;
 pub use self::trust::Trust;
@@ -61,6 +65,8 @@ pub struct Config {
     pub merged: Value,
     /// Each layer alone, for lists whose entries are relative to their own file.
     layers: [Settings; 2],
+    /// Where rules and hooks come from, weakest first.
+    pub sources: Vec<Source>,
     pub catalog: Catalog,
     pub credentials: Credentials,
     pub trust: Trust,
@@ -105,7 +111,20 @@ impl Config {
         let mut merged = user.json;
         document::merge(&mut merged, project.json);
         document::merge(&mut merged, Value::Object(options.settings.clone()));
-        let settings = document::typed(&merged).context("the settings do not fit together")?;
+        let settings: Settings =
+            document::typed(&merged).context("the settings do not fit together")?;
+        let claude_folder = claude::user_folder(&paths, &env);
+        let mut sources = claude::sources(
+            &paths,
+            claude_folder,
+            settings.claude_settings,
+            &mut trust,
+            &mut warnings,
+        )?;
+        sources.push(Source::of_layer(&paths, Scope::User, &user.typed, &mut warnings)?);
+        sources.push(Source::of_layer(&paths, Scope::Project, &project.typed, &mut warnings)?);
+        let flags = document::typed(&Value::Object(options.settings.clone()))?;
+        sources.push(Source::of_flags(&paths, &flags));
         let catalog = Catalog::load(&paths, &env, trust.granted, &mut warnings)?;
         let credentials = Credentials::load(&paths, env.clone())?;
         let layers = [user.typed, project.typed];
@@ -116,6 +135,7 @@ impl Config {
             settings,
             merged,
             layers,
+            sources,
             catalog,
             credentials,
             trust,
@@ -125,6 +145,17 @@ impl Config {
 
     pub fn layer(&self, scope: Scope) -> &Settings {
         &self.layers[scope as usize]
+    }
+
+    /// Every hook that applies, with the file that it comes from.
+    pub fn hooks(&self) -> impl Iterator<Item = (&Source, &hooks::Hook)> {
+        // Another agent's switch turns off only that agent's hooks.
+        let is_off = |source: &Source| {
+            let mut switches = self.sources.iter().filter(|other| other.disables_hooks);
+            switches.any(|switch| source.is_foreign || !switch.is_foreign)
+        };
+        let sources = self.sources.iter().filter(move |source| !is_off(source));
+        sources.flat_map(|source| source.hooks.iter().map(move |hook| (source, hook)))
     }
 
     /// The same configuration with no skill turned off, to list what could be turned on.

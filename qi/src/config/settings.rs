@@ -5,10 +5,11 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::Thinking;
 use super::document::{self, words};
+use super::permissions::Permissions;
 use crate::base::text;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,7 +51,14 @@ pub struct Settings {
     pub replay_strict: bool,
     pub sandbox: SandboxMode,
     pub sandbox_net: bool,
+    pub sandbox_writable: Vec<String>,
+    pub allow_hosts: Vec<String>,
     pub confirm: bool,
+    pub permissions: Permissions,
+    pub protect: Vec<String>,
+    pub hooks: Map<String, Value>,
+    pub disable_all_hooks: bool,
+    pub claude_settings: bool,
     /// By default there are checkpoints in interactive use and in a git repository.
     pub checkpoints: Option<bool>,
     pub theme: String,
@@ -101,9 +109,16 @@ impl Default for Settings {
             record: None,
             replay: None,
             replay_strict: false,
-            sandbox: SandboxMode::Off,
+            sandbox: SandboxMode::Auto,
             sandbox_net: false,
+            sandbox_writable: Vec::new(),
+            allow_hosts: Vec::new(),
             confirm: false,
+            permissions: Permissions::default(),
+            protect: Vec::new(),
+            hooks: Map::new(),
+            disable_all_hooks: false,
+            claude_settings: false,
             checkpoints: None,
             theme: "auto".into(),
             tui_mode: "fullscreen".into(),
@@ -140,7 +155,13 @@ fn commands<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D
     Ok(commands.into_iter().filter(|command| !command.trim().is_empty()).collect())
 }
 
-words!(SandboxMode { #[default] Off = "off", Workspace = "workspace", ReadOnly = "read-only" });
+words!(SandboxMode {
+    Off = "off",
+    #[default]
+    Auto = "auto",
+    Workspace = "workspace",
+    ReadOnly = "read-only",
+});
 
 words!(TrustDefault { #[default] Ask = "ask", Always = "always", Never = "never" });
 
@@ -226,6 +247,7 @@ pub fn shape() -> Value {
         "maxTime": 0.5,
         "until": "",
         "checkpoints": false,
+        "permissions": {"defaultMode": ""},
         "compaction": {"reserveTokens": 0, "keepRecentTokens": 0},
         "retry": {"maxRetries": 0, "provider": {"maxRetries": 0}},
     });

@@ -1,7 +1,7 @@
 //! The system prompt. It holds no clock and nothing random, so a provider's cache stays valid
 //! between runs.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use super::skills::Skill;
 use super::{Resources, manual};
@@ -20,11 +20,19 @@ You are qi, a coding agent working in the user's project. Use your tools to do w
 - Finish with a short, honest answer in the user's language, and say what is unfinished or \
                     unchecked.";
 
+/// Where the model works, and what binds it there.
+pub struct Surroundings<'a> {
+    pub roots: &'a [PathBuf],
+    /// The terms of the sandbox, if commands are confined.
+    pub sandbox: Option<String>,
+    pub protected: Vec<&'a str>,
+}
+
 /// The parts of the prompt, each with a name for `/context`.
 pub fn sections(
     resources: &Resources,
     tools: &[&ToolSpec],
-    roots: &[impl AsRef<Path>],
+    surroundings: &Surroundings<'_>,
 ) -> Vec<(&'static str, String)> {
     let has = |name: &str| tools.iter().any(|tool| tool.name == name);
     let base = resources.base.clone().unwrap_or_else(|| {
@@ -60,11 +68,20 @@ pub fn sections(
     } else if has("bash") {
         place += "For questions about qi itself, run `qi docs`\n";
     }
-    for (index, root) in roots.iter().enumerate() {
+    if let Some(terms) = surroundings.sandbox.as_ref().filter(|_| has("bash")) {
+        place += &format!("{terms}\n");
+    }
+    if !surroundings.protected.is_empty() {
+        place += &format!(
+            "These paths are protected, and cannot be changed: {}\n",
+            surroundings.protected.join(", ")
+        );
+    }
+    for (index, root) in surroundings.roots.iter().enumerate() {
         place += &format!(
             "{}: {}\n",
             if index == 0 { "Working directory" } else { "Also available" },
-            root.as_ref().display()
+            root.display()
         );
     }
     sections.push(("instructions", place.trim_end().to_owned()));
@@ -73,8 +90,12 @@ pub fn sections(
     sections
 }
 
-pub fn build(resources: &Resources, tools: &[&ToolSpec], roots: &[impl AsRef<Path>]) -> String {
-    sections(resources, tools, roots)
+pub fn build(
+    resources: &Resources,
+    tools: &[&ToolSpec],
+    surroundings: &Surroundings<'_>,
+) -> String {
+    sections(resources, tools, surroundings)
         .into_iter()
         .map(|(_, text)| text)
         .collect::<Vec<_>>()

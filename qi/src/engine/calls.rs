@@ -7,15 +7,18 @@ use serde_json::Value;
 
 use super::Run;
 use super::hooks::{self, Speech, ToolStatus};
+use super::moments::Moment;
 use crate::agent::Host;
 use crate::base::text;
 use crate::config::Secrets;
 use crate::message::{Args, Outcome, ToolCall, ToolResult, failure};
+use crate::policy::{Call, Effect, Place, Policy};
 use crate::protocol::Event;
 use crate::tools::shell::SESSION_VARIABLES;
+use crate::tools::watch::Actor;
 use crate::tools::{self, Context, OUTPUT_LIMIT, Tool};
 
-fn check_arguments(tool: &dyn Tool, args: &mut Args) -> anyhow::Result<()> {
+pub(super) fn check_arguments(tool: &dyn Tool, args: &mut Args) -> anyhow::Result<()> {
     let schema = &tool.spec().parameters;
     tool.prepare(args)?;
     tools::args::check(args, schema)?;
@@ -33,6 +36,22 @@ fn holds_mask(value: &Value) -> bool {
         Value::Object(fields) => fields.values().any(holds_mask),
         _ => false,
     }
+}
+
+/// Who does the work of a call that has been permitted, or `None` if it changes no file itself.
+fn actor<'a>(effects: &'a [Effect], policy: &Policy) -> Option<Actor<'a>> {
+    let is_guarded =
+        |path| policy.confinement.as_ref().is_some_and(|confinement| confinement.guards(path));
+    effects.iter().find_map(|effect| match effect {
+        Effect::Read(_) | Effect::Delegate(_) => None,
+        Effect::Run(run) => Some(match run.place {
+            Place::Sandbox => Actor::Command { line: &run.command, folder: &run.folder },
+            Place::Outside => Actor::Approved,
+            Place::Extension => Actor::Tool,
+        }),
+        Effect::Write(path) if is_guarded(path) => Some(Actor::Approved),
+        Effect::Write(_) | Effect::Mcp { .. } | Effect::Unknown => Some(Actor::Tool),
+    })
 }
 
 impl Run {
@@ -119,14 +138,20 @@ impl Run {
             }
             call.args = hook.input;
         }
-        self.confirm(&*tool, call)
+        let refusal = self.permit(&*tool, call).err().map(|refusal| *refusal);
+        if refusal.is_none() && tool.downcast::<tools::Bash>().is_some() {
+            self.announce_sandbox();
+        }
+        refusal
     }
 
     pub(super) fn run_call(&self, call: &ToolCall) -> Outcome {
         let Some(tool) = self.offered(&call.name) else { return Outcome::interrupted() };
         let engine = self.engine();
         let setup = self.setup();
-        self.checkpoint_before(call);
+        if !tool.kind().only_looks() {
+            self.checkpoint_before(call);
+        }
         if self.abort().is_cancelled() {
             return Outcome::interrupted();
         }
@@ -157,10 +182,45 @@ impl Run {
             progress: &progress,
             ask: &|question| self.job.input(question, ""),
         };
-        tool.run(&call.args, &context).unwrap_or_else(|error| match self.abort().is_cancelled() {
+        let run = || {
+            let effects = self.effects_of(&*tool, call)?;
+            let work = || tool.run(&call.args, &context);
+            let (outcome, was_taken_back) = match actor(&effects, &setup.workspace.policy) {
+                Some(actor) => engine.watched(&setup, actor, work)?,
+                None => (work(), false),
+            };
+            self.state.lock().effects.insert(call.id.clone(), effects);
+            outcome.map(|outcome| Outcome { failed: outcome.failed || was_taken_back, ..outcome })
+        };
+        run().unwrap_or_else(|error| match self.abort().is_cancelled() {
             true => Outcome::interrupted(),
             false => Outcome::error(failure::TOOL, format!("{error:#}")),
         })
+    }
+
+    /// Lets the command hooks see the result of a call that has run, and adds what they have said
+    /// about the call.
+    fn consult_on_result(&self, result: &mut ToolResult) {
+        let (effects, notes) = {
+            let mut state = self.state.lock();
+            (state.effects.remove(&result.call_id), state.notes.remove(&result.call_id))
+        };
+        let mut notes = notes.unwrap_or_default();
+        if let Some(effects) = effects {
+            let call = Call { tool: &result.tool, args: &result.args, effects: &effects };
+            let ruling = self.consult(Moment::AfterCall { call: &call, result });
+            notes.extend(ruling.blocked());
+            notes.extend(ruling.context);
+            if let Some(text) = ruling.result {
+                result.outcome.text = text.into();
+                self.hide_keys(&mut result.outcome);
+            }
+        }
+        for note in notes {
+            result
+                .outcome
+                .add_note(&format!("[A hook says: {}]", self.engine().secrets.hide(&note)));
+        }
     }
 
     pub(super) fn review_result(&self, result: &mut ToolResult) {
@@ -168,6 +228,9 @@ impl Run {
         let abort = self.abort();
         let repeats = self.state.lock().repeats.note(result);
         let allowed = self.setup().config.settings.max_repeats;
+        engine.secrets.refresh();
+        self.hide_keys(&mut result.outcome);
+        self.consult_on_result(result);
         let ToolResult { call_id, tool, args, outcome, .. } = result;
         if allowed > 0 && repeats >= (allowed / 2).max(2) {
             let warning = format!(
@@ -176,11 +239,9 @@ impl Run {
             );
             outcome.text = format!("{}\n{warning}", outcome.text).into();
         }
-        for note in std::mem::take(&mut *self.setup().shell.failures.lock()) {
-            outcome.text = format!("{}\n{note}", outcome.text).into();
+        for note in std::mem::take(&mut *self.setup().shell.news.lock()) {
+            outcome.add_note(&engine.secrets.hide(&note));
         }
-        engine.secrets.refresh();
-        self.hide_keys(outcome);
         engine.hook(abort, || hooks::ToolExecutionEnd {
             tool_call_id: call_id.clone(),
             tool_name: tool.clone(),

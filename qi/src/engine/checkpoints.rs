@@ -28,10 +28,6 @@ enum Stage {
     Taken(NodeId, Box<Checkpoint>),
 }
 
-pub(super) fn only_looks(tool: &str) -> bool {
-    ["read", "ls", "find", "grep", "clarify"].contains(&tool)
-}
-
 impl Run {
     /// Lets this main run have a checkpoint, if the settings want one. Call it before the run adds
     /// any message.
@@ -53,9 +49,6 @@ impl Run {
     }
 
     pub(super) fn checkpoint_before(&self, call: &ToolCall) {
-        if only_looks(&call.name) {
-            return;
-        }
         if let Err(error) = self.prepare_checkpoint(call)
             && !self.abort().is_cancelled()
         {
@@ -97,7 +90,7 @@ impl Run {
                 .iter()
                 .map(|file| real(&config.paths.expand(file, &config.paths.cwd))),
         );
-        Extent::new(&setup.workspace.roots, own, real(&config.session_dir()))
+        Extent::new(setup.workspace.roots(), own, real(&config.session_dir()))
     }
 
     fn messages_since(&self, first: NodeId) -> Vec<String> {
@@ -158,12 +151,12 @@ fn tell_of_call(checkpoint: &mut Checkpoint, call: &ToolCall, setup: &Setup) {
     let has_word = |wanted: &[&str]| {
         steps.iter().flat_map(|step| &step.words).any(|word| wanted.contains(&&**word))
     };
-    let is_inside = |path: &Path| workspace.roots.iter().any(|root| path.starts_with(root));
+    let is_inside = |path: &Path| workspace.roots().iter().any(|root| path.starts_with(root));
     for step in &steps {
         let is_move =
             step.program() == "mv" || step.words.starts_with(&["git".into(), "mv".into()]);
         for path in step.paths(&workspace.paths).iter().filter_map(|path| place_of(path)) {
-            if path.iter().any(|name| name == ".git") || workspace.roots.contains(&path) {
+            if path.iter().any(|name| name == ".git") || workspace.roots().contains(&path) {
                 continue;
             }
             // A file from outside becomes the project's by being moved in, or by being copied and

@@ -1,5 +1,6 @@
 //! When a conversation is compacted, and the one way in which that is done.
 
+use super::moments::Moment;
 use super::{Job, Run, hooks};
 use crate::agent::Host;
 use crate::config::Model;
@@ -120,6 +121,15 @@ impl Run {
         if hook.as_ref().is_some_and(|hook| hook.is_cancelled) {
             return Ok(false);
         }
+        if self.agent.is_main()
+            && let Some(reason) =
+                self.consult(Moment::BeforeCompaction { is_auto: auto, focus }).blocked()
+        {
+            return Err(Halt::new(
+                Stop::Error,
+                format_args!("a hook blocked the compaction: {reason}"),
+            ));
+        }
         self.emit(Event::CompactionStart { auto, tokens, window: model.context_window });
         let provided = hook.as_ref().and_then(|hook| hook.summary.as_deref());
         let saved = self.summarize(model, focus, previous, gone, |summarizer| match provided {
@@ -148,7 +158,18 @@ impl Run {
             summary: summary.clone(),
             provided: provided.is_some(),
         });
-        self.emit(Event::CompactionEnd { auto, summary, tokens_before: tokens, entry });
+        self.emit(Event::CompactionEnd {
+            auto,
+            summary: summary.clone(),
+            tokens_before: tokens,
+            entry,
+        });
+        if self.agent.is_main() {
+            self.consult(Moment::AfterCompaction { is_auto: auto, summary: &summary });
+            if let Some(message) = self.consult(Moment::Restart).context_message() {
+                self.add_user_message(message)?;
+            }
+        }
         Ok(true)
     }
 

@@ -1,7 +1,7 @@
 //! Questions for the user. Each goes out as an event and its answer comes back as a command, so any
 //! front end can serve it. With nobody to ask, every question is cancelled at once.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -36,6 +36,8 @@ struct Waiting {
 pub(super) struct Grant {
     pub session: String,
     pub subject: String,
+    /// The ask rule that raised the question, if one did.
+    pub rule: Option<String>,
 }
 
 impl Dialogs {
@@ -58,6 +60,17 @@ impl Dialogs {
 
     pub fn grant(&self, grant: Grant) {
         self.state.lock().granted.insert(grant);
+    }
+
+    /// The subjects of every "always" in a session.
+    pub fn granted_in(&self, session: &str) -> BTreeSet<String> {
+        let state = self.state.lock();
+        state
+            .granted
+            .iter()
+            .filter(|grant| grant.session == session)
+            .map(|grant| grant.subject.clone())
+            .collect()
     }
 
     pub fn is_granted(&self, grant: &Grant) -> bool {

@@ -13,8 +13,11 @@ use super::{Engine, Run};
 use crate::agent::Host;
 use crate::base::text;
 use crate::config::Model;
+use crate::policy::confinement::Network;
 use crate::protocol::{Event, Halt, RecordingAction, Stop};
 use crate::provider::{Fault, ModelError};
+use crate::tools::shell::Dialect;
+use crate::tools::{Bash, Tool};
 
 #[derive(Default)]
 pub(super) struct Guards {
@@ -24,6 +27,9 @@ pub(super) struct Guards {
     output_schema: OnceLock<OutputSchema>,
     /// Any departure from a recording that is replayed strictly sets this.
     has_departed: AtomicBool,
+    /// Whether the user has been told what the sandbox does not enforce.
+    has_told_of_shortfall: AtomicBool,
+    has_announced_sandbox: AtomicBool,
 }
 
 impl Guards {
@@ -48,12 +54,30 @@ impl Engine {
         if let Some(schema) = OutputSchema::load(&config)? {
             self.guards.output_schema.get_or_init(|| schema);
         }
+        self.set_up_sandbox()?;
         self.choose_first_model()?;
         let first = self.conversation().model.clone();
         for model in first.into_iter().chain(self.fallback_models()?) {
             self.guards.limits().check_price(&model)?;
         }
         self.start_recording()
+    }
+
+    fn set_up_sandbox(&self) -> Result<()> {
+        let setup = self.setup();
+        let Some(sandbox) = &setup.shell.sandbox else { return Ok(()) };
+        if sandbox.confinement.is_required() {
+            sandbox.start_once(&setup.workspace.policy)?;
+        }
+        let is_built_in =
+            |tool: &Arc<dyn Tool>| tool.downcast::<Bash>().is_some() && tool.spec().name == "bash";
+        if self.capabilities.answers_consent
+            && sandbox.obstacle.is_none()
+            && self.tools.all().iter().any(is_built_in)
+        {
+            self.tools.register(Arc::new(Bash::new(Dialect::Bash).with_way_out()));
+        }
+        Ok(())
     }
 
     /// Makes fresh budgets, whose time counts from `started`.
@@ -83,22 +107,47 @@ impl Run {
         let setup = self.setup();
         let settings = &setup.config.settings;
         if let Some(sandbox) = &setup.shell.sandbox {
-            let writable = sandbox
-                .writable
-                .iter()
-                .map(|folder| folder.to_string_lossy().into_owned())
-                .collect();
-            self.emit(Event::Sandbox {
-                mode: settings.sandbox.to_string(),
-                network: settings.sandbox_net,
-                writable,
-            });
+            sandbox.expire();
+            self.engine().guards.has_announced_sandbox.store(false, Ordering::Relaxed);
+            if sandbox.confinement.is_required() {
+                self.announce_sandbox();
+            }
         }
         if let Some(file) = settings.record.clone() {
             self.emit(Event::Recording { action: RecordingAction::Record, file });
         }
         if let Some(file) = settings.replay.clone() {
             self.emit(Event::Recording { action: RecordingAction::Replay, file });
+        }
+    }
+
+    /// Tells of the sandbox, once for a main run and its children. The default one is set up only
+    /// for the first command, and is announced then.
+    pub(super) fn announce_sandbox(&self) {
+        let engine = self.engine();
+        let setup = self.setup();
+        let Some(sandbox) = &setup.shell.sandbox else { return };
+        if engine.guards.has_announced_sandbox.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        // A failure comes up again when the command is run.
+        let launcher =
+            sandbox.start_once(&setup.workspace.policy).and_then(|()| sandbox.launcher());
+        if let Some(shortfall) = sandbox.shortfall()
+            && !engine.guards.has_told_of_shortfall.swap(true, Ordering::Relaxed)
+        {
+            engine.warn(shortfall);
+        }
+        if let Ok(Some(_)) = launcher {
+            let writable = sandbox.writable();
+            self.emit(Event::Sandbox {
+                mode: sandbox.confinement.mode.to_string(),
+                network: sandbox.confinement.network == Network::Open,
+                writable: writable
+                    .iter()
+                    .map(|folder| folder.to_string_lossy().into_owned())
+                    .collect(),
+            });
         }
     }
 

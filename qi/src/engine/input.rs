@@ -1,9 +1,10 @@
 //! What becomes of a message: a command, a new run, or a place in the queue of the run under way.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::attachments::attach;
 use super::commands::Resolved;
+use super::moments::Moment;
 use super::work::{Claim, Next, Pending, Queued, Task, Ticket, Timing, Work};
 use super::{Engine, Job, Run, hooks};
 use crate::context::attachments::Composer;
@@ -257,6 +258,11 @@ impl Job {
             }
             text = hook.text;
         }
+        let ruling = self.consult_between_runs(Moment::Prompt(&text));
+        ensure!(!self.abort.is_cancelled(), Halt::aborted());
+        if let Some(reason) = ruling.blocked().or(ruling.halt) {
+            bail!(Halt::new(Stop::Error, format_args!("a hook blocked the message: {reason}")));
+        }
         for attachment in unread {
             attach(&mut attached, attachment, &engine.setup().workspace)?;
         }
@@ -267,6 +273,9 @@ impl Job {
             engine.warn(warning);
         }
         for file in attached.files() {
+            if let Some(objection) = engine.setup().workspace.policy.rule_against_reading(file) {
+                bail!("the file cannot be attached: {}", objection.reason);
+            }
             engine.secrets.learn_path(file);
         }
         attached.add_text(self.expand(text)?)?;

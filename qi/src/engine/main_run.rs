@@ -11,6 +11,8 @@ use crate::protocol::{Agent, Event};
 use crate::session::Entry;
 
 pub(super) struct MainRun {
+    /// Whether the hooks have been told that a session has begun.
+    pub has_announced_session: std::sync::atomic::AtomicBool,
     pub conversation: Arc<Mutex<Conversation>>,
     state: Mutex<State>,
 }
@@ -27,6 +29,7 @@ struct State {
 impl MainRun {
     pub fn new(cwd: &Path) -> Self {
         Self {
+            has_announced_session: false.into(),
             conversation: Arc::new(Mutex::new(Conversation::empty(cwd))),
             state: Mutex::default(),
         }

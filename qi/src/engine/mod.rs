@@ -11,7 +11,6 @@ mod capabilities;
 mod checkpoints;
 pub mod commands;
 mod compaction;
-mod confirm;
 mod conversation;
 mod dialog;
 mod guards;
@@ -22,7 +21,9 @@ mod limits;
 mod local;
 mod main_run;
 mod models;
+pub mod moments;
 mod output;
+mod permission;
 mod proof;
 mod queries;
 mod requests;
@@ -38,10 +39,12 @@ mod toolbox;
 pub mod ui;
 mod until;
 mod watcher;
+mod watching;
 mod work;
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -53,22 +56,23 @@ use self::hooks::SessionReason;
 pub use self::input::Input;
 pub use self::job::Job;
 pub use self::local::{Startup, connect};
+use self::moments::{Moment, Ruling};
 use self::output::Output;
 #[cfg(feature = "python")]
 pub use self::run::ToolFilter;
 pub use self::run::{Persona, Run};
 pub use self::setup::Setup;
-pub use self::toolbox::{Toolbox, covers};
+pub use self::toolbox::Toolbox;
 pub use self::work::Timing;
 use crate::base::{Abort, text};
 use crate::config::{Config, Scope, Secrets};
-use crate::protocol::Sink;
+use crate::protocol::{Agent, Sink};
 use crate::session::SessionChoice;
 
 /// How long work gets to save itself when the engine ends.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
 
-/// Adds to what qi can do. Python, MCP and roles are each one of these.
+/// Adds to what qi can do. Python, MCP, roles and command hooks are each one of these.
 ///
 /// [`load`](Self::load) is called with `Scope::User` before the project's trust is decided, and
 /// then with `Scope::Project` if it is trusted. It registers tools, commands and hook handlers on
@@ -83,6 +87,9 @@ pub trait Extension: Send + Sync {
     fn start(&self, _job: &Job) -> Result<()> {
         Ok(())
     }
+
+    /// Adds its say on a moment to `ruling`. It must return soon after the job's abort fires.
+    fn rule(&self, _job: &Job, _agent: &Agent, _moment: Moment<'_>, _ruling: &mut Ruling) {}
 
     fn stop(&self) {}
 }
@@ -208,7 +215,7 @@ impl Engine {
         self.load(job)?;
         let config = self.config();
         self.extensions.check_flags(&config)?;
-        for warning in config.warnings.iter().cloned().chain(config.trust.notice()) {
+        for warning in self.setup().warnings().chain(config.trust.notice()) {
             self.warn(warning);
         }
         let (session, reason) = job.choose_session(choice)?;
@@ -217,7 +224,7 @@ impl Engine {
         self.start_extensions(job)?;
         job.announce_session(reason);
         job.discover_resources(SessionReason::Startup)?;
-        self.tools.check(&self.config(), &|warning| self.warn(warning))?;
+        self.tools.check(&self.setup(), &|warning| self.warn(warning))?;
         self.publish_session();
         tracing::debug!(elapsed = ?config.env.started.elapsed(), "started");
         Ok(())
@@ -240,6 +247,11 @@ impl Engine {
             self.wait_until_idle(&Abort::new(), Some(CLOSING_TIME));
         }
         self.hook(closing, || hooks::SessionShutdown { reason: SessionReason::Quit });
+        if self.main.has_announced_session.load(Ordering::Relaxed) {
+            // These hooks have a short time limit of their own, and run even after a signal.
+            let job = Job { engine: self.clone(), abort: Abort::new() };
+            job.consult(&Agent::main(), Moment::SessionEnd(SessionReason::Quit));
+        }
         closing.cancel();
         for extension in &self.extensions.all {
             extension.stop();
@@ -248,6 +260,7 @@ impl Engine {
         self.models.stop_server();
         let setup = self.setup();
         setup.shell.family.kill();
+        self.settle_watch();
         if let Some(sandbox) = &setup.shell.sandbox {
             sandbox.clean_up();
         }

@@ -2,6 +2,7 @@
 //! shape.
 
 use super::Run;
+use super::moments::Moment;
 use super::schema::OutputSchema;
 use crate::agent::Host;
 use crate::base::text;
@@ -10,6 +11,8 @@ use crate::protocol::{Check, CheckKind, Event, Halt, Stop};
 
 /// How many answers may fail the schema.
 const SCHEMA_TRIES: u32 = 4;
+/// How often a hook may send the model back to work.
+const HOOK_OBJECTION_LIMIT: u32 = 8;
 
 impl Run {
     pub(super) fn schema(&self) -> Option<&OutputSchema> {
@@ -20,7 +23,13 @@ impl Run {
     /// tries left.
     pub(super) fn check_answer(&self, answer: String) -> Result<Option<String>, Halt> {
         let failures = self.run_checks()?;
-        let Some(first) = failures.first() else { return self.fit_to_schema(answer) };
+        let Some(first) = failures.first() else {
+            return if self.is_sent_back_by_hook(&answer)? {
+                Ok(None)
+            } else {
+                self.fit_to_schema(answer)
+            };
+        };
         let attempts = self.state.lock().failed_commands;
         if attempts >= self.setup().config.settings.until_tries {
             let rounds = text::count(attempts as usize, "round");
@@ -39,6 +48,26 @@ impl Run {
         });
         self.add_user_message(User::from_qi(feedback.collect::<Vec<_>>().join("\n\n")))?;
         Ok(None)
+    }
+
+    fn is_sent_back_by_hook(&self, answer: &str) -> Result<bool, Halt> {
+        let earlier = self.state.lock().hook_objections;
+        let ruling = self.consult(Moment::Answer { text: answer, is_repeat: earlier > 0 });
+        if self.abort().is_cancelled() {
+            return Err(Halt::aborted());
+        }
+        let Some(reason) = ruling.blocked().filter(|_| ruling.halt.is_none()) else {
+            return Ok(false);
+        };
+        if earlier >= HOOK_OBJECTION_LIMIT {
+            let message = format!("a hook still objects after {earlier} rounds: {reason}");
+            return Err(Halt::new(Stop::Unmet, message));
+        }
+        self.state.lock().hook_objections += 1;
+        self.add_user_message(User::from_qi(format!(
+            "A hook says that the work is not done:\n{reason}"
+        )))?;
+        Ok(true)
     }
 
     fn fit_to_schema(&self, answer: String) -> Result<Option<String>, Halt> {

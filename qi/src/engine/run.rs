@@ -1,5 +1,6 @@
 //! One run of the agent, main or child: the loop's [`Host`].
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
@@ -9,14 +10,16 @@ use parking_lot::Mutex;
 use super::checkpoints::Checkpointing;
 use super::hooks::{self, Hook, Speech};
 use super::limits::{Limits, Repeats};
+use super::moments::{Moment, stopped_by_hook};
 use super::until::Scripts;
-use super::{Conversation, Engine, Job, Setup, Toolbox};
+use super::{Conversation, Engine, Job, Setup};
 use crate::agent::{self, Host};
 use crate::base::Abort;
 use crate::config::Model;
 use crate::context::skills::Skill;
 use crate::context::{Resources, prompt};
 use crate::message::{Assistant, Message, Outcome, ToolCall, ToolResult, Usage, User};
+use crate::policy::Effect;
 use crate::protocol::{Agent, Budget, Event, Halt, Report, Stop};
 use crate::provider::Client;
 use crate::session::{Entry, store};
@@ -90,6 +93,14 @@ pub(super) struct State {
     pub failed_answers: u32,
     pub failed_models: Vec<String>,
     pub repeats: Repeats,
+    /// The effects of the calls that have run, and what hooks have said before them, until their
+    /// results are reviewed.
+    pub effects: HashMap<String, Vec<Effect>>,
+    pub notes: HashMap<String, Vec<String>>,
+    /// How often a hook has sent the model back to work.
+    pub hook_objections: u32,
+    /// Why a hook wants the run to end.
+    pub halt: Option<String>,
     turns: u64,
     pub last_words: String,
 }
@@ -215,15 +226,15 @@ impl Run {
     }
 
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        let config = self.engine().config();
+        let setup = self.setup();
         let tools = self
             .inherited
             .clone()
-            .unwrap_or_else(|| self.engine().tools.active(&config, self.abort()));
+            .unwrap_or_else(|| self.engine().tools.active(&setup, self.abort()));
         let Some(filter) = &self.persona.tools else { return tools };
         filter(tools, self.abort())
             .into_iter()
-            .filter(|tool| Toolbox::passes_flags(&config, &**tool))
+            .filter(|tool| setup.workspace.policy.offers(tool.spec()))
             .collect()
     }
 
@@ -244,7 +255,7 @@ impl Run {
         persona
             .system
             .clone()
-            .unwrap_or_else(|| prompt::build(&resources, &specs, &setup.workspace.roots))
+            .unwrap_or_else(|| prompt::build(&resources, &specs, &setup.surroundings()))
     }
 
     /// Runs a hook that only the main run has. Tool hooks, which are guards, bind child runs too.
@@ -288,11 +299,15 @@ impl Run {
         let outcome = outcome.or_else(|halt| self.check_once_more(halt));
         if self.agent.is_main() {
             self.engine().main.set_current(None);
+            self.engine().settle_watch();
             self.finish_checkpoint();
         }
         let mut report = self.report(self.final_outcome(outcome));
         if let Some(message) = report.error.clone() {
             self.emit(Event::Error { message, stop: Some(report.stop) });
+            if self.agent.is_main() && report.stop != Stop::Aborted {
+                self.consult(Moment::Failure(&report));
+            }
         }
         self.hook(|| hooks::AgentEnd {
             agent: self.agent.name.to_string(),
@@ -475,6 +490,9 @@ impl Host for Run {
             text: reply.text(),
             tool_calls: reply.calls().map(|call| call.name.clone()).collect(),
         });
+        if let Some(reason) = self.state.lock().halt.take() {
+            return Err(stopped_by_hook(&reason));
+        }
         let repeats = self.state.lock().repeats.worst;
         let allowed = self.setup().config.settings.max_repeats;
         if allowed > 0 && repeats >= allowed && !self.job.abort.is_cancelled() {

@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::hooks::{self, SessionReason};
+use super::moments::Moment;
 use super::{Engine, Job, Run};
 use crate::base::text;
+use crate::protocol::Agent;
 use crate::session::{Entry, Label, NodeId, Session, SessionChoice, Source, store};
 
 /// Where a switch of session leads.
@@ -126,6 +128,10 @@ impl Job {
             session: engine.session_id(),
             cwd: engine.config().paths.cwd.to_string_lossy().into_owned(),
         });
+        engine.main.has_announced_session.store(true, std::sync::atomic::Ordering::Relaxed);
+        if reason != SessionReason::Reload {
+            self.consult_between_runs(Moment::SessionStart(reason));
+        }
     }
 
     /// Returns whether the extensions let the session be left.
@@ -172,6 +178,7 @@ impl Job {
         engine.hook(&self.abort, || hooks::SessionShutdown {
             reason: if is_resumed { reason } else { SessionReason::New },
         });
+        self.consult(&Agent::main(), Moment::SessionEnd(reason));
         engine.adopt(session)?;
         if is_resumed && let Err(error) = engine.restore_model(None, None) {
             engine.warn(error);

@@ -9,12 +9,15 @@ use parking_lot::{Mutex, RwLock};
 use super::hooks::{self, SessionReason, TrustVerdict};
 use super::{Engine, Job};
 use crate::config::{Config, Options, Provider, Secrets, trust};
+use crate::context::prompt::Surroundings;
 use crate::context::{ExtraPaths, Resources, manual};
+use crate::policy::Policy;
 use crate::protocol::{Choice, Form, Picker, Preferences};
 use crate::provider::{Client, Network};
 use crate::tools::Workspace;
-use crate::tools::sandbox::Sandbox;
+use crate::tools::sandbox::{Sandbox, explain};
 use crate::tools::shell::Shell;
+use crate::tools::watch::Watch;
 
 /// One reading of the files. Work that is under way keeps the one that it began with.
 pub struct Setup {
@@ -22,6 +25,7 @@ pub struct Setup {
     pub resources: Arc<Resources>,
     pub workspace: Workspace,
     pub shell: Shell,
+    pub(super) watch: Arc<Watch>,
     pub network: Arc<Network>,
     /// The main run's client keeps its connection from one prompt to the next.
     pub(super) client: Arc<Client>,
@@ -60,7 +64,12 @@ impl Setup {
         old: Option<&Self>,
     ) -> Result<Self> {
         secrets.learn_from(&config);
-        let mut workspace = Workspace::new(&config, secrets.clone())?;
+        let same = old.filter(|old| Arc::ptr_eq(&old.config, &config));
+        let policy = match same {
+            Some(old) => old.workspace.policy.clone(),
+            None => Arc::new(Policy::new(&config)?),
+        };
+        let mut workspace = Workspace::new(&config, policy.clone(), secrets.clone());
         workspace.pages = manual::at;
         for skill in &resources.skills {
             workspace.allow_reading(skill.extent());
@@ -71,22 +80,41 @@ impl Setup {
         let mut shell = Shell::new(&config, secrets.clone());
         if let Some(old) = old {
             shell.family = old.shell.family.clone();
-            shell.failures = old.shell.failures.clone();
+            shell.news = old.shell.news.clone();
+            shell.preamble = old.shell.preamble.clone();
         }
-        let wanted = |config: &Config| (config.settings.sandbox, config.settings.sandbox_net);
-        // A command may have written the project's settings, so a sandbox, once there, stays as it
-        // is.
-        let kept =
-            old.filter(|old| old.shell.sandbox.is_some() || wanted(&old.config) == wanted(&config));
-        shell.sandbox = kept.map_or_else(
-            || Sandbox::new(&config, &workspace).map(|new| new.map(Arc::new)),
-            |old| Ok(old.shell.sandbox.clone()),
-        )?;
-        workspace.read_only = kept.map_or(workspace.read_only, |old| old.workspace.read_only);
+        if let Some(confinement) = &policy.confinement {
+            // Commands that still run can be reached only from the sandbox that they are in.
+            let kept = old.and_then(|old| old.shell.sandbox.clone());
+            let route = network.clone();
+            shell.sandbox = Some(match kept.filter(|kept| kept.confinement.is_like(confinement)) {
+                Some(kept) => kept,
+                None => Arc::new(Sandbox::new(
+                    confinement.clone(),
+                    Arc::new(move |uri| route.proxy(uri)),
+                )?),
+            });
+        }
+        let watch = same.map(|old| old.watch.clone()).unwrap_or_else(|| {
+            let watch = Watch::new(
+                policy,
+                config.paths.clone(),
+                shell.sandbox.clone(),
+                shell.family.clone(),
+            );
+            if let Some(old) = old {
+                watch.take_over(&old.watch);
+            }
+            if let Some(sandbox) = &shell.sandbox {
+                sandbox.expire();
+            }
+            Arc::new(watch)
+        });
         let revision =
             old.map_or(0, |old| old.revision + u64::from(!Arc::ptr_eq(&old.config, &config)));
         Ok(Self {
             shell,
+            watch,
             config,
             resources,
             workspace,
@@ -95,6 +123,24 @@ impl Setup {
             revision,
             preferences: OnceLock::new(),
         })
+    }
+
+    pub(super) fn warnings(&self) -> impl Iterator<Item = String> + use<> {
+        [&self.config.warnings[..], &self.workspace.policy.warnings].concat().into_iter()
+    }
+
+    pub(super) fn surroundings(&self) -> Surroundings<'_> {
+        let sandbox = self.shell.sandbox.as_ref().filter(|sandbox| sandbox.obstacle.is_none());
+        Surroundings {
+            roots: self.workspace.roots(),
+            sandbox: sandbox.map(|sandbox| explain::terms(&sandbox.confinement)),
+            protected: self
+                .workspace
+                .policy
+                .protecting()
+                .map(|rule| rule.written.as_str())
+                .collect(),
+        }
     }
 }
 
@@ -113,6 +159,8 @@ impl Engine {
     }
 
     fn load_config(&self, options: Options) -> Result<()> {
+        // A background command may have planted settings.
+        self.settle_watch();
         let old = self.setup();
         let mut config = Config::load(old.config.env.clone(), options)?;
         for provider in self.setup.providers.lock().values() {
@@ -218,7 +266,7 @@ impl Job {
     pub fn reload(&self) -> Result<()> {
         let engine = &self.engine;
         engine.reload_config()?;
-        for warning in &engine.config().warnings {
+        for warning in engine.setup().warnings() {
             engine.warn(warning);
         }
         engine.refresh_model();

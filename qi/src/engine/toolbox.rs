@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Result, bail};
 use parking_lot::RwLock;
 
+use super::Setup;
 use crate::base::Abort;
 use crate::base::text::did_you_mean;
-use crate::config::Config;
+use crate::policy::covers;
 use crate::tools::{self, BUILT_IN, Tool};
 
 pub type Refresh = Arc<dyn Fn(&Abort) + Send + Sync>;
@@ -23,23 +24,6 @@ pub struct Toolbox {
     chosen: RwLock<Option<Vec<String>>>,
     /// The tools that this choice has left out, which stay out when they are registered again.
     passed_over: RwLock<Vec<String>>,
-}
-
-/// Whether a name, or a glob such as `mcp__*`, covers a tool. `mcp__db` covers all the tools of
-/// that server.
-pub fn covers(patterns: &[String], name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    patterns.iter().any(|pattern| {
-        let mut letters: Vec<_> = pattern.to_ascii_lowercase().chars().collect();
-        // `**` is no valid glob here, and one that matched nothing would withhold nothing.
-        letters.dedup_by(|one, other| *one == '*' && *other == '*');
-        let pattern = String::from_iter(letters);
-        let is_server = pattern.starts_with("mcp__")
-            && name.strip_prefix(&pattern).is_some_and(|rest| rest.starts_with("__"));
-        pattern == name
-            || is_server
-            || glob::Pattern::new(&pattern).is_ok_and(|glob| glob.matches(&name))
-    })
 }
 
 impl Toolbox {
@@ -95,29 +79,25 @@ impl Toolbox {
         *self.chosen.write() = Some(names);
     }
 
-    /// Whether the user allows a tool at all. Nothing else can overrule the flags.
-    pub fn passes_flags(config: &Config, tool: &dyn Tool) -> bool {
-        let choice = &config.options.tools;
-        let spec = tool.spec();
-        let listed = choice.only.as_ref().is_none_or(|only| covers(only, &spec.name));
-        listed
-            && !covers(&choice.exclude, &spec.name)
-            && !(choice.no_builtin && spec.source.is_none())
+    /// Whether the tool of this name changes no file.
+    pub(super) fn only_looks(&self, name: &str) -> bool {
+        self.all.read().iter().any(|tool| tool.spec().name == name && tool.kind().only_looks())
     }
 
-    /// Whether a tool passes the flags and, if it is built in, is among `defaultTools` unless
+    /// Whether the policy offers a tool and, if it is built in, is among `defaultTools` unless
     /// `--tools` names it.
-    pub fn passes_flags_and_settings(config: &Config, tool: &dyn Tool) -> bool {
+    pub fn is_offered_by_default(setup: &Setup, tool: &dyn Tool) -> bool {
+        let config = &setup.config;
         let defaults = if config.options.tools.only.is_none() && tool.spec().source.is_none() {
             config.settings.default_tools.as_ref()
         } else {
             None
         };
-        Self::passes_flags(config, tool)
+        setup.workspace.policy.offers(tool.spec())
             && defaults.is_none_or(|names| covers(names, &tool.spec().name))
     }
 
-    pub fn active(&self, config: &Config, abort: &Abort) -> Vec<Arc<dyn Tool>> {
+    pub fn active(&self, setup: &Setup, abort: &Abort) -> Vec<Arc<dyn Tool>> {
         let refresh = self.refresh.read().clone();
         if let Some(refresh) = refresh {
             refresh(abort);
@@ -125,14 +105,17 @@ impl Toolbox {
         let mut tools = self.all();
         let chosen = self.chosen.read();
         tools.retain(|tool| match &*chosen {
-            Some(names) => Self::passes_flags(config, &**tool) && covers(names, &tool.spec().name),
-            None => Self::passes_flags_and_settings(config, &**tool),
+            Some(names) => {
+                setup.workspace.policy.offers(tool.spec()) && covers(names, &tool.spec().name)
+            }
+            None => Self::is_offered_by_default(setup, &**tool),
         });
         tools
     }
 
     /// A slip in a tool's name would silently offer too little or, worse, too much.
-    pub(super) fn check(&self, config: &Config, warn: &dyn Fn(String)) -> Result<()> {
+    pub(super) fn check(&self, setup: &Setup, warn: &dyn Fn(String)) -> Result<()> {
+        let config = &setup.config;
         let all = self.all();
         let known: Vec<_> = all
             .iter()
@@ -141,7 +124,11 @@ impl Toolbox {
             .chain(["mcp", "subagent"])
             .collect();
         let choice = &config.options.tools;
+        let own_rules =
+            setup.workspace.policy.rules.iter().filter(|rule| !rule.is_foreign && !rule.is_idle());
+        let ruled = own_rules.map(|rule| rule.tool.clone()).collect();
         let lists = [
+            ("permissions", Some(&ruled)),
             ("--tools", choice.only.as_ref()),
             ("--exclude-tools", Some(&choice.exclude)),
             ("defaultTools", config.settings.default_tools.as_ref()),
@@ -150,8 +137,8 @@ impl Toolbox {
             for name in names.into_iter().flatten().filter(|name| !name.is_empty()) {
                 if name.contains(['(', ')', ':', ';']) {
                     bail!(
-                        "{place}: `{name}` is not a tool's name. qi offers or withholds whole \
-                         tools, as in `-xt bash`"
+                        "{place}: `{name}` is not a tool's name. For a rule, use --allow, --ask \
+                         or --deny"
                     );
                 }
                 let is_known = known.iter().any(|known| covers(std::slice::from_ref(name), known));

@@ -11,7 +11,9 @@ use crate::base::text;
 use crate::message::Outcome;
 use crate::protocol::{Check, CheckKind, Event, Halt, Stop};
 use crate::tools::command_line;
+use crate::tools::sandbox::explain;
 use crate::tools::shell::{Dialect, Invocation};
+use crate::tools::watch::Actor;
 
 /// A check that did not pass.
 pub(super) struct Failure {
@@ -36,6 +38,7 @@ impl Run {
         let invocation = Invocation {
             command,
             dialect: Dialect::Bash,
+            is_confined: true,
             folder: None,
             timeout: None,
             session_env: &self.session_env(),
@@ -43,7 +46,24 @@ impl Run {
             abort: self.abort(),
             progress: &|_| {},
         };
-        let outcome = self.setup().shell.run(&invocation)?;
+        let setup = self.setup();
+        self.announce_sandbox();
+        let actor = Actor::Command { line: command, folder: setup.workspace.cwd() };
+        let (outcome, was_taken_back) =
+            self.engine().watched(&setup, actor, || setup.shell.run(&invocation))?;
+        let mut outcome = outcome?;
+        if let Some(refusal) =
+            setup.shell.likely_refusal(&invocation, &outcome).filter(|_| outcome.failed)
+        {
+            outcome.add_note(&explain::note(&refusal, false));
+        }
+        // The code under test must not pass by changing a protected file while the check runs.
+        if was_taken_back && setup.workspace.policy.protecting().next().is_some() {
+            outcome.failed = true;
+            for note in std::mem::take(&mut *setup.shell.news.lock()) {
+                outcome.add_note(&note);
+            }
+        }
         if self.abort().is_cancelled() { Err(Halt::aborted()) } else { Ok(outcome) }
     }
 
@@ -73,7 +93,10 @@ impl Run {
         let mut failures = Vec::new();
         for scripts in scripts {
             let command = scripts.command.clone();
-            let outcome = match scripts.first_changed() {
+            let setup = self.setup();
+            self.engine().settle_watch();
+            let damaged = setup.watch.damaged().map(|path| setup.workspace.name(&path));
+            let outcome = match scripts.first_changed().or(damaged.as_deref()) {
                 Some(name) => Outcome::error(
                     crate::message::failure::DENIED,
                     format_args!(

@@ -152,7 +152,7 @@ pub enum Event {
     Sandbox {
         /// The value of `--sandbox`.
         mode: String,
-        /// Whether commands may use TCP.
+        /// Whether the network is open to commands.
         network: bool,
         /// The folders in which commands may write.
         writable: Vec<String>,

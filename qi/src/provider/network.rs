@@ -94,7 +94,8 @@ impl Network {
         self.env.get(&name.to_lowercase()).or_else(|| self.env.get(name))
     }
 
-    fn proxy(&self, uri: &Uri) -> Result<Option<ureq::Proxy>> {
+    /// The proxy that the environment names for an address.
+    pub fn proxy(&self, uri: &Uri) -> Result<Option<ureq::Proxy>> {
         let secure = uri.scheme_str() == Some("https");
         let host = uri.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase();
         let port = uri.port_u16().unwrap_or(if secure { 443 } else { 80 });

@@ -7,11 +7,13 @@ use anyhow::{Context as _, Result, ensure};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::sandbox::explain;
 use super::seen::sighting;
 use super::shell::{Dialect, Invocation};
-use super::{Context, Preview, Tool, Workspace, args, command_line, spec};
-use crate::base::files;
+use super::{Context, Kind, Preview, Tool, Workspace, args, command_line, spec};
+use crate::base::{Abort, files};
 use crate::message::{Args, Outcome, Sighting, ToolSpec};
+use crate::policy::{self, Effect, Place};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 /// A larger timeout is a number of milliseconds, as other agents take them.
@@ -20,6 +22,8 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 pub struct Bash {
     spec: ToolSpec,
     dialect: Dialect,
+    /// Whether a person is there who can let a command out of the sandbox.
+    can_leave_sandbox: bool,
 }
 
 #[derive(Deserialize)]
@@ -29,6 +33,8 @@ struct Input {
     timeout: Option<f64>,
     #[serde(default)]
     background: bool,
+    #[serde(default)]
+    outside_sandbox: bool,
 }
 
 impl Bash {
@@ -47,13 +53,45 @@ impl Bash {
                 "description": "Return at once, with a log file; for servers",
             },
         });
-        Self { spec: spec(name, &description, &["command"], properties), dialect }
+        Self {
+            spec: spec(name, &description, &["command"], properties),
+            dialect,
+            can_leave_sandbox: false,
+        }
+    }
+
+    /// The same tool, with the argument by which the model asks to run a command unconfined.
+    pub fn with_way_out(mut self) -> Self {
+        self.spec.parameters["properties"]["outside_sandbox"] = json!({
+            "type": "boolean",
+            "description": "Ask the user to run it unconfined, once the sandbox has refused it",
+        });
+        Self { can_leave_sandbox: true, ..self }
     }
 }
 
 impl Tool for Bash {
     fn spec(&self) -> &ToolSpec {
         &self.spec
+    }
+
+    fn kind(&self) -> Kind {
+        Kind::Run
+    }
+
+    fn effects(&self, args: &Args, workspace: &Workspace, _: &Abort) -> Result<Vec<Effect>> {
+        let input: Input = args::parse(args)?;
+        Ok(vec![Effect::Run(policy::Run {
+            command: input.command,
+            folder: working_folder(input.workdir.as_deref(), workspace),
+            is_bash: self.dialect == Dialect::Bash,
+            place: if input.outside_sandbox { Place::Outside } else { Place::Sandbox },
+        })])
+    }
+
+    /// A session that was begun with a person may go on without one, and the policy then says no.
+    fn unlisted_arguments(&self) -> Option<&[&str]> {
+        Some(&["outside_sandbox"])
     }
 
     fn prepare(&self, args: &mut Args) -> Result<()> {
@@ -75,7 +113,7 @@ impl Tool for Bash {
     }
 
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {
-        let Input { command, workdir, timeout, background } = args::parse(args)?;
+        let Input { command, workdir, timeout, background, outside_sandbox } = args::parse(args)?;
         ensure!(!command.trim().is_empty(), "`command` is empty");
         // Some models fill every field of a schema, with 0 where they have nothing to say.
         let timeout = timeout.filter(|seconds| *seconds != 0.0).map(checked_timeout).transpose()?;
@@ -89,6 +127,7 @@ impl Tool for Bash {
         let invocation = Invocation {
             command: &command,
             dialect: self.dialect,
+            is_confined: !outside_sandbox,
             folder: Some(&folder),
             timeout: if background { timeout } else { timeout.or(Some(DEFAULT_TIMEOUT)) },
             session_env: context.session_env,
@@ -96,11 +135,17 @@ impl Tool for Bash {
             abort: context.abort,
             progress: context.progress,
         };
-        if background {
-            return context.shell.run_in_background(&invocation);
+        let mut outcome = if background {
+            context.shell.run_in_background(&invocation)?
+        } else {
+            context.shell.run(&invocation)?
+        };
+        if !background {
+            outcome.seen = files_shown(&command, &folder, &outcome.text, context.workspace);
         }
-        let mut outcome = context.shell.run(&invocation)?;
-        outcome.seen = files_shown(&command, &folder, &outcome.text, context.workspace);
+        if let Some(refusal) = context.shell.likely_refusal(&invocation, &outcome) {
+            outcome.add_note(&explain::note(&refusal, self.can_leave_sandbox));
+        }
         Ok(outcome)
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Context, Tool, spec};
+use super::{Context, Kind, Tool, spec};
 use crate::message::{Args, Outcome, ToolSpec};
 
 pub struct Clarify(ToolSpec);
@@ -19,6 +19,10 @@ impl Clarify {
 impl Tool for Clarify {
     fn spec(&self) -> &ToolSpec {
         &self.0
+    }
+
+    fn kind(&self) -> Kind {
+        Kind::Nothing
     }
 
     fn accepts_masks(&self) -> bool {

@@ -1,22 +1,14 @@
-//! A rough reading of a shell command, to see which programs and files it names.
+//! The programs and files that a shell command names, for checkpoints, secrets and `--until`.
 //!
-//! Nothing is expanded or run, and no permission rests on it. Where the reading is wrong, qi only
-//! knows less.
+//! Nothing is expanded or run. Where the reading is wrong, qi only knows less.
 
 use std::path::{Path, PathBuf};
 
 use crate::config::Paths;
+use crate::policy::script::{Role, Script};
 
-/// Only the start of a command is read, since the rest of a long one is a here-document.
-const LENGTH_LIMIT: usize = 16 << 10;
 /// The most paths that one pattern stands for.
 const MATCH_LIMIT: usize = 200;
-
-/// Words that may stand before the program.
-const PREFIXES: &[&str] = &[
-    "!", "{", "if", "then", "else", "elif", "while", "until", "do", "time", "exec", "command",
-    "env", "nice", "nohup", "sudo", "timeout",
-];
 
 /// One program with its arguments.
 #[derive(Debug)]
@@ -71,17 +63,18 @@ impl Step {
 pub fn steps(command: &str, folder: &Path, paths: &Paths) -> Vec<Step> {
     let mut folder = folder.to_owned();
     let mut steps = Vec::new();
-    for (mut words, feeds_another) in split(crate::base::text::head(command, LENGTH_LIMIT)) {
-        let is_prefix = |word: &&String| {
-            PREFIXES.contains(&word.as_str())
-                || word.contains('=')
-                || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
-        };
-        words.drain(..words.iter().take_while(is_prefix).count());
+    for part in &Script::of(command).parts {
+        let is_wrapper = part.role != Role::Program && part.program() != Some("find");
+        let own = part.words.iter().filter(|_| !is_wrapper);
+        let mut words: Vec<_> = own.map(|word| word.text.clone()).collect();
         if words.is_empty() {
-            continue;
+            if part.redirects.is_empty() {
+                continue;
+            }
+            words.push(":".into());
         }
-        let step = Step { words, folder: folder.clone(), feeds_another };
+        words.extend(part.redirects.iter().map(|redirect| redirect.target.text.clone()));
+        let step = Step { words, folder: folder.clone(), feeds_another: part.feeds_another };
         if let [cd, target] = &step.words[..]
             && cd == "cd"
         {
@@ -90,68 +83,4 @@ pub fn steps(command: &str, folder: &Path, paths: &Paths) -> Vec<Step> {
         steps.push(step);
     }
     steps
-}
-
-/// Cuts a command at its operators, into the words of each part and whether that part feeds
-/// another.
-fn split(command: &str) -> Vec<(Vec<String>, bool)> {
-    let mut parts = Vec::new();
-    let mut words = Vec::new();
-    let mut word = String::new();
-    let mut quote = None;
-    // Each open bracket remembers the quote around it, and whether it is a substitution.
-    let mut brackets: Vec<(Option<char>, bool)> = Vec::new();
-    let mut letters = command.chars().chain(['\n']).peekable();
-    while let Some(letter) = letters.next() {
-        let opens_substitution =
-            letter == '$' && quote != Some('\'') && letters.next_if_eq(&'(').is_some();
-        match (quote, letter) {
-            _ if opens_substitution => {}
-            (Some(open), _) if letter == open => quote = None,
-            (None, '"' | '\'') => quote = Some(letter),
-            (None | Some('"'), '\\') => word.extend(letters.next().filter(|next| *next != '\n')),
-            (None, ' ' | '\t' | '\n' | '<' | '>' | ';' | '&' | '|' | '(' | ')') => {
-                if !word.is_empty() {
-                    words.push(std::mem::take(&mut word));
-                }
-            }
-            _ => word.push(letter),
-        }
-        let is_redirection = letter == '>' && quote.is_none() && letters.next_if_eq(&'&').is_some();
-        let ends_part = quote.is_none() && !is_redirection && "\n;&|()".contains(letter);
-        if !ends_part && !opens_substitution {
-            continue;
-        }
-        let is_pipe = letter == '|' && letters.next_if_eq(&'|').is_none();
-        let is_substituted = brackets.iter().any(|(_, is_substitution)| *is_substitution);
-        parts.push((std::mem::take(&mut words), is_pipe || is_substituted));
-        if opens_substitution || letter == '(' {
-            word.clear();
-            brackets.push((quote.take(), opens_substitution));
-        } else if letter == ')'
-            && let Some((outer, is_substitution)) = brackets.pop()
-        {
-            quote = outer;
-            // What follows a substitution are more arguments, and no new program.
-            words.extend(is_substitution.then(|| ":".to_owned()));
-        }
-    }
-    parts
-}
-
-#[cfg(test)]
-mod tests {
-    fn parts(command: &str) -> Vec<String> {
-        let parts = super::split(command).into_iter().filter(|(words, _)| !words.is_empty());
-        parts.map(|(words, feeds)| words.join(",") + if feeds { " >" } else { "" }).collect()
-    }
-
-    #[test]
-    fn operators_split_a_command_unless_they_are_quoted() {
-        assert_eq!(parts("a 'b; c' && d e\\ f 2>&1 | g || h"), ["a,b; c", "d,e f,2,1 >", "g", "h"]);
-        assert_eq!(
-            parts("test \"$(sh add.sh 2)\" = 5; (cd x; y)"),
-            ["test", "sh,add.sh,2 >", ":,=,5", "cd,x", "y"]
-        );
-    }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::change::{self, Change};
 use super::matching::Miss;
 use super::seen;
-use super::{Context, Preview, Tool, Workspace, args, matching, spec};
+use super::{Context, Kind, Preview, Tool, Workspace, args, matching, spec};
 use crate::base::text;
 use crate::config::Secrets;
 use crate::message::{Args, Outcome, ToolSpec};
@@ -117,6 +117,10 @@ fn plan(args: &Args, workspace: &Workspace) -> Result<(Change, usize)> {
 impl Tool for Edit {
     fn spec(&self) -> &ToolSpec {
         &self.0
+    }
+
+    fn kind(&self) -> Kind {
+        Kind::Write
     }
 
     fn accepts_masks(&self) -> bool {

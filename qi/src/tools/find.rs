@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::walk::{Pattern, walk};
-use super::{Context, Intent, Tool, args, fill, spec};
+use super::{Context, Intent, Kind, Tool, args, fill, spec};
 use crate::message::{Args, Outcome, ToolSpec};
 
 const PATH_LIMIT: usize = 1000;
@@ -36,6 +36,10 @@ impl Tool for Find {
         &self.0
     }
 
+    fn kind(&self) -> Kind {
+        Kind::Read
+    }
+
     fn accepts_masks(&self) -> bool {
         true
     }
@@ -55,11 +59,13 @@ impl Tool for Find {
                 (false, part) => Pattern::new(&format!("*{part}*"), true)?,
             };
         let found = Mutex::new((Vec::new(), 0));
+        let is_forbidden = workspace.policy.search_filter(&root);
         walk(&root, context.abort, || {
             |entry: ignore::DirEntry| {
                 let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
                 if (entry.depth() > 0 || !is_dir)
                     && pattern.matches(&entry, [&root, workspace.cwd()])
+                    && !is_forbidden(entry.path())
                 {
                     let name = workspace.name(entry.path()) + if is_dir { "/" } else { "" };
                     let (names, total) = &mut *found.lock();

@@ -18,7 +18,7 @@ use serde_json::json;
 
 use super::read::SNIFF;
 use super::walk::{Pattern, walk};
-use super::{Context, Intent, Tool, args, fill, spec};
+use super::{Context, Intent, Kind, Tool, args, fill, spec};
 use crate::base::{files, text};
 use crate::config::Secrets;
 use crate::message::{Args, Outcome, ToolSpec};
@@ -187,6 +187,10 @@ impl Tool for Grep {
         &self.0
     }
 
+    fn kind(&self) -> Kind {
+        Kind::Read
+    }
+
     fn accepts_masks(&self) -> bool {
         true
     }
@@ -243,6 +247,7 @@ impl Tool for Grep {
         };
         let earliest = Mutex::new(earliest);
         let root_is_binary = AtomicBool::new(false);
+        let is_forbidden = &workspace.policy.search_filter(&root);
         walk(&root, context.abort, || {
             let mut builder = SearcherBuilder::new();
             builder.before_context(around).after_context(around);
@@ -259,6 +264,7 @@ impl Tool for Grep {
                         .as_ref()
                         .is_some_and(|glob| !glob.matches(&entry, [root, workspace.cwd()]))
                     || workspace.is_secret(path)
+                    || is_forbidden(path)
                     || !earliest.lock().has_use_for(path.as_os_str())
                 {
                     return;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Context, Intent, Tool, fill, spec};
+use super::{Context, Intent, Kind, Tool, fill, spec};
 use crate::message::{Args, Outcome, ToolSpec};
 
 const ENTRY_LIMIT: usize = 1000;
@@ -24,6 +24,10 @@ impl Ls {
 impl Tool for Ls {
     fn spec(&self) -> &ToolSpec {
         &self.0
+    }
+
+    fn kind(&self) -> Kind {
+        Kind::Read
     }
 
     fn accepts_masks(&self) -> bool {

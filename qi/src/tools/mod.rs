@@ -11,6 +11,7 @@ mod edit;
 mod find;
 mod grep;
 pub mod image;
+pub mod keeper;
 mod ls;
 mod matching;
 mod read;
@@ -18,6 +19,7 @@ pub mod sandbox;
 pub mod seen;
 pub mod shell;
 pub mod walk;
+pub mod watch;
 mod workspace;
 mod write;
 
@@ -27,12 +29,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::Value;
 
-pub use self::bash::working_folder;
+pub use self::bash::{Bash, working_folder};
 pub use self::workspace::{Intent, Workspace};
 use crate::base::Abort;
 use crate::base::diff::Diff;
 use crate::config::Secrets;
+use crate::config::document::words;
 use crate::message::{Args, Outcome, Sighting, ToolSpec};
+use crate::policy::{self, Effect, Place};
 
 /// The most that one result holds, in bytes, for a model with a large window.
 pub const OUTPUT_LIMIT: usize = 50_000;
@@ -63,18 +67,60 @@ pub trait Tool: std::any::Any + Send + Sync {
         false
     }
 
-    /// What a person allows by saying "always" to this call.
-    fn subject(&self, _args: &Args) -> String {
-        self.spec().name.clone()
+    /// What the tool does, whatever its arguments.
+    fn kind(&self) -> Kind {
+        Kind::Unknown
     }
 
-    /// What a person should see before allowing the call; `None` for a call that changes nothing.
+    /// What one call would do, for the policy to judge.
+    fn effects(&self, args: &Args, workspace: &Workspace, _abort: &Abort) -> Result<Vec<Effect>> {
+        Ok(self.kind().effects(args, workspace))
+    }
+
+    /// What a person should see before allowing the call, if not its arguments.
     fn preview(&self, _args: &Args, _workspace: &Workspace) -> Result<Option<Preview>> {
         Ok(None)
     }
 
     /// Must return soon after `context.abort` fires.
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome>;
+}
+
+words!(
+    /// The kind of effect that a tool has. Its object is in the argument `path` or `command`.
+    Kind { #[default] Unknown = "unknown", Nothing = "none", Read = "read", Write = "write", Run = "run" }
+);
+
+impl Kind {
+    /// The kind of the built-in tool of this name, which a replacement has too.
+    #[cfg_attr(not(feature = "python"), expect(dead_code))]
+    pub fn of_built_in(name: &str) -> Self {
+        built_in()
+            .iter()
+            .find(|tool| tool.spec().name == name)
+            .map_or(Self::Unknown, |tool| tool.kind())
+    }
+
+    pub fn only_looks(self) -> bool {
+        matches!(self, Self::Nothing | Self::Read)
+    }
+
+    fn effects(self, args: &Args, workspace: &Workspace) -> Vec<Effect> {
+        let argument = |name| args.get(name).and_then(Value::as_str);
+        let path = || workspace.paths.expand(argument("path").unwrap_or_default(), workspace.cwd());
+        match (self, argument("command")) {
+            (Self::Nothing, _) => Vec::new(),
+            (Self::Read, _) => vec![Effect::Read(path())],
+            (Self::Write, _) => vec![Effect::Write(path())],
+            (Self::Run, Some(command)) => vec![Effect::Run(policy::Run {
+                command: command.into(),
+                folder: working_folder(argument("workdir"), workspace),
+                is_bash: true,
+                place: Place::Extension,
+            })],
+            (Self::Run | Self::Unknown, _) => vec![Effect::Unknown],
+        }
+    }
 }
 
 /// What a call is about to do.
@@ -117,10 +163,10 @@ pub fn built_in() -> Vec<Arc<dyn Tool>> {
         Arc::new(grep::Grep::new()),
         Arc::new(write::Write::new()),
         Arc::new(edit::Edit::new()),
-        Arc::new(bash::Bash::new(shell::Dialect::Bash)),
+        Arc::new(Bash::new(shell::Dialect::Bash)),
     ];
     if cfg!(windows) {
-        tools.push(Arc::new(bash::Bash::new(shell::Dialect::PowerShell)));
+        tools.push(Arc::new(Bash::new(shell::Dialect::PowerShell)));
     }
     tools.push(Arc::new(clarify::Clarify::new()));
     tools

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::seen::{is_outdated, sighting};
-use super::{Context, Intent, Tool, args, image, spec};
+use super::{Context, Intent, Kind, Tool, args, image, spec};
 use crate::base::{files, text};
 use crate::message::{Args, Outcome, ToolSpec};
 
@@ -40,6 +40,10 @@ impl Read {
 impl Tool for Read {
     fn spec(&self) -> &ToolSpec {
         &self.0
+    }
+
+    fn kind(&self) -> Kind {
+        Kind::Read
     }
 
     fn accepts_masks(&self) -> bool {

@@ -1,185 +1,351 @@
-//! What commands may touch, enforced by the kernel. Where it cannot be enforced, there is no
-//! sandbox and no run.
+//! Enforcing the policy's [`Confinement`] on commands. Nothing is set up before the first one.
+//!
+//! The system's part is in `linux` or `seatbelt`. What no system can hold, such as a path that does
+//! not exist yet, is compared after each command and put back.
 
+pub mod explain;
+mod layout;
 #[cfg(target_os = "linux")]
-mod sockets;
+mod linux;
+#[cfg(target_os = "linux")]
+mod namespaces;
+mod proxy;
+mod repositories;
+#[cfg(any(test, not(target_os = "linux")))]
+#[cfg_attr(target_os = "linux", expect(dead_code))]
+mod seatbelt;
+#[cfg(target_os = "linux")]
+mod seccomp;
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail, ensure};
+use parking_lot::Mutex;
 
-use super::Workspace;
-use crate::config::Config;
+use self::layout::{Layout, Treatment};
+#[cfg(target_os = "linux")]
+use self::linux as system;
+use self::proxy::Proxy;
+pub use self::proxy::Upstream;
+use self::repositories::Repositories;
+#[cfg(not(target_os = "linux"))]
+use self::seatbelt as system;
+use self::system::System;
+use super::keeper::{Keeper, Reversal};
+use crate::base::files;
+use crate::base::process::Group;
 use crate::config::settings::SandboxMode;
+use crate::policy::Policy;
+use crate::policy::confinement::{Confinement, Network, outermost};
 
-#[derive(Debug)]
 pub struct Sandbox {
-    /// Where commands can write.
-    pub writable: Vec<PathBuf>,
-    /// A temporary folder of its own, where the usual one holds something that must not be written.
-    scratch: Option<tempfile::TempDir>,
-    #[cfg(target_os = "linux")]
-    rules: landlock::RulesetCreated,
-    #[cfg(target_os = "linux")]
-    allows_network: bool,
+    pub confinement: Arc<Confinement>,
+    upstream: Upstream,
+    /// Why the system cannot confine commands at all, if it cannot.
+    pub obstacle: Option<String>,
+    temporary: Temporary,
+    state: Mutex<Option<State>>,
+}
+
+/// The temporary folders in which commands may write.
+struct Temporary {
+    folders: Vec<PathBuf>,
+    /// A folder that is made for them, where the usual one holds what they must not write.
+    private: Option<PathBuf>,
+}
+
+struct State {
+    /// This is `None` where the system cannot confine commands.
+    launcher: Option<Arc<Launcher>>,
+    /// What the system does not enforce, if anything.
+    shortfall: Option<String>,
+    layout: Layout,
+    /// Whether the paths have to be looked for again before the next command.
+    is_expired: bool,
+    keeper: Keeper,
+    repositories: Repositories,
+}
+
+/// Starts commands in the sandbox.
+pub struct Launcher {
+    system: System,
+    proxy: Option<Proxy>,
+    private_temporary: Option<PathBuf>,
+}
+
+impl Launcher {
+    pub fn command(&self, program: &Path) -> Command {
+        self.system.command(program)
+    }
+
+    pub fn spawn(&self, mut command: Command) -> io::Result<(tokio::process::Child, Group)> {
+        if let Some(folder) = &self.private_temporary {
+            command.env("TMPDIR", folder);
+        }
+        command.envs(self.proxy.iter().flat_map(Proxy::variables));
+        self.system.spawn(command)
+    }
+
+    pub fn take_refused_hosts(&self) -> Vec<String> {
+        self.proxy.as_ref().map(Proxy::take_refused).unwrap_or_default()
+    }
+}
+
+impl Temporary {
+    fn choose(confinement: &Confinement) -> Result<Self> {
+        let is_read_only = confinement.mode == SandboxMode::ReadOnly;
+        let read_only = if is_read_only { confinement.project() } else { Vec::new() };
+        let holds_too_much = |folder: &Path| {
+            confinement.holds_home(folder) || read_only.iter().any(|root| root.starts_with(folder))
+        };
+        let usual = files::real_path(&confinement.paths.cwd.join(std::env::temp_dir()))?;
+        ensure!(
+            !read_only.iter().any(|root| usual.starts_with(root)),
+            "the sandbox is read-only, but TMPDIR is inside the project"
+        );
+        let private =
+            holds_too_much(&usual).then(|| usual.join(format!("qi-{}", crate::base::new_id())));
+        let mut folders = vec![private.clone().unwrap_or(usual)];
+        for shared in ["/tmp", "/var/tmp", "/dev/shm"]
+            .into_iter()
+            .filter_map(|path| dunce::canonicalize(path).ok())
+        {
+            if !holds_too_much(&shared) && !folders.contains(&shared) {
+                folders.push(shared);
+            }
+        }
+        Ok(Self { folders, private })
+    }
 }
 
 impl Sandbox {
-    /// Returns `None` if the settings ask for none.
-    pub fn new(config: &Config, workspace: &Workspace) -> Result<Option<Self>> {
-        (config.settings.sandbox != SandboxMode::Off)
-            .then(|| Self::build(config, workspace))
-            .transpose()
+    pub fn new(confinement: Arc<Confinement>, upstream: Upstream) -> Result<Self> {
+        let obstacle = system::check(&confinement).err().map(|error| format!("{error:#}"));
+        let temporary = Temporary::choose(&confinement)?;
+        Ok(Self { confinement, upstream, obstacle, temporary, state: Mutex::new(None) })
     }
 
-    #[cfg(not(target_os = "linux"))]
-    fn build(_: &Config, _: &Workspace) -> Result<Self> {
-        anyhow::bail!("the sandbox needs Linux; elsewhere, run qi in a container")
+    /// Where commands can write.
+    pub fn writable(&self) -> Vec<PathBuf> {
+        let mut writable = self.confinement.writable();
+        writable.extend(self.temporary.folders.iter().cloned());
+        writable.retain(|path| !path.is_file());
+        writable
     }
 
-    #[cfg(target_os = "linux")]
-    fn build(config: &Config, workspace: &Workspace) -> Result<Self> {
-        use anyhow::{Context, ensure};
+    pub fn temporary_folder(&self) -> &Path {
+        &self.temporary.folders[0]
+    }
 
-        use crate::base::files;
+    /// What the system turned out not to enforce, once the sandbox has been prepared.
+    pub fn shortfall(&self) -> Option<String> {
+        self.state.lock().as_ref()?.shortfall.clone()
+    }
 
-        let agent = &config.paths.agent;
-        let is_read_only = config.settings.sandbox == SandboxMode::ReadOnly;
-        let mut writable = if is_read_only { Vec::new() } else { workspace.roots.clone() };
-        for folder in &writable {
-            ensure!(
-                !agent.starts_with(folder),
-                "the sandbox cannot protect {}, which is inside {}; work in a folder below that",
-                agent.display(),
-                folder.display()
-            );
+    /// This is `None` where the system cannot confine commands.
+    pub fn launcher(&self) -> Result<Option<Arc<Launcher>>> {
+        Ok(self
+            .state
+            .lock()
+            .as_ref()
+            .context("the sandbox has not been prepared")?
+            .launcher
+            .clone())
+    }
+
+    /// Has the next command look for guarded paths afresh, which can mean a walk of the project.
+    pub fn expire(&self) {
+        if let Some(state) = &mut *self.state.lock() {
+            state.is_expired = true;
         }
-        let temporary =
-            files::real_path(&config.paths.cwd.join(config.env.get("TMPDIR").unwrap_or("/tmp")))?;
-        let read_only_roots = if is_read_only { &workspace.roots[..] } else { &[] };
-        let guarded = read_only_roots.iter().chain([agent]);
-        let holds_too_much = guarded.into_iter().any(|folder| folder.starts_with(&temporary));
-        ensure!(
-            !is_read_only || !workspace.roots.iter().any(|root| temporary.starts_with(root)),
-            "the sandbox is read-only, but TMPDIR is inside the project"
-        );
-        let scratch = holds_too_much
-            .then(|| tempfile::Builder::new().prefix("qi-").tempdir_in(&temporary))
-            .transpose()?;
-        writable.push(scratch.as_ref().map_or(temporary, |scratch| scratch.path().to_owned()));
-
-        let output = super::capture::folder(&config.paths);
-        files::create_private_dir(&output)
-            .with_context(|| format!("cannot create {}", output.display()))?;
-        let private =
-            ["auth.json", "models.json", "mcp.json", "history", "sessions", "checkpoints"]
-                .map(|name| agent.join(name));
-        let named = config
-            .env
-            .get("QI_AGENT_CONFIG")
-            .map(|path| config.paths.expand(path, &config.paths.cwd));
-        let mut hidden = private
-            .iter()
-            .chain(&named)
-            .map(|path| files::real_path(path))
-            .collect::<std::io::Result<Vec<_>>>()?;
-        // What lies in a writable folder cannot be hidden without hiding the files that commands
-        // create beside it.
-        ensure!(
-            !writable.iter().any(|folder| hidden[0].starts_with(folder)),
-            "the sandbox cannot hide {}",
-            hidden[0].display()
-        );
-        hidden.retain(|path| !writable.iter().any(|folder| path.starts_with(folder)));
-        let rules = linux::rules(&writable, &hidden, config.settings.sandbox_net);
-        let rules = rules.context(
-            "the sandbox cannot be enforced here: it needs Landlock, on Linux 6.7 or later (6.2 \
-             with --sandbox-net)",
-        )?;
-        Ok(Self { writable, scratch, rules, allows_network: config.settings.sandbox_net })
     }
 
-    pub fn confine(&self, command: &mut Command) -> Result<()> {
-        if let Some(scratch) = &self.scratch {
-            command.env("TMPDIR", scratch.path());
-        }
-        #[cfg(target_os = "linux")]
-        {
-            let mut rules = Some(self.rules.try_clone()?);
-            let allows_network = self.allows_network;
-            let enter = move || match rules.take().map(landlock::RulesetCreated::restrict_self) {
-                Some(Ok(status)) if status.ruleset != landlock::RulesetStatus::NotEnforced => {
-                    if allows_network {
-                        Ok(())
-                    } else {
-                        sockets::refuse_tcp()
-                    }
-                }
-                _ => Err(std::io::ErrorKind::PermissionDenied.into()),
-            };
-            // SAFETY: this makes three system calls at most, and allocates nothing in the forked
-            // child.
-            unsafe { std::os::unix::process::CommandExt::pre_exec(command, enter) };
+    /// Sets the sandbox up. It fails if the user has asked for what cannot be enforced.
+    pub fn start_once(&self, policy: &Policy) -> Result<()> {
+        let mut slot = self.state.lock();
+        if slot.is_none() {
+            *slot = Some(self.start(policy)?);
         }
         Ok(())
     }
 
+    /// Gets ready for a command, by catching up with the files.
+    pub fn prepare(&self, policy: &Policy) -> Result<()> {
+        self.start_once(policy)?;
+        let Some(state) = &mut *self.state.lock() else { return Ok(()) };
+        if state.is_expired || state.layout.is_outdated() {
+            let layout = Layout::survey(&self.confinement, policy, &self.temporary.folders);
+            if let Some(launcher) =
+                state.launcher.as_ref().filter(|_| layout.entries != state.layout.entries)
+            {
+                launcher
+                    .system
+                    .rearrange(&layout)
+                    .context("the sandbox cannot be brought up to date")?;
+            }
+            state.layout = layout;
+            state.is_expired = false;
+            self.watch(state);
+        }
+        Ok(())
+    }
+
+    fn start(&self, policy: &Policy) -> Result<State> {
+        let confinement = &self.confinement;
+        if self.obstacle.is_none() {
+            confinement.make_folders();
+            if let Some(hooks) =
+                confinement.git_folders().first().map(|folder| folder.join("hooks"))
+            {
+                let _ = std::fs::create_dir(hooks);
+            }
+            if let Some(folder) = &self.temporary.private {
+                files::create_private_dir(folder)
+                    .with_context(|| format!("cannot create {}", folder.display()))?;
+            }
+        }
+        let output = super::capture::folder(&confinement.paths);
+        let _ = files::create_private_dir(&output);
+        let layout = Layout::survey(confinement, policy, &self.temporary.folders);
+        let (launcher, shortfall) = match self.start_system(&layout) {
+            Ok((launcher, shortfall)) => (Some(Arc::new(launcher)), shortfall),
+            Err(error) if confinement.is_required() => {
+                bail!("the sandbox cannot be enforced here: {error:#}")
+            }
+            Err(error) => {
+                let advice = "To accept that without this notice, set `sandbox` to `off`";
+                (None, Some(format!("commands run without the sandbox, since {error:#}. {advice}")))
+            }
+        };
+        let repositories = Repositories::new(confinement.env.which("git"));
+        let mut state = State {
+            launcher,
+            shortfall,
+            layout,
+            is_expired: false,
+            keeper: Keeper::default(),
+            repositories,
+        };
+        self.watch(&mut state);
+        Ok(state)
+    }
+
+    fn start_system(&self, layout: &Layout) -> Result<(Launcher, Option<String>)> {
+        let confinement = &self.confinement;
+        let mut system = System::start(confinement, layout)?;
+        let hosts = match &confinement.network {
+            Network::Shut(hosts) => hosts.clone(),
+            Network::Open => Vec::new(),
+        };
+        let mut shortfall = None;
+        if let Some(cause) = &system.shortfall {
+            let is_exposed =
+                |path: &&PathBuf| layout.writable.iter().any(|folder| path.starts_with(folder));
+            let exposed = layout
+                .with(Treatment::Hidden)
+                .find(is_exposed)
+                .map(|path| confinement.paths.display(path));
+            ensure!(hosts.is_empty(), "{cause}, and --allow-host needs them");
+            let mut lost =
+                "guarded files are put back after each command, and are not read-only during it"
+                    .to_owned();
+            if let Some(path) = exposed {
+                ensure!(!confinement.is_required(), "{cause}, so {path} cannot be hidden");
+                lost += &format!("; commands can read secrets in writable folders, such as {path}");
+            }
+            if confinement.network != Network::Open {
+                lost += "; commands cannot reach even their own servers";
+            }
+            shortfall = Some(format!("the sandbox is weaker here, since {cause}: {lost}"));
+        }
+        let listener = system.listener.take().filter(|_| !hosts.is_empty());
+        let proxy = listener
+            .map(|listener| Proxy::start(listener, hosts, self.upstream.clone()))
+            .transpose()?;
+        Ok((
+            Launcher { system, proxy, private_temporary: self.temporary.private.clone() },
+            shortfall,
+        ))
+    }
+
+    /// Starts to watch what the system does not hold, taking it as it is now to be right.
+    fn watch(&self, state: &mut State) {
+        let confinement = &self.confinement;
+        let layout = &state.layout;
+        let mut roots = layout.loose.clone();
+        // Tools such as husky write these again, unchanged, and fail if they cannot.
+        roots.extend(confinement.git_scripts());
+        if state.shortfall.is_some() && confinement.mode != SandboxMode::ReadOnly {
+            // A folder of the home folder may be huge, and other programs write there all the time.
+            let is_busy = |path: &Path| {
+                path.is_dir()
+                    && (path.parent() == confinement.paths.home.as_deref()
+                        || confinement.paths.agent.starts_with(path))
+            };
+            roots.extend(layout.with(Treatment::ReadOnly).filter(|path| !is_busy(path)).cloned());
+        }
+        let openings = confinement.openings();
+        roots.retain(|root| !openings.iter().any(|opening| opening.starts_with(root)));
+        state.keeper.roots = outermost(roots);
+        state.keeper.accept();
+        state.repositories.guarded =
+            layout.with(Treatment::ReadOnly).chain(&layout.loose).cloned().collect();
+        for folder in confinement.git_folders() {
+            state.repositories.add(&folder);
+        }
+        for root in confinement.project() {
+            let children = root.read_dir().into_iter().flatten().flatten();
+            for child in children
+                .filter(|child| child.file_type().is_ok_and(|kind| kind.is_dir()))
+                .take(1000)
+            {
+                state.repositories.add(&child.path().join(".git"));
+            }
+        }
+        state.repositories.accept();
+    }
+
+    /// Also watches any repository of the project in which one of these paths lies.
+    pub fn watch_repositories(&self, named: &[PathBuf]) {
+        let Some(state) = &mut *self.state.lock() else { return };
+        let project = self.confinement.project();
+        for path in named.iter().chain(&project) {
+            for folder in path
+                .ancestors()
+                .take_while(|folder| project.iter().any(|root| folder.starts_with(root)))
+            {
+                state.repositories.add(&folder.join(".git"));
+            }
+        }
+    }
+
+    /// Takes the guarded files as they are now to be the user's doing.
+    pub fn accept(&self) {
+        if let Some(state) = &mut *self.state.lock() {
+            state.keeper.accept();
+            state.repositories.accept();
+        }
+    }
+
+    /// Takes back what has been planted since then.
+    pub fn restore(&self) -> Vec<Reversal> {
+        let Some(state) = &mut *self.state.lock() else { return Vec::new() };
+        let mut reversals = state.keeper.restore(&self.confinement.paths);
+        reversals.extend(state.repositories.restore(&self.confinement.paths));
+        reversals
+    }
+
     /// Removes its temporary folder, for a process that is about to end without dropping it.
     pub fn clean_up(&self) {
-        let _ = self.scratch.as_ref().map(std::fs::remove_dir_all);
+        let _ = self.temporary.private.as_ref().map(std::fs::remove_dir_all);
     }
 }
 
-#[cfg(target_os = "linux")]
-mod linux {
-    use std::path::{Path, PathBuf};
-
-    use landlock::{
-        ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr,
-        RulesetCreated, RulesetCreatedAttr, Scope, path_beneath_rules,
-    };
-
-    use crate::base::files;
-
-    pub fn rules(
-        writable: &[PathBuf],
-        hidden: &[PathBuf],
-        allow_network: bool,
-    ) -> Result<RulesetCreated, landlock::RulesetError> {
-        // Before version 3 a file could still be truncated.
-        let everything = AccessFs::from_all(ABI::V3);
-        let mut ruleset = Ruleset::default()
-            .set_compatibility(CompatLevel::HardRequirement)
-            .handle_access(everything)?;
-        if !allow_network {
-            ruleset = ruleset.handle_access(AccessNet::from_all(ABI::V4))?;
-        }
-        let ruleset = ruleset
-            .set_compatibility(CompatLevel::BestEffort)
-            .scope(Scope::AbstractUnixSocket)?
-            .create()?;
-        ruleset
-            .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
-            .add_rules(path_beneath_rules(
-                all_but(Path::new("/"), hidden),
-                AccessFs::from_read(ABI::V3),
-            ))?
-            .add_rules(path_beneath_rules(["/dev/null", "/dev/zero", "/dev/full"], everything))?
-            .add_rules(path_beneath_rules(
-                writable,
-                everything & !(AccessFs::MakeBlock | AccessFs::MakeChar),
-            ))
-    }
-
-    /// Landlock can only allow, so hiding a file means allowing everything beside the way to it.
-    fn all_but(path: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
-        if hidden.iter().any(|secret| secret == path) || path.is_symlink() {
-            Vec::new()
-        } else if hidden.iter().any(|secret| secret.starts_with(path)) {
-            files::children(path).iter().flat_map(|child| all_but(child, hidden)).collect()
-        } else {
-            vec![path.to_owned()]
-        }
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.clean_up();
     }
 }

@@ -18,6 +18,7 @@ use tokio::time::Instant;
 
 use super::capture::{self, Capture};
 use super::command_line;
+use super::sandbox::{Sandbox, explain};
 use crate::base::process::{self, Group};
 use crate::base::{Abort, runtime, text};
 use crate::config::secrets::Filter;
@@ -67,14 +68,18 @@ pub struct Shell {
     pass_env: Vec<OsString>,
     /// All that its commands have started.
     pub family: Arc<process::Family>,
-    /// What the model has yet to be told of background commands that failed.
-    pub failures: Arc<parking_lot::Mutex<Vec<String>>>,
-    pub sandbox: Option<Arc<super::sandbox::Sandbox>>,
+    /// What the model has yet to be told, such as that a background command has failed.
+    pub news: Arc<parking_lot::Mutex<Vec<String>>>,
+    /// A file that bash reads before each command, in which a hook has set variables.
+    pub preamble: Arc<parking_lot::Mutex<Option<PathBuf>>>,
+    pub sandbox: Option<Arc<Sandbox>>,
 }
 
 pub struct Invocation<'a> {
     pub command: &'a str,
     pub dialect: Dialect,
+    /// Whether it runs in the sandbox, if there is one.
+    pub is_confined: bool,
     /// Where it runs, if not in the working directory.
     pub folder: Option<&'a Path>,
     pub timeout: Option<Duration>,
@@ -114,7 +119,8 @@ impl Shell {
             output_folder: capture::folder(&config.paths),
             sandbox: None,
             family: Arc::default(),
-            failures: Arc::default(),
+            news: Arc::default(),
+            preamble: Arc::default(),
             secrets,
             pass_env: config.settings.pass_env.iter().map(OsString::from).collect(),
         }
@@ -153,7 +159,10 @@ impl Shell {
 
     /// A command for the working directory that inherits no provider's key.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = Command::new(program);
+        self.without_keys(Command::new(program))
+    }
+
+    fn without_keys(&self, mut command: Command) -> Command {
         let names = self.env.variables().map(|(name, _)| name);
         for name in
             names.filter(|name| self.secrets.is_key_variable(name) && !self.pass_env.contains(name))
@@ -190,24 +199,34 @@ impl Shell {
                 self.secrets.learn_path(&path);
             }
         }
-        let mut command = self.command(self.program(invocation.dialect)?);
+        let sandbox = self.sandbox.as_ref().filter(|_| invocation.is_confined);
+        let launcher = sandbox.map(|sandbox| sandbox.launcher()).transpose()?.flatten();
+        let program = self.program(invocation.dialect)?;
+        let mut command = match &launcher {
+            Some(launcher) => self.without_keys(launcher.command(&program)),
+            None => self.command(&program),
+        };
+        let mut line = invocation.command.to_owned();
+        if let Some(file) = &*self.preamble.lock() {
+            line = format!(". {}; {line}", shlex::try_quote(&file.to_string_lossy())?);
+        }
         let mut script = None;
         if invocation.dialect == Dialect::PowerShell {
             command.args(["-NoProfile", "-NonInteractive", "-Command", invocation.command]);
-        } else if invocation.command.len() <= ARGUMENT_LIMIT {
-            command.args(["-c", invocation.command]);
+        } else if line.len() <= ARGUMENT_LIMIT {
+            command.args(["-c", &line]);
         } else {
-            let readable =
-                self.sandbox.as_ref().and_then(|sandbox| sandbox.writable.last().cloned());
-            let mut file =
-                tempfile::NamedTempFile::new_in(readable.unwrap_or_else(std::env::temp_dir))?;
-            file.write_all(invocation.command.as_bytes())?;
+            let confined = sandbox.filter(|_| launcher.is_some());
+            let folder = confined
+                .map_or_else(std::env::temp_dir, |sandbox| sandbox.temporary_folder().into());
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            file.write_all(line.as_bytes())?;
             command.arg(&*script.insert(file.into_temp_path()));
         }
         // Containers and cron jobs often lack this, and bash then searches the user database at
         // every start.
         if invocation.dialect == Dialect::Bash && self.env.get("SHELL").is_none() {
-            command.env("SHELL", self.program(invocation.dialect)?);
+            command.env("SHELL", &program);
         }
         for name in SESSION_VARIABLES {
             command.env_remove(name);
@@ -217,13 +236,14 @@ impl Shell {
             .envs(NOBODY_THERE.iter().copied())
             .env("PWD", folder);
         command.current_dir(folder);
-        if let Some(sandbox) = &self.sandbox {
-            sandbox.confine(&mut command)?;
-        }
         // One pipe for both streams keeps their lines in the order in which they were written.
         let (reader, writer) = std::io::pipe()?;
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        let (child, group) = process::spawn(command).context("cannot start the shell")?;
+        let spawned = match &launcher {
+            Some(launcher) => launcher.spawn(command),
+            None => process::spawn(command),
+        };
+        let (child, group) = spawned.context("cannot start the shell")?;
         self.family.add(group);
         #[cfg(unix)]
         let reader = std::os::fd::OwnedFd::from(reader);
@@ -231,6 +251,28 @@ impl Shell {
         let reader = std::os::windows::io::OwnedHandle::from(reader);
         let _runtime = runtime::handle().enter();
         Ok(Started { child, group, pipe: ChildStdout::from_std(reader.into())?, _script: script })
+    }
+
+    /// What the sandbox seems to have refused a command that has run.
+    pub fn likely_refusal(&self, invocation: &Invocation<'_>, outcome: &Outcome) -> Option<String> {
+        let sandbox = self.sandbox.as_ref().filter(|_| invocation.is_confined)?;
+        let refused = sandbox.launcher().ok()??.take_refused_hosts();
+        if !refused.is_empty() {
+            return Some(format!("{} is not among the allowed hosts", refused.join(" or ")));
+        }
+        let folder = invocation.folder.unwrap_or(&self.paths.cwd);
+        let names_hidden_path = || {
+            let steps = command_line::steps(invocation.command, folder, &self.paths);
+            let mut named = steps.iter().flat_map(|step| step.paths(&self.paths));
+            let is_quoted = |path: &PathBuf| outcome.text.contains(&*path.to_string_lossy());
+            named.any(|path| sandbox.confinement.hides(&path))
+                || sandbox.confinement.hidden().iter().any(is_quoted)
+        };
+        explain::likely_refusal(
+            &sandbox.confinement,
+            outcome,
+            outcome.failed && names_hidden_path(),
+        )
     }
 
     pub fn run(&self, invocation: &Invocation<'_>) -> Result<Outcome> {

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::base::files;
 use crate::config::{Config, Paths, Secrets};
+use crate::policy::Policy;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Intent {
@@ -18,36 +19,23 @@ pub enum Intent {
 pub struct Workspace {
     pub paths: Paths,
     pub secrets: Arc<Secrets>,
-    /// The working directory, then each `--add-dir`.
-    pub roots: Vec<PathBuf>,
+    pub policy: Arc<Policy>,
     /// Skills and saved output.
     readable: Vec<PathBuf>,
-    pub read_only: bool,
     /// Text that `read` serves from memory, by name: the manual.
     pub pages: fn(&str) -> Option<Result<&'static str>>,
 }
 
 impl Workspace {
-    pub fn new(config: &Config, secrets: Arc<Secrets>) -> Result<Self> {
+    pub fn new(config: &Config, policy: Arc<Policy>, secrets: Arc<Secrets>) -> Self {
         let paths = config.paths.clone();
-        let mut roots = vec![paths.cwd.clone()];
-        for folder in &config.options.add_dirs {
-            let real = dunce::canonicalize(paths.expand(&folder.to_string_lossy(), &paths.cwd))
-                .ok()
-                .filter(|real| real.is_dir());
-            roots.push(real.with_context(|| {
-                format!("--add-dir {}: there is no such folder", folder.display())
-            })?);
-        }
         let readable = vec![super::capture::folder(&paths)];
-        Ok(Self {
-            paths,
-            secrets,
-            roots,
-            readable,
-            read_only: config.settings.sandbox == crate::config::settings::SandboxMode::ReadOnly,
-            pages: |_| None,
-        })
+        Self { paths, secrets, policy, readable, pages: |_| None }
+    }
+
+    /// The working directory, then each folder that the user has added.
+    pub fn roots(&self) -> &[PathBuf] {
+        &self.policy.roots
     }
 
     pub fn cwd(&self) -> &Path {
@@ -56,7 +44,7 @@ impl Workspace {
 
     /// The folder in which a writable path lies.
     pub fn root_of(&self, real: &Path) -> &Path {
-        self.roots.iter().find(|root| real.starts_with(root)).unwrap_or(&self.paths.cwd)
+        self.roots().iter().find(|root| real.starts_with(root)).unwrap_or(&self.paths.cwd)
     }
 
     pub fn allow_reading(&mut self, path: &Path) {
@@ -65,16 +53,17 @@ impl Workspace {
 
     /// The real place of a path that the model gave, if it may be used that way.
     pub fn resolve(&self, path: &str, intent: Intent) -> Result<PathBuf> {
-        ensure!(
-            intent == Intent::Read || !self.read_only,
-            "the sandbox is read-only, so no file can be changed"
-        );
-        let real = files::real_path(&self.paths.expand(path, self.cwd()))
-            .with_context(|| format!("cannot use {path}"))?;
+        let named = self.paths.expand(path, self.cwd());
+        let real = files::real_path(&named).with_context(|| format!("cannot use {path}"))?;
         ensure!(!self.is_secret(&real), "{path} holds qi's credentials, which tools may not touch");
         let within = |folders: &[PathBuf]| folders.iter().any(|folder| real.starts_with(folder));
-        if within(&self.roots) || (intent == Intent::Read && within(&self.readable)) {
-            return Ok(real);
+        if within(self.roots()) || (intent == Intent::Read && within(&self.readable)) {
+            // Extensions and attachments come here without having been judged as a call.
+            let objection = match intent {
+                Intent::Read => self.policy.forbids_reading(&named),
+                Intent::Write => self.policy.forbids_writing(&named),
+            };
+            return objection.map_or(Ok(real), |objection| Err(anyhow::anyhow!(objection.reason)));
         }
         bail!(
             "{path} is outside the working directory {}. The user can allow more with --add-dir",

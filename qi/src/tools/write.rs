@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::change::{self, Change};
 use super::seen::{is_outdated, sighting};
-use super::{Context, Preview, Tool, Workspace, args, spec, walk};
+use super::{Context, Kind, Preview, Tool, Workspace, args, spec, walk};
 use crate::base::{text, text_file};
 use crate::message::{Args, Outcome, Sighting, ToolSpec, failure};
 
@@ -67,6 +67,10 @@ fn refuse(change: &Change, reason: &str, context: &Context<'_>) -> Outcome {
 impl Tool for Write {
     fn spec(&self) -> &ToolSpec {
         &self.0
+    }
+
+    fn kind(&self) -> Kind {
+        Kind::Write
     }
 
     fn accepts_masks(&self) -> bool {

@@ -93,7 +93,7 @@ pub fn context(job: &Job, _: &str) -> Result<()> {
     let tools = Run::main(job).tools();
     let specs: Vec<_> = tools.iter().map(|tool| tool.spec()).collect();
     let mut parts = indexmap::IndexMap::<&str, u64>::new();
-    for (name, text) in prompt::sections(&setup.resources, &specs, &setup.workspace.roots) {
+    for (name, text) in prompt::sections(&setup.resources, &specs, &setup.surroundings()) {
         *parts.entry(name).or_default() += estimate_tokens(text.len());
     }
     parts.insert("tool definitions", specs.iter().map(|spec| tokens_of(spec)).sum());

@@ -5,6 +5,7 @@ mod complete;
 mod files;
 mod info;
 mod login;
+mod permissions;
 mod resume;
 mod session;
 mod settings;
@@ -71,6 +72,12 @@ const BUILT_IN: &[BuiltIn] = &[
     BuiltIn("scoped-models", "", "Choose the models to cycle through", choosing::scoped_models),
     BuiltIn("thinking", "[level|next]", "Choose how hard the model thinks", choosing::thinking),
     BuiltIn("settings", "", "Change your preferences", settings::settings),
+    BuiltIn(
+        "permissions",
+        "",
+        "Show the rules, the sandbox and the hooks",
+        permissions::permissions,
+    ),
     BuiltIn("login", "[provider]", "Store a provider's key", login::login),
     BuiltIn("logout", "[provider]", "Remove a stored key", login::logout),
     BuiltIn("new", "", "Start a new session", session::new),

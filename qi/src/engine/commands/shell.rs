@@ -9,6 +9,7 @@ use crate::message::{Message, Outcome, ToolCall, ToolResult, User};
 use crate::protocol::{Agent, Event};
 use crate::session::Entry;
 use crate::tools::shell::{self, Dialect};
+use crate::tools::watch::Actor;
 
 /// `line` is what follows the first `!`. It shows as a call of a tool named `!` or `!!`.
 pub fn run(job: &Job, line: &str) -> Result<()> {
@@ -57,9 +58,21 @@ pub fn run(job: &Job, line: &str) -> Result<()> {
             };
             let session_env = &run.session_env();
             let limit = run.output_limit();
+            // The default sandbox is for the model's commands. One that was asked for binds all.
+            let is_confined = setup
+                .shell
+                .sandbox
+                .as_ref()
+                .is_some_and(|sandbox| sandbox.confinement.is_required());
+            let actor = if is_confined {
+                Actor::Command { line: command, folder: setup.workspace.cwd() }
+            } else {
+                Actor::User
+            };
             let work = shell::Invocation {
                 command,
                 dialect: Dialect::Bash,
+                is_confined,
                 folder: None,
                 timeout: None,
                 session_env,
@@ -67,9 +80,12 @@ pub fn run(job: &Job, line: &str) -> Result<()> {
                 abort: &job.abort,
                 progress: &progress,
             };
-            setup.shell.run(&work).unwrap_or_else(|error| {
-                Outcome::error(crate::message::failure::TOOL, format!("{error:#}"))
-            })
+            engine
+                .watched(&setup, actor, || setup.shell.run(&work))
+                .and_then(|(outcome, _)| outcome)
+                .unwrap_or_else(|error| {
+                    Outcome::error(crate::message::failure::TOOL, format!("{error:#}"))
+                })
         }
     };
     run.hide_keys(&mut outcome);

@@ -7,8 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use super::session::prompt_at;
-use crate::backend::engine::Job;
-use crate::backend::engine::checkpoints::only_looks;
+use crate::backend::engine::{Job, Toolbox};
 use crate::base::text;
 use crate::message::{Message, ToolResult, failure};
 use crate::protocol::{Event, Halt, Stop};
@@ -35,16 +34,16 @@ fn record_of(session: &Session, node: NodeId, store: &Store) -> Result<Option<Re
 }
 
 /// Whether a call was turned away, or failed in a way that leaves every file as it was.
-fn changed_nothing(result: &ToolResult) -> bool {
+fn changed_nothing(result: &ToolResult, tools: &Toolbox) -> bool {
     match result.outcome.error.as_deref() {
         Some(failure::ARGUMENTS | failure::UNKNOWN_TOOL | failure::DENIED) => true,
         Some(failure::TOOL) if ["write", "edit", "bash"].contains(&result.tool.as_str()) => true,
-        _ => only_looks(&result.tool),
+        _ => tools.only_looks(&result.tool),
     }
 }
 
 /// A call counts even if it has no result, as after a kill.
-fn may_have_changed_files(session: &Session, nodes: &[NodeId]) -> bool {
+fn may_have_changed_files(session: &Session, nodes: &[NodeId], tools: &Toolbox) -> bool {
     let mut open_calls = HashSet::new();
     for message in nodes.iter().filter_map(|node| message_at(session, *node)) {
         match &*message {
@@ -52,11 +51,11 @@ fn may_have_changed_files(session: &Session, nodes: &[NodeId]) -> bool {
                 open_calls.extend(
                     reply
                         .calls()
-                        .filter(|call| !only_looks(&call.name))
+                        .filter(|call| !tools.only_looks(&call.name))
                         .map(|call| call.id.clone()),
                 );
             }
-            Message::Tool(result) if changed_nothing(result) => {
+            Message::Tool(result) if changed_nothing(result, tools) => {
                 open_calls.remove(&result.call_id);
             }
             Message::Tool(_) => return true,
@@ -67,7 +66,7 @@ fn may_have_changed_files(session: &Session, nodes: &[NodeId]) -> bool {
 }
 
 /// The first message of the latest run on the branch, and what that run changed.
-fn last_run(session: &Session, store: &Store) -> Result<(NodeId, Record)> {
+fn last_run(session: &Session, store: &Store, tools: &Toolbox) -> Result<(NodeId, Record)> {
     let branch = session.branch();
     let is_users_own = |node: &NodeId| {
         session.nodes()[*node].kind == Kind::User
@@ -79,7 +78,10 @@ fn last_run(session: &Session, store: &Store) -> Result<(NodeId, Record)> {
     let Some(record) = record_of(session, branch[at], store)? else {
         let reason = "that prompt has no checkpoint, so its changes cannot be taken back; /tree \
                       moves the conversation alone";
-        ensure!(!may_have_changed_files(session, &branch[at..]), Halt::new(Stop::Error, reason));
+        ensure!(
+            !may_have_changed_files(session, &branch[at..], tools),
+            Halt::new(Stop::Error, reason)
+        );
         return Ok((branch[at], Record::default()));
     };
     let is_before_run = |node: &NodeId| {
@@ -163,7 +165,7 @@ pub fn undo(job: &Job, argument: &str) -> Result<()> {
     let store = open_store(&job);
     let conversation = job.engine.conversation();
     let session = &conversation.session;
-    let (first, record) = last_run(session, &store)?;
+    let (first, record) = last_run(session, &store, &job.engine.tools)?;
     let leaf = session.position().map(|leaf| &session.nodes()[leaf].id);
     let files = record.changes.len() + record.moves.len();
     let marker = json!({"leaf": leaf, "message": session.nodes()[first].id, "files": files});
@@ -228,14 +230,14 @@ pub fn redo(job: &Job, argument: &str) -> Result<()> {
 
 /// The records of the branch's runs, oldest first, and how many of its prompts may have changed
 /// files without one.
-fn all_runs(session: &Session, store: &Store) -> Result<(Vec<Record>, usize)> {
+fn all_runs(session: &Session, store: &Store, tools: &Toolbox) -> Result<(Vec<Record>, usize)> {
     let branch = session.branch();
     let mut records = Vec::new();
     let mut unrecorded = 0;
     for nodes in branch.chunk_by(|_, next| session.nodes()[*next].kind != Kind::User) {
         match record_of(session, nodes[0], store)? {
             Some(record) => records.push(record),
-            None => unrecorded += usize::from(may_have_changed_files(session, nodes)),
+            None => unrecorded += usize::from(may_have_changed_files(session, nodes, tools)),
         }
     }
     Ok((records, unrecorded))
@@ -248,8 +250,8 @@ pub fn diff(job: &Job, argument: &str) -> Result<()> {
     let setup = engine.setup();
     let store = open_store(job);
     let (records, unrecorded) = match argument {
-        "" => all_runs(&engine.conversation().session, &store)?,
-        "last" => (vec![last_run(&engine.conversation().session, &store)?.1], 0),
+        "" => all_runs(&engine.conversation().session, &store, &engine.tools)?,
+        "last" => (vec![last_run(&engine.conversation().session, &store, &engine.tools)?.1], 0),
         _ => bail!("usage: /diff [last]"),
     };
     let changes = records.iter().flat_map(|record| &record.changes);

@@ -119,17 +119,11 @@ impl Rule {
 }
 
 /// What a step runs.
-enum Source {
-    /// A file, as it is written in the step.
-    Script(String),
-    /// The text after a shell's `-c`.
-    Command(String),
-}
-
-fn source_of(step: &Step) -> Option<Source> {
+/// The file of code that a step runs, as it is written there.
+fn source_of(step: &Step) -> Option<String> {
     let program = step.program();
     if !INTERPRETERS.contains(&program) && !program.starts_with("python") {
-        return step.words[0].contains('/').then(|| Source::Script(step.words[0].clone()));
+        return step.words[0].contains('/').then(|| step.words[0].clone());
     }
     let is_shell = program.ends_with("sh");
     let mut arguments = step.words[1..].iter();
@@ -139,21 +133,19 @@ fn source_of(step: &Step) -> Option<Source> {
             "-n" | "--check" => return None,
             "-m" => {
                 let file = arguments.next()?.replace('.', "/") + ".py";
-                return step.folder.join(&file).exists().then_some(Source::Script(file));
+                return step.folder.join(&file).exists().then_some(file);
             }
             "-W" | "-X" | "-r" => {
                 arguments.next();
             }
             option if is_shell && option.starts_with('-') && !option.starts_with("--") => {
-                if option.ends_with('c') {
-                    return Some(Source::Command(arguments.next()?.clone()));
-                } else if option.ends_with('o') {
+                if option.ends_with('o') {
                     arguments.next();
                 }
             }
             "-c" | "-e" | "-p" | "--eval" => return None,
             option if option.starts_with('-') => {}
-            script => return Some(Source::Script(script.to_owned())),
+            script => return Some(script.to_owned()),
         }
     }
     None
@@ -199,8 +191,7 @@ impl Search<'_> {
                     );
                 }
                 ("make", _) => self.add_rule(&step.folder, task, false, depth),
-                (_, Some(Source::Command(inner))) => self.add_command(&inner, &step.folder, depth),
-                (_, Some(Source::Script(script))) => self.add_script(&step, script, depth),
+                (_, Some(script)) => self.add_script(&step, script, depth),
                 _ => {}
             }
         }
@@ -255,7 +246,7 @@ impl Scripts {
     pub fn of(command: &str, prompt: &str, paths: &Paths) -> Result<Self> {
         let steps = command_line::steps(command, &paths.cwd, paths);
         if let Some(first) = steps.iter().find(|step| step.program() != "cd")
-            && let Some(Source::Script(script)) = source_of(first)
+            && let Some(script) = source_of(first)
             && !script.contains(['$', '*'])
         {
             let path = first.resolve(&script, paths);

@@ -8,9 +8,9 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::backend::engine::covers;
 use crate::base::text::plain;
 use crate::config::{Config, document, environment};
+use crate::policy::covers;
 
 /// The names under which agents keep their table of servers. The first that is present counts.
 const TABLES: &[&str] = &["mcpServers", "servers", "context_servers", "mcp"];

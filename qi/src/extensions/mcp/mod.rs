@@ -19,8 +19,9 @@ use self::declaration::Declaration;
 use self::proxy::Proxy;
 use self::remote::Remote;
 use self::server::{Server, together};
-use crate::backend::engine::{Engine, Extension, Job, covers};
+use crate::backend::engine::{Engine, Extension, Job};
 use crate::base::Abort;
+use crate::policy::covers;
 
 /// The name has a slash, so that no extension's folder can have this name.
 const SOURCE: &str = "qi/mcp";
@@ -60,11 +61,12 @@ pub fn connect(job: &Job, servers: &[Arc<Server>]) {
 /// now.
 fn offer_direct(engine: &Engine, servers: &[Arc<Server>], abort: &Abort) {
     let choice = &engine.config().options.tools;
+    let withheld = engine.setup().workspace.policy.withheld();
     let is_direct = |tool: &Arc<Remote>| {
         let is_declared =
             tool.names().iter().any(|name| covers(&tool.server.declaration.direct(), name));
         (is_declared || choice.only.as_ref().is_some_and(|only| tool.is_among(only)))
-            && !tool.is_withheld(&choice.exclude)
+            && !tool.is_withheld(&withheld)
     };
     let wanted: Vec<_> =
         servers.iter().flat_map(|server| server.known_tools(abort)).filter(is_direct).collect();
@@ -80,8 +82,8 @@ fn offer_direct(engine: &Engine, servers: &[Arc<Server>], abort: &Abort) {
     }
 }
 
-/// A slip in a server's name would leave on offer what `--exclude-tools` was to withhold.
-fn refuse_misspelt_server(excluded: &[String], servers: &[Arc<Server>]) -> Result<()> {
+/// A slip in a server's name would leave on offer what a flag or a rule was to withhold.
+fn refuse_misspelt_server(place: &str, excluded: &[String], servers: &[Arc<Server>]) -> Result<()> {
     for pattern in
         excluded.iter().filter(|pattern| !servers.iter().any(|server| server.may_have(pattern)))
     {
@@ -92,9 +94,7 @@ fn refuse_misspelt_server(excluded: &[String], servers: &[Arc<Server>]) -> Resul
         if let Some(meant) =
             crate::base::text::closest(named, servers.iter().map(|server| server.name()))
         {
-            anyhow::bail!(
-                "--exclude-tools: there is no MCP server `{named}`. Did you mean `{meant}`?"
-            );
+            anyhow::bail!("{place}: there is no MCP server `{named}`. Did you mean `{meant}`?");
         }
     }
     Ok(())
@@ -122,9 +122,15 @@ impl Extension for Mcp {
         // list.
         engine.tools.may_grow.fetch_or(!servers.is_empty(), std::sync::atomic::Ordering::Relaxed);
         let choice = &config.options.tools;
-        refuse_misspelt_server(&choice.exclude, &servers)?;
-        let proxy =
-            (!servers.is_empty()).then(|| Proxy::new(servers.clone(), choice.exclude.clone()));
+        let policy = engine.setup().workspace.policy.clone();
+        refuse_misspelt_server("--exclude-tools", &choice.exclude, &servers)?;
+        let own_rules = policy.rules.iter().filter(|rule| !rule.is_foreign);
+        refuse_misspelt_server(
+            "permissions",
+            &Vec::from_iter(own_rules.map(|rule| rule.tool.clone())),
+            &servers,
+        )?;
+        let proxy = (!servers.is_empty()).then(|| Proxy::new(servers.clone(), policy.withheld()));
         if let Some(proxy) = proxy
             .filter(|proxy| proxy.servers.iter().any(|server| server.declaration.direct() != ["*"]))
         {

@@ -11,6 +11,7 @@ use super::remote::Remote;
 use super::server::{Server, together};
 use crate::base::{Abort, text};
 use crate::message::{Args, Outcome, ToolSpec};
+use crate::policy::Effect;
 use crate::tools::{self, Context, Preview, Tool, Workspace};
 
 const PAGE: usize = 12;
@@ -39,7 +40,7 @@ impl Proxy {
     pub fn new(mut servers: Vec<Arc<Server>>, withheld: Vec<String>) -> Self {
         // A server whose every tool is withheld is left out whole, with its resources.
         servers.retain(|server| {
-            !crate::backend::engine::covers(&withheld, &format!("mcp__{}__", server.name()))
+            !crate::policy::covers(&withheld, &format!("mcp__{}__", server.name()))
         });
         let names: Vec<_> = servers.iter().map(|server| server.name()).collect();
         let description = format!(
@@ -62,6 +63,19 @@ impl Proxy {
             ..tools::spec("mcp", &description, &[], properties)
         };
         Self { servers, withheld, spec }
+    }
+
+    /// The server that a request names, or else all. There is at least one.
+    fn servers_for(&self, request: &Request) -> Result<Vec<Arc<Server>>> {
+        let is_meant = |server: &&Arc<Server>| {
+            request.server.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(server.name()))
+        };
+        let servers: Vec<_> = self.servers.iter().filter(is_meant).cloned().collect();
+        if servers.is_empty() {
+            let names: Vec<_> = self.servers.iter().map(|server| server.name()).collect();
+            bail!("there is no such MCP server. The servers are: {}", names.join(", "));
+        }
+        Ok(servers)
     }
 
     /// The tools of `servers`, and a line for each server that failed.
@@ -215,10 +229,15 @@ impl Tool for Proxy {
         Ok(())
     }
 
-    /// One tool of one server, and not every call through the proxy.
-    fn subject(&self, args: &Args) -> String {
-        let names = ["server", "tool"].into_iter().filter_map(|key| args.get(key)?.as_str());
-        names.collect::<Vec<_>>().join(" ")
+    /// A call through the proxy is judged as a call of the server's tool.
+    fn effects(&self, args: &Args, workspace: &Workspace, abort: &Abort) -> Result<Vec<Effect>> {
+        let request: Request = tools::args::parse(args)?;
+        let Some(name) = &request.tool else { return Ok(Vec::new()) };
+        self.find(&self.servers_for(&request)?, name, abort)?.effects(
+            &request.args,
+            workspace,
+            abort,
+        )
     }
 
     fn preview(&self, args: &Args, _: &Workspace) -> Result<Option<Preview>> {
@@ -227,14 +246,7 @@ impl Tool for Proxy {
 
     fn run(&self, args: &Args, context: &Context<'_>) -> Result<Outcome> {
         let mut request: Request = tools::args::parse(args)?;
-        let is_meant = |server: &&Arc<Server>| {
-            request.server.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(server.name()))
-        };
-        let servers: Vec<_> = self.servers.iter().filter(is_meant).cloned().collect();
-        let Some(first) = servers.first() else {
-            let names: Vec<_> = self.servers.iter().map(|server| server.name()).collect();
-            bail!("there is no such MCP server. The servers are: {}", names.join(", "));
-        };
+        let servers = self.servers_for(&request)?;
         let lines = match (&request.tool, request.resource.as_deref(), &request.search) {
             (Some(name), ..) => {
                 let tool = self.find(&servers, name, context.abort)?;
@@ -255,6 +267,6 @@ impl Tool for Proxy {
                 }
             }),
         };
-        Ok(Outcome::ok(content::bounded(&lines.join("\n"), &first.config, context)))
+        Ok(Outcome::ok(content::bounded(&lines.join("\n"), &servers[0].config, context)))
     }
 }

@@ -6,10 +6,10 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::server::{Server, legal};
-use crate::backend::engine::covers;
 use crate::base::Abort;
 use crate::base::{stable_hash, text};
 use crate::message::{Args, Outcome, ToolSpec};
+use crate::policy::{Effect, covers};
 use crate::tools::{BUILT_IN, Context, Preview, Tool, Workspace};
 
 /// The longest name of a tool that every provider takes.
@@ -102,6 +102,10 @@ impl Tool for Remote {
     }
 
     /// Only the server says whether a tool changes anything, so each call counts as a change.
+    fn effects(&self, args: &Args, _: &Workspace, _: &Abort) -> Result<Vec<Effect>> {
+        Ok(vec![Effect::Mcp { name: self.full.clone(), arguments: args.clone() }])
+    }
+
     fn preview(&self, args: &Args, _: &Workspace) -> Result<Option<Preview>> {
         Ok(Some(Preview::Text(format!("{} {:#}", self.full, json!(args)))))
     }

@@ -12,10 +12,11 @@ use tokio::io::AsyncReadExt;
 
 use super::link::{Link, word};
 use super::{registration, session_calls};
-use crate::backend::engine::{Job, Persona, Run, Timing, Toolbox, covers};
+use crate::backend::engine::{Job, Persona, Run, Timing, Toolbox};
 use crate::base::{files, process, runtime, text};
 use crate::config::{Config, Model};
 use crate::message::{Custom, User};
+use crate::policy::covers;
 use crate::protocol::{Event, Form, Level, Picker, Stop, Ui};
 use crate::tools::Intent;
 
@@ -73,7 +74,7 @@ fn dispatch(
                 .is_ok_and(|provider| config.credentials.source(provider).is_usable())
                 .into());
         }
-        "active_tools" => return Ok(names(engine.tools.active(&config, &job.abort)).into()),
+        "active_tools" => return Ok(names(engine.tools.active(&engine.setup(), &job.abort)).into()),
         "tools" => {
             let specs = engine.tools.all().into_iter().map(|tool| tool.spec().clone());
             return Ok(specs
@@ -305,7 +306,7 @@ fn run_agent(link: &Arc<Link>, job: &Job, args: &Value, request: u64) -> Result<
             .into_iter()
             .filter(|tool| {
                 covers(&names, &tool.spec().name)
-                    && Toolbox::passes_flags_and_settings(&config, &**tool)
+                    && Toolbox::is_offered_by_default(&engine.setup(), &**tool)
             })
             .collect();
         Arc::new(move |_, _: &_| named.clone()) as crate::backend::engine::ToolFilter

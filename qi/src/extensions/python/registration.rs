@@ -17,7 +17,7 @@ use crate::backend::engine::ui::Shortcut;
 use crate::base::text;
 use crate::config::{Provider, catalog};
 use crate::message::{Args, Outcome, ToolSpec};
-use crate::tools::{Context, Tool};
+use crate::tools::{Context, Kind, Tool};
 
 /// `token` is the number under which Python keeps the function.
 #[derive(Default, Deserialize)]
@@ -32,6 +32,7 @@ struct Registration {
     parameters: Value,
     guidelines: Vec<String>,
     parallel: bool,
+    effect: Option<Kind>,
     /// A tool prepares its arguments, or a command completes its own.
     has_helper: bool,
     config: Value,
@@ -48,6 +49,7 @@ pub fn register(link: &Arc<Link>, kind: &str, json: &Value) -> Result<()> {
         parameters,
         guidelines,
         parallel,
+        effect,
         has_helper,
         mut config,
     } = Registration::deserialize(json)?;
@@ -65,6 +67,7 @@ pub fn register(link: &Arc<Link>, kind: &str, json: &Value) -> Result<()> {
             }
         },
         "tool" => {
+            let kind = effect.unwrap_or_else(|| Kind::of_built_in(&name));
             let is_legal =
                 name.len() <= 64 && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
             ensure!(
@@ -87,7 +90,13 @@ pub fn register(link: &Arc<Link>, kind: &str, json: &Value) -> Result<()> {
                 guidelines,
                 source: Some(source),
             };
-            engine.tools.register(Arc::new(PythonTool { link, token, spec, prepares: has_helper }));
+            engine.tools.register(Arc::new(PythonTool {
+                link,
+                token,
+                spec,
+                kind,
+                prepares: has_helper,
+            }));
         }
         "command" => {
             let completing = link.clone();
@@ -148,6 +157,7 @@ struct PythonTool {
     link: Arc<Link>,
     token: u64,
     spec: ToolSpec,
+    kind: Kind,
     prepares: bool,
 }
 
@@ -163,6 +173,10 @@ struct Returned {
 impl Tool for PythonTool {
     fn spec(&self) -> &ToolSpec {
         &self.spec
+    }
+
+    fn kind(&self) -> Kind {
+        self.kind
     }
 
     fn prepare(&self, args: &mut Args) -> Result<()> {

@@ -86,8 +86,12 @@ impl Extension for Roles {
                 &role::visible(&roles, None),
                 name.as_ref().context("--ext agent needs a name, as in agent=reviewer")?,
             )?;
-            let persona =
-                persona::build(role, &self.mcp, job, &engine.tools.active(&config, &job.abort))?;
+            let persona = persona::build(
+                role,
+                &self.mcp,
+                job,
+                &engine.tools.active(&engine.setup(), &job.abort),
+            )?;
             // A model that the user has chosen, or that is being replayed, comes before the role's.
             let options = &config.options;
             let is_chosen = self.has_started.swap(true, Ordering::Relaxed)

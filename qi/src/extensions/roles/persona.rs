@@ -5,13 +5,14 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::role::Role;
-use crate::backend::engine::{Job, Persona, covers};
+use crate::backend::engine::{Job, Persona};
 use crate::backend::extensions::mcp::proxy::Proxy;
 use crate::backend::extensions::mcp::remote::Remote;
 use crate::backend::extensions::mcp::server::Server;
 use crate::backend::extensions::mcp::{self, Mcp};
 use crate::base::{Abort, text};
 use crate::context::skills::{self, Layer};
+use crate::policy::covers;
 use crate::tools::Tool;
 
 /// Chooses from the caller's tools. Only the role's own servers add to them.
@@ -109,8 +110,8 @@ pub fn build(role: &Role, mcp: &Mcp, job: &Job, callers: &[Arc<dyn Tool>]) -> Re
     let denied = role
         .disallowed_tools
         .iter()
-        .chain(&config.options.tools.exclude)
         .cloned()
+        .chain(engine.setup().workspace.policy.withheld())
         .chain(stops)
         .collect();
     let chooser = Chooser { allowed: role.tools.clone(), denied, own };

@@ -11,11 +11,12 @@ use super::persona;
 use super::role::{self, Role};
 use crate::backend::engine::Run;
 use crate::backend::extensions::mcp::Mcp;
-use crate::base::text;
+use crate::base::{Abort, text};
 use crate::config::Scope;
 use crate::message::{Args, Outcome, ToolSpec, User, failure};
+use crate::policy::Effect;
 use crate::protocol::{Report, Stop};
-use crate::tools::{self, Context, Tool};
+use crate::tools::{self, Context, Tool, Workspace};
 
 const TASK_LIMIT: usize = 8;
 const AT_ONCE: usize = 4;
@@ -141,6 +142,17 @@ impl Tool for Subagent {
     /// `agentScope` is offered only where it can matter, and understood everywhere.
     fn unlisted_arguments(&self) -> Option<&[&str]> {
         Some(&["agentScope"])
+    }
+
+    fn effects(&self, args: &Args, _: &Workspace, _: &Abort) -> Result<Vec<Effect>> {
+        let Request { single, tasks, chain, agent_scope } = tools::args::parse(args)?;
+        let roles = role::visible(&self.roles, scope(&agent_scope)?);
+        let named = [single]
+            .into_iter()
+            .chain(tasks)
+            .chain(chain)
+            .filter_map(|task| role::find(&roles, &task.agent).ok());
+        Ok(named.map(|role| Effect::Delegate(role.name.clone())).collect())
     }
 
     fn accepts_masks(&self) -> bool {

@@ -73,6 +73,7 @@ pub fn record(store: &Store, snapshot: &Snapshot, events: &Events) -> Result<Rec
     comparison.settle_uncopied(&mut pairs);
     comparison.settle_copied(pairs);
     comparison.note_hard_links();
+    comparison.note_emptied_repository();
     comparison.note_unlisted_folders();
     comparison.note_staging();
     let record = comparison.record;
@@ -390,6 +391,17 @@ impl Comparison<'_> {
                     state.hard_link = Some(first.as_path().into());
                 }
             }
+        }
+    }
+
+    /// In the sandbox, deleting a repository leaves its folder behind, with only the hooks in it.
+    fn note_emptied_repository(&mut self) {
+        if let Some(git_dir) = &self.snapshot.git_dir
+            && self.snapshot.staged.is_some()
+            && git_dir.is_dir()
+            && !git_dir.join("HEAD").exists()
+        {
+            self.skip(git_dir, Reason::Deleted);
         }
     }
 

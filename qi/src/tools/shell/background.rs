@@ -35,7 +35,7 @@ impl Shell {
         }
         let (sender, mut failure) = oneshot::channel();
         let filter = Filter::new(self.secrets.clone());
-        let failures = self.failures.clone();
+        let news = self.news.clone();
         let note = format!("The background command {handle} has failed");
         let log_name = path.display().to_string();
         runtime::handle().spawn(async move {
@@ -46,7 +46,7 @@ impl Shell {
             };
             // A command that the model has stopped with a signal is no news to it.
             if sender.send(status).is_err() && status.code().is_some() {
-                failures.lock().push(format!("[{note} ({status}). Log: {log_name}]"));
+                news.lock().push(format!("[{note} ({status}). Log: {log_name}]"));
             }
         });
         let early = runtime::wait(invocation.abort, async {

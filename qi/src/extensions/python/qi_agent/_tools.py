@@ -87,6 +87,7 @@ class Tool(Record):
         render_shell: str | None = None,
         constrained_sampling: Any = None,
         execution_mode: str | None = None,
+        effect: str | None = None,
     ) -> None:
         self.name, self.description, self.parameters, self.execute = name, description, parameters, execute
         self.keywords, self.prompt_snippet, self.prompt_guidelines = (
@@ -97,6 +98,7 @@ class Tool(Record):
         self.source_info, self.label, self.prepare_arguments = source_info, label, prepare_arguments
         self.render_call, self.render_result, self.render_shell = render_call, render_result, render_shell
         self.constrained_sampling, self.execution_mode = constrained_sampling, execution_mode
+        self.effect = effect
 
     @property
     def prompt_line(self) -> str:
@@ -148,6 +150,7 @@ def register_tool(
         parameters=tool.parameters,
         guidelines=snippet + list(tool.prompt_guidelines),
         parallel=tool.execution_mode == "parallel",
+        effect=tool.effect,
         has_helper=tool.prepare_arguments is not None,
     )
     catalog[tool.name] = tool
