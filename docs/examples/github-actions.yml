@@ -22,6 +22,8 @@ jobs:
         run: |
           rustup update stable
           cargo +stable install --locked --no-default-features --git "$QI_REPOSITORY" qi
+      - name: Allow the user namespaces that the sandbox needs
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       # Install the project's dependencies here: commands in the sandbox cannot download them.
       - name: Fix the tests
         env:

@@ -36,6 +36,8 @@ pub struct Part {
     pub words: Vec<Word>,
     /// The names of the variables that it sets.
     pub variables: Vec<String>,
+    /// The values that a loop gives its variable.
+    pub values: Vec<Word>,
     pub redirects: Vec<Redirect>,
     /// The here-document or here-string that it reads.
     pub input: Option<Word>,

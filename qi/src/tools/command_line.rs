@@ -68,12 +68,13 @@ pub fn steps(command: &str, folder: &Path, paths: &Paths) -> Vec<Step> {
         let own = part.words.iter().filter(|_| !is_wrapper);
         let mut words: Vec<_> = own.map(|word| word.text.clone()).collect();
         if words.is_empty() {
-            if part.redirects.is_empty() {
+            if part.redirects.is_empty() && part.values.is_empty() {
                 continue;
             }
             words.push(":".into());
         }
         words.extend(part.redirects.iter().map(|redirect| redirect.target.text.clone()));
+        words.extend(part.values.iter().map(|value| value.text.clone()));
         let step = Step { words, folder: folder.clone(), feeds_another: part.feeds_another };
         if let [cd, target] = &step.words[..]
             && cd == "cd"

@@ -20,7 +20,7 @@ use super::capture::{self, Capture};
 use super::command_line;
 use super::sandbox::{Sandbox, explain};
 use crate::base::process::{self, Group};
-use crate::base::{Abort, runtime, text};
+use crate::base::{Abort, files, runtime, text};
 use crate::config::secrets::Filter;
 use crate::config::{Config, Environment, Paths, Scope, Secrets};
 use crate::message::{Outcome, failure};
@@ -264,15 +264,18 @@ impl Shell {
         let names_hidden_path = || {
             let steps = command_line::steps(invocation.command, folder, &self.paths);
             let mut named = steps.iter().flat_map(|step| step.paths(&self.paths));
-            let is_quoted = |path: &PathBuf| outcome.text.contains(&*path.to_string_lossy());
             named.any(|path| sandbox.confinement.hides(&path))
-                || sandbox.confinement.hidden().iter().any(is_quoted)
         };
-        explain::likely_refusal(
-            &sandbox.confinement,
-            outcome,
-            outcome.failed && names_hidden_path(),
-        )
+        // To root, a hidden folder looks empty, so its files are reported as missing.
+        let reports_hidden_path = || {
+            let words = text::tail(&outcome.text, 2000).split([' ', '\n', ':', '\'', '"']);
+            let mut paths = words
+                .filter(|word| word.starts_with('/'))
+                .filter_map(|word| files::real_path(word.as_ref()).ok());
+            paths.any(|path| sandbox.confinement.hides(&path))
+        };
+        let is_about_hidden_path = outcome.failed && (names_hidden_path() || reports_hidden_path());
+        explain::likely_refusal(&sandbox.confinement, outcome, is_about_hidden_path)
     }
 
     pub fn run(&self, invocation: &Invocation<'_>) -> Result<Outcome> {

@@ -43,7 +43,10 @@ impl Reader<'_> {
                 let name =
                     node.child_by_field_name("name").or(node.child_by_field_name("variable"));
                 let variables = Vec::from_iter(name.map(|name| self.text(name).to_owned()));
-                self.parts.push(Part { variables, ..Part::default() });
+                let mut cursor = node.walk();
+                let values = node.children_by_field_name("value", &mut cursor);
+                let values = values.map(|value| Word::of(value, self.source)).collect();
+                self.parts.push(Part { variables, values, ..Part::default() });
             }
             "pipeline" | "list" => {
                 self.script.compounds.push(text::head(self.text(node), 10_000).into())
