@@ -49,7 +49,7 @@ CASES = {
         IDNA,
         "python3 -m venv .venv && .venv/bin/pip install . pytest pytest-xdist && .venv/bin/pytest -q -n 2",
     ),
-    "uv, idna": (IDNA, "uv run --with pytest pytest -q"),
+    "uv, idna": (IDNA, "uv venv && uv pip install . pytest && uv run --no-project pytest -q"),
     "go, with a localhost server": (f"go mod init m && echo '{GO_TEST}' >m_test.go", "go vet && go test"),
     "make": ("echo 'int main(void) { return 0; }' >a.c && printf 'test: a\\n\\t./a\\n' >Makefile", "make -j2 test"),
     "a localhost server": (
