@@ -29,19 +29,34 @@ fn main() -> io::Result<()> {
     fs::write(out.join("manual.rs"), format!("&[{}]", pages.concat()))
 }
 
-/// Sets each preset's models apart, so that a start reads only those that it needs.
+/// Joins the presets with the table of models, and sets each model apart, so that a start reads
+/// only those that it needs.
 fn split_presets() -> io::Result<()> {
-    let source = "src/config/presets.json";
-    println!("cargo::rerun-if-changed={source}");
-    let presets: Map<String, Value> = serde_json::from_slice(&fs::read(source)?)?;
+    println!("cargo::rerun-if-changed=catalog");
+    let presets: Map<String, Value> = serde_json::from_slice(&fs::read("catalog/presets.json")?)?;
+    let table: Map<String, Value> = serde_json::from_slice(&fs::read("catalog/table.json")?)?;
+    let list = |value: Option<&Value>| value.and_then(Value::as_array).cloned().unwrap_or_default();
     let mut rows = String::new();
-    for (name, mut host) in presets {
-        let models = host.as_object_mut().and_then(|host| host.shift_remove("models"));
-        rows += &format!(
-            "({name:?}, {:?}, {:?}),",
-            host.to_string(),
-            models.map_or("[]".into(), |list| list.to_string())
-        );
+    for (name, own) in &presets {
+        let like = own["like"].as_str().unwrap_or(name);
+        let mut host = presets[like].as_object().cloned().unwrap_or_default();
+        host.extend(own.as_object().cloned().unwrap_or_default());
+        host.shift_remove("like");
+        let featured = list(host.shift_remove("models").as_ref());
+        let mut others = list(table.get(name).or(table.get(like)));
+        let mut models = Vec::new();
+        for entry in &featured {
+            match others.iter().position(|model| model["id"] == *entry) {
+                Some(at) => models.push(others.remove(at)),
+                None if entry.is_object() => models.push(entry.clone()),
+                None => return Err(io::Error::other(format!("the table has no {name} {entry}"))),
+            }
+        }
+        let models = models.iter().chain(&others);
+        let models: String =
+            models.map(|model| format!("({}, {:?}),", model["id"], model.to_string())).collect();
+        let host = Value::Object(host).to_string();
+        rows += &format!("({name:?}, {like:?}, {host:?}, {}, &[{models}]),", featured.len());
     }
     fs::write(
         PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join("presets.rs"),

@@ -102,7 +102,7 @@ fn every_page_is_in_the_index_and_every_link_leads_somewhere() {
             .trim()
             .to_lowercase()
             .replace(' ', "-")
-            .replace(['.', '`', ','], "")
+            .replace(['.', '`', ',', '\''], "")
     };
     for file in PAGES
         .iter()

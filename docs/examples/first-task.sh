@@ -2,14 +2,14 @@
 # Builds qi, has it fix a bug in a scratch folder, and checks the fix.
 #
 # If a provider's key is set, such as ANTHROPIC_API_KEY, qi uses that provider. Otherwise the script sets up a small
-# local model, which needs no account: about 4 GB to download once, and 3 GB of memory to run. Downloads are kept in
+# local model, which needs no account: about 7 GB to download once, and 5 GB of memory to run. Downloads are kept in
 # ${XDG_CACHE_HOME:-~/.cache}/qi-first-task and in Hugging Face's own cache. Your ~/.qi is neither read nor changed.
 set -euo pipefail
 
 examples=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/qi-first-task
-weights=HuggingFaceTB/SmolLM2-1.7B-Instruct
-model=$cache/smollm2-1.7b.gguf
+weights=HuggingFaceTB/SmolLM3-3B
+model=$cache/smollm3-3b.gguf
 
 step() { printf '\n== %s\n' "$*"; }
 has() { command -v "$1" >/dev/null; }
@@ -74,13 +74,11 @@ else
     install_server
     install_model
     step "Using a local model, since no provider's key is set"
-    # qi starts llama-server and stops it again. The model's own chat template has no place for tools.
-    export LLAMA_ARG_CHAT_TEMPLATE_FILE=$examples/tools.jinja LLAMA_ARG_CTX_SIZE=8192 LLAMA_ARG_N_PARALLEL=1
+    # qi starts llama-server and stops it again. The model's own chat template leaves earlier calls out.
+    export LLAMA_ARG_CHAT_TEMPLATE_FILE=$examples/smollm3.jinja LLAMA_ARG_CTX_SIZE=8192 LLAMA_ARG_N_PARALLEL=1
     # Always taking the likeliest word makes the run repeatable.
     export LLAMA_ARG_TOP_K=1
-    # A model this small manages one step, so it gets the file, one tool and a hint.
-    flags+=(--model "llama/$model" --tools edit @add.sh)
-    task='add.sh subtracts, but should add. Use the edit tool to replace - with +.'
+    flags+=(--model "llama/$model")
 fi
 
 echo "Before: sh add.sh 2 3 prints $(sh add.sh 2 3)"

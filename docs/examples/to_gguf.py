@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Download a SmolLM2 instruct model and write it as an 8-bit GGUF file for llama.cpp.
+"""Download a SmolLM2 or SmolLM3 chat model and write it as an 8-bit GGUF file for llama.cpp.
 
 usage: to_gguf.py HuggingFaceTB/SmolLM2-1.7B-Instruct OUT.gguf
 """
@@ -22,12 +22,13 @@ def interleave_rotary(weight: np.ndarray, heads: int) -> np.ndarray:
 
 
 def main(repo: str, out: str) -> None:
-    folder = Path(snapshot_download(repo, allow_patterns=["config.json", "tokenizer*.json", "model.safetensors"]))
+    folder = Path(snapshot_download(repo, allow_patterns=["config.json", "tokenizer*.json", "model*.safetensors"]))
     config = json.loads((folder / "config.json").read_text())
     tokenizer = json.loads((folder / "tokenizer.json").read_text())
     heads, kv_heads = config["num_attention_heads"], config["num_key_value_heads"]
+    architecture, splitter = {"llama": ("llama", "smollm"), "smollm3": ("smollm3", "llama-bpe")}[config["model_type"]]
 
-    writer = gguf.GGUFWriter(out, "llama")
+    writer = gguf.GGUFWriter(out, architecture)
     writer.add_name(repo)
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -38,32 +39,35 @@ def main(repo: str, out: str) -> None:
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
 
-    vocab = tokenizer["model"]["vocab"]
-    special = {token["id"] for token in tokenizer["added_tokens"]}
+    added = tokenizer["added_tokens"]
+    vocab = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
+    kinds = {
+        token["id"]: gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED for token in added
+    }
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(splitter)
     writer.add_token_list(sorted(vocab, key=vocab.get))
-    kinds = [gguf.TokenType.CONTROL if i in special else gguf.TokenType.NORMAL for i in range(len(vocab))]
-    writer.add_token_types(kinds)
+    writer.add_token_types([kinds.get(i, gguf.TokenType.NORMAL) for i in range(len(vocab))])
     writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in tokenizer["model"]["merges"]])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    with safe_open(folder / "model.safetensors", "np") as tensors:
-        for key in tensors.keys():
-            weight = tensors.get_tensor(key).astype(np.float32)
-            if key.endswith("q_proj.weight"):
-                weight = interleave_rotary(weight, heads)
-            elif key.endswith("k_proj.weight"):
-                weight = interleave_rotary(weight, kv_heads)
-            name = names.get_name(key, try_suffixes=(".weight",))
-            if weight.ndim == 1:
-                writer.add_tensor(name, weight)
-            else:
-                kind = gguf.GGMLQuantizationType.Q8_0
-                writer.add_tensor(name, gguf.quants.quantize(weight, kind), raw_dtype=kind)
+    for shard in sorted(folder.glob("model*.safetensors")):
+        with safe_open(shard, "np") as tensors:
+            for key in tensors.keys():
+                weight = tensors.get_tensor(key).astype(np.float32)
+                if key.endswith("q_proj.weight"):
+                    weight = interleave_rotary(weight, heads)
+                elif key.endswith("k_proj.weight"):
+                    weight = interleave_rotary(weight, kv_heads)
+                name = names.get_name(key, try_suffixes=(".weight",))
+                if weight.ndim == 1:
+                    writer.add_tensor(name, weight)
+                else:
+                    kind = gguf.GGMLQuantizationType.Q8_0
+                    writer.add_tensor(name, gguf.quants.quantize(weight, kind), raw_dtype=kind)
 
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -47,8 +47,8 @@
 #![warn(missing_docs)]
 
 // Imports point down this list and never up: `cli`, `frontend`, `extensions`, `engine`, `agent`,
-// `context`, then `session`, `tools` and `provider`, then `policy` and `config`, and last the shared `protocol`,
-// `message` and `base`.
+// `context`, then `session`, `tools` and `provider`, then `policy` and `config`, and last the
+// shared `protocol`, `message` and `base`.
 
 mod agent;
 #[doc(hidden)]

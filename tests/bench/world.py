@@ -72,9 +72,9 @@ class World:
         return self.agent / "sessions/0_s.jsonl"
 
     def settings(self, **more: Any) -> None:
-        self.write(
-            "settings.json", json.dumps({"defaultProvider": "mock", "defaultModel": "m", "autoTitle": False, **more})
-        )
+        # The scripted model makes one call a thousand times.
+        usual = {"defaultProvider": "mock", "defaultModel": "m", "autoTitle": False, "maxRepeats": 0}
+        self.write("settings.json", json.dumps(usual | more))
 
     def start(self, *args: str, program: str = "qi", **streams: Any) -> subprocess.Popen[bytes]:
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **streams}

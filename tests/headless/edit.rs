@@ -90,7 +90,7 @@ fn an_unclear_edit_is_refused_with_what_the_model_needs() {
     let code = "import os\n\ndef total(items):\n\treturn sum(items)\n";
     refuses(
         code,
-        change("def total(items):\n    return sum(items)", ""),
+        change("def total(items):\n    return sum( items )", ""),
         "line 3:\ndef total(items):\n\treturn sum",
     );
 }
@@ -105,4 +105,27 @@ fn the_diff_is_for_the_screen_and_not_the_model() {
         "@@ -1,2 +1,2 @@\n one\n-two\n+2\n",
     );
     assert_eq!(called.ok(), "Edited 1 place in a.");
+}
+
+#[test]
+fn a_consistent_slip_in_indentation_is_forgiven_and_the_files_own_is_kept() {
+    let tabs = "def f():\n\tif a:\n\t\tb()\n";
+    let slip = change("    if a:\n        b()", "    if a:\n        c()\n    d()");
+    edits(tabs, slip, "def f():\n\tif a:\n\t\tc()\n\td()\n");
+    let nested = "class A:\n    def f():\n        b()\n";
+    let outdented = change("def f():\n    b()", "def f():\n    if a:\n        b()");
+    edits(nested, outdented, "class A:\n    def f():\n        if a:\n            b()\n");
+    refuses(tabs, change("  if a:\n  b()", "  c()"), "if a:");
+}
+
+#[test]
+fn a_name_that_differs_only_invisibly_is_found() {
+    for (own, typed) in
+        [("cafe\u{301}.txt", "caf\u{e9}.txt"), ("at 9\u{202f}PM.txt", "at 9 PM.txt")]
+    {
+        let world = World::new();
+        world.write(own, "old");
+        call(&world, "edit", json!({"path": typed, "old_text": "old", "new_text": "new"})).ok();
+        assert_eq!(world.read(own), "new");
+    }
 }

@@ -53,7 +53,11 @@ fn find_takes_a_part_of_a_name_or_a_glob() {
         (json!({"pattern": "MAIN"}), "src/main.rs\n"),
         (json!({"pattern": "deep"}), "src/deep/\n"),
         (json!({"pattern": "**/[id]/page.tsx"}), "app/[id]/page.tsx\n"),
-        (json!({"pattern": "config"}), "No files match."),
+        (
+            json!({"pattern": "config"}),
+            "No file has that in its name. To search inside files, use grep.",
+        ),
+        (json!({"pattern": "*.go"}), "No files match."),
     ] {
         assert_eq!(call(&world, "find", args).ok(), found);
     }

@@ -4,7 +4,7 @@
 # usage: tests/live/llama.sh MODEL.gguf
 #   LLAMA_SERVER  the server (default: llama-server on PATH)
 #   QI            the binary (default: target/debug/qi)
-#   TEMPLATE      a chat template with tools (default: docs/examples/tools.jinja, which suits SmolLM2)
+#   TEMPLATE      a chat template with tools (default: tests/live/tools.jinja, which suits SmolLM2)
 #   PORT          a free loopback port (default: 18080)
 #
 # docs/examples/to_gguf.py makes a model that is just good enough.
@@ -20,7 +20,7 @@ pid=
 trap '[ -z "$pid" ] || kill "$pid"; rm -rf "$root"' EXIT
 
 # The server that qi starts reads these too.
-LLAMA_ARG_CHAT_TEMPLATE_FILE=$(realpath "${TEMPLATE:-$here/../../docs/examples/tools.jinja}")
+LLAMA_ARG_CHAT_TEMPLATE_FILE=$(realpath "${TEMPLATE:-$here/tools.jinja}")
 export LLAMA_ARG_CHAT_TEMPLATE_FILE LLAMA_ARG_CTX_SIZE=4096 LLAMA_ARG_N_PARALLEL=1 LLAMA_ARG_TOP_K=1
 export QI_AGENT_HOME=$root/agent
 mkdir "$QI_AGENT_HOME"

@@ -82,7 +82,9 @@ def attempt(qi: Path, flags: list[str], preparation: str, command: str) -> str:
     (end,) = (event for event in events if event["kind"] == "tool_end")
     is_confined = any(event["kind"] == "sandbox" for event in events)
     is_noticed = any(sign in end["text"].lower() for sign in ["sandbox", "permission denied", "read-only", "hardlink"])
-    return "" if is_confined and end["data"]["status"] == "ok" and not is_noticed else end["text"][-1500:] or "no output"
+    return (
+        "" if is_confined and end["data"]["status"] == "ok" and not is_noticed else end["text"][-1500:] or "no output"
+    )
 
 
 def main() -> None:

@@ -89,7 +89,7 @@ fn a_mistake_is_explained_and_writes_nothing() {
 fn presets_are_listed_and_written_out_once() {
     let world = blank_world();
     assert_contains(&world.run(&["init", "--list-presets"]).ok().stdout, "MOONSHOT_API_KEY");
-    let before = world.run(&["--list-models", "kimi"]).ok().stdout;
+    let before = world.run(&["--list-models", "moonshot/kimi"]).ok().stdout;
     assert_contains(
         &world.run(&words("init --preset deepseek,moonshot")).ok().stderr,
         "qi auth login deepseek",
@@ -101,7 +101,7 @@ fn presets_are_listed_and_written_out_once() {
     let written = world.read(world.agent.join("models.json"));
     world.run(&words("init --preset deepseek,moonshot")).ok();
     assert_eq!(world.read(world.agent.join("models.json")), written);
-    assert_eq!(world.run(&["--list-models", "kimi"]).ok().stdout, before);
+    assert_eq!(world.run(&["--list-models", "moonshot/kimi"]).ok().stdout, before);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The four protocols, retries, networks, and the subcommands that set them up.
 
 mod auth;
+mod catalog;
 mod choosing;
 mod config;
 mod cost;
@@ -14,7 +15,10 @@ mod network;
 mod presets;
 mod protocols;
 mod retries;
+mod sign_in;
+mod small_models;
 mod streams;
+mod strict_hosts;
 mod thinking;
 
 use serde_json::{Value, json};

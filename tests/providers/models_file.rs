@@ -20,9 +20,12 @@ fn keys(object: &Value) -> Vec<&String> {
 fn the_schema_fits_the_presets_and_what_init_writes() {
     let schema = schema();
     let mut presets: serde_json::Map<_, _> =
-        serde_json::from_str(include_str!("../../qi/src/config/presets.json")).unwrap();
+        serde_json::from_str(include_str!("../../qi/catalog/presets.json")).unwrap();
     for preset in presets.values_mut() {
-        preset.as_object_mut().unwrap().remove("env");
+        preset
+            .as_object_mut()
+            .unwrap()
+            .retain(|key, _| !["env", "otherEnv", "like"].contains(&&**key));
     }
     jsonschema::validate(&schema, &json!({"providers": presets})).unwrap();
     let world = blank_world();

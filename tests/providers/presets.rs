@@ -12,9 +12,16 @@ fn vendors() -> impl Iterator<Item = (&'static str, &'static Preset, &'static st
 
 #[test]
 fn its_key_alone_makes_each_preset_the_default() {
-    assert_eq!(vendors().count(), 18);
-    for (name, preset, variable) in vendors() {
-        let report = blank_world().with_env(variable, KEY).run(&["doctor"]).ok().stdout;
+    assert_eq!(vendors().count(), 32);
+    // Both of Vertex's presets take the same token, and the first wins.
+    for (name, preset, variable) in vendors().filter(|(name, ..)| *name != "vertex-claude") {
+        let mut world = blank_world().with_env(variable, KEY);
+        for part in
+            ["AZURE_OPENAI_RESOURCE_NAME", "ANTHROPIC_FOUNDRY_RESOURCE", "GOOGLE_CLOUD_PROJECT"]
+        {
+            world = world.with_env(part, "mine");
+        }
+        let report = world.run(&["doctor"]).ok().stdout;
         assert_contains(
             &report,
             &format!("{name}/{}: no default is set", preset.models()[0]["id"].as_str().unwrap()),
@@ -30,10 +37,12 @@ fn its_key_alone_makes_each_preset_the_default() {
 #[test]
 fn each_presets_first_model_completes_a_tool_round_in_its_hosts_dialect() {
     let mut summary = String::new();
-    for (name, preset, _) in vendors() {
+    for (name, preset, _) in vendors().filter(|(name, ..)| *name != "vertex-claude") {
         let world = World::new();
         let mut copy = preset.host.clone();
         copy["baseUrl"] = world.provider.origin.clone().into();
+        // A test runs no vendor's key command.
+        copy["apiKey"] = KEY.into();
         copy["models"] = preset.models().into();
         world.mock(copy);
         world.provider.play([Reply::call("ls", json!({})).thinking("Hm."), Reply::say("ok")]);

@@ -75,3 +75,23 @@ fn only_a_person_lets_a_command_out_of_the_sandbox_and_only_once() {
         .map(|name| world.work.join(name).exists());
     assert_eq!(made, [false, true, false, true, true, true]);
 }
+
+#[test]
+fn between_prompts_the_users_changes_stay_although_a_server_runs() {
+    let world = world();
+    world.write("tests/check", "old");
+    play(&world, [Reply::call("bash", json!({"command": "sleep 300", "background": true}))]);
+    let mut terminal = Terminal::repl(&world, &["--protect", "tests"]);
+    terminal.ask("go", "Done.");
+    world.write("tests/check", "mine");
+    world.write(".mcp.json", "mine");
+    world.provider.play([Reply::bash("true"), Reply::say("Again.")]);
+    terminal.ask("more", "Again.");
+    world.write(".claude/notes", "mine");
+    terminal.enter("/quit");
+    terminal.finish();
+    assert_eq!(
+        ["tests/check", ".mcp.json", ".claude/notes"].map(|path| world.read(path)),
+        ["mine"; 3]
+    );
+}

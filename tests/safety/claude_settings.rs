@@ -96,4 +96,17 @@ fn a_broken_file_stops_the_run_and_a_broken_rule_is_named() {
     world.provider.play([Reply::say("Done.")]);
     assert_contains(&world.run(&["-p", "go"]).ok().stderr, "`Bash(rm` cannot be used");
     assert!(!world.provider.request(0).tool_names().contains(&"bash"));
+    world.settings(json!({"claudeSettings": true}));
+    world.write(
+        FILES[1],
+        json!({"hooks": {"Stop": [{"command": "true"}], "Bash": [], "Notification": []}})
+            .to_string(),
+    );
+    let stderr = world.run(&["-a", "-p", "/session"]).ok().stderr;
+    assert!(
+        stderr.contains("needs a list")
+            && stderr.contains("event `Bash`")
+            && !stderr.contains("Notification"),
+        "{stderr}"
+    );
 }

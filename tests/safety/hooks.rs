@@ -76,9 +76,9 @@ fn each_event_gets_its_payload_in_claude_codes_names() {
     for payload in &mut payloads {
         let fields = payload.as_object_mut().unwrap();
         assert_eq!(fields.shift_remove("cwd").unwrap(), world.work.to_str().unwrap());
-        assert_contains(
-            fields.shift_remove("transcript_path").unwrap().as_str().unwrap(),
-            fields["session_id"].as_str().unwrap(),
+        assert!(
+            std::fs::exists(fields.shift_remove("transcript_path").unwrap().as_str().unwrap())
+                .unwrap()
         );
         fields.retain(|key, _| {
             !["session_id", "permission_mode", "error_details"].contains(&key.as_str())
@@ -277,4 +277,21 @@ fn a_hook_that_would_guard_nothing_stops_the_run() {
         world.settings(json!({"hooks": hooks}));
         assert_contains(&world.run(&["-p", "go"]).exits(2).stderr, cause);
     }
+}
+
+#[test]
+fn the_transcript_has_the_shape_that_scripts_read() {
+    let world = world_with(
+        "Stop",
+        "cp \"$(sed 's/.*\"transcript_path\":\"\\([^\"]*\\)\".*/\\1/')\" ../log",
+    );
+    hook(&world, "PreToolUse", "", json!({"command": "true"}));
+    call(&world, &[], [write("file", "x")]);
+    let contents: Vec<_> = logged(&world)
+        .iter()
+        .map(|line| json!([line["type"], line["message"]["content"]]))
+        .collect();
+    let call = json!({"type": "tool_use", "id": "call_1_0", "name": "Write", "input": {"content": "x", "file_path": "file"}});
+    assert_eq!(contents[..2], [json!(["user", "go"]), json!(["assistant", [call]])]);
+    assert_eq!(contents[3..], [json!(["assistant", [{"type": "text", "text": "Done."}]])]);
 }

@@ -204,3 +204,51 @@ fn what_the_user_saves_between_commands_stays_and_is_guarded_from_then_on() {
         "mine\nmine\nmine\n"
     );
 }
+
+#[test]
+fn git_can_check_out_the_users_own_versions_of_guarded_files() {
+    let branches = "mkdir .claude .githooks; echo 1 | tee .claude/notes >.githooks/post-x; git config core.hooksPath .githooks; \
+                    git add -A; git commit -qm notes; git branch -M main; git checkout -qb topic; touch own; git add own; git commit -qm own; \
+                    git checkout -q main; echo 2 | tee .claude/notes .githooks/post-x >.mcp.json; ln -s notes .claude/link; git add -A; git commit -qm more; \
+                    git checkout -q topic; echo dirty | tee -a file >>.claude/notes; echo local >.claude/local";
+    for system in CONFINING {
+        let world = World::new();
+        shell(&world, &format!("{REPOSITORY}; {branches}"));
+        let allowed = [
+            "git stash -qu",
+            "git switch -q main && cat .mcp.json",
+            "test -z \"$(git status -s)\" && git switch -q topic && test ! -e .mcp.json",
+            "test -z \"$(git status -s)\" && git stash pop -q",
+            "grep -q dirty .claude/notes && cat .claude/local && git stash -qu && git rebase -q main",
+            "test -z \"$(git status -s)\"",
+        ];
+        let refused = [
+            "echo x >>.githooks/post-x",
+            "git checkout -q . && echo x >.mcp.json && git commit -qam planted",
+            "git checkout -q topic && git rm -q .claude/notes && git commit -qm loosened",
+        ];
+        system.check(&world, &[], &allowed, &refused);
+        assert_eq!(shell(&world, "cat .mcp.json .claude/notes .githooks/post-x"), "2\n2\n2\n");
+    }
+}
+
+#[test]
+fn agent_settings_in_other_folders_of_the_project_are_guarded_too() {
+    let world = World::new();
+    world.write("old/.claude/settings.json", "{}");
+    let refused = [
+        "mkdir -p p/.qi && echo {} >p/.qi/settings.json",
+        "cd old && echo {} >.mcp.json",
+        "echo x >old/.claude/settings.json",
+    ];
+    System::Native.check(&world, &[], &["cat old/.claude/settings.json"], &refused);
+    assert_eq!(shell(&world, "grep -r '' ."), "./old/.claude/settings.json:{}\n");
+}
+
+#[test]
+fn a_change_is_taken_back_even_if_qis_folder_cannot_hold_it() {
+    let world = World::new();
+    world.write(world.agent.join("blocked"), "");
+    System::Native.check(&world, &[], &[], &["echo x >.mcp.json"]);
+    assert_eq!(shell(&world, "ls -A; cat $TMPDIR/qi-blocked-*/.mcp.json"), "x\n");
+}

@@ -236,3 +236,27 @@ fn where_it_cannot_be_enforced_auto_says_so_once_and_a_named_mode_refuses() {
         "auto, enforced by Landlock and namespaces",
     );
 }
+
+#[test]
+fn git_works_beside_files_that_a_rule_hides_from_other_commands() {
+    for system in WHOLE {
+        let world = World::new();
+        shell(
+            &world,
+            &format!(
+                "{REPOSITORY}; echo x >.env.example; git add -A; git commit -qm more; echo x >.env"
+            ),
+        );
+        let allowed = [
+            "echo b >>file",
+            "git stash -qu && git stash pop -q && git diff --stat | tail -1",
+            "git add -A && git commit -qm work",
+        ];
+        system.check(
+            &world,
+            &["--deny", "Read(.env*)"],
+            &allowed,
+            &["git status -s && grep -r x .", "touch a && git add -A"],
+        );
+    }
+}

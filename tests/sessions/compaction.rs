@@ -13,6 +13,8 @@ const TOO_LONG: &str = "This model's maximum context length is 8192 tokens.";
 fn with_window(window: u64) -> World {
     let world = World::new();
     world.mock(json!({"models": [{"id": "m", "contextWindow": window}]}));
+    // These tests fill the window with the same call again and again.
+    world.settings(json!({"maxRepeats": 0}));
     world
 }
 

@@ -205,6 +205,33 @@ impl Cli {
                 words[at] = format!("{long}{value}").into();
             }
         }
+        // No flag has a space in its name, so a word such as `- fix this` is the message. clap
+        // takes it as that only after `--`, to which the other words of the message have to move
+        // too.
+        let is_dashed_text = |word: &OsString| {
+            let word = word.to_string_lossy();
+            word.starts_with('-')
+                && word.split('=').next().is_some_and(|name| name.contains(char::is_whitespace))
+        };
+        let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
+        let has_subcommand = words.get(1).and_then(|word| word.to_str()).is_some_and(is_subcommand);
+        if !has_subcommand && words[1..end].iter().any(is_dashed_text) {
+            let mut given = std::mem::take(&mut words).into_iter();
+            words.extend(given.next());
+            let mut message = Vec::new();
+            while let Some(word) = given.next().filter(|word| word != "--") {
+                if takes_value(&word)
+                    && let Some(value) = given.next()
+                {
+                    words.push([word, value].join("=".as_ref()));
+                } else if is_dashed_text(&word) || !word.as_encoded_bytes().starts_with(b"-") {
+                    message.push(word);
+                } else {
+                    words.push(word);
+                }
+            }
+            words.extend(["--".into()].into_iter().chain(message).chain(given));
+        }
         // In `qi -a sync`, the word after flags that every subcommand takes is the subcommand, and
         // no message.
         let mut after = 1;

@@ -11,6 +11,7 @@ use crate::backend::extensions::python::LoadError;
 use crate::backend::extensions::python::discovery::Inventory;
 use crate::base::{Abort, text};
 use crate::config::catalog::LLAMA;
+use crate::config::credentials::Source;
 use crate::config::{Config, Provider};
 use crate::context::Resources;
 use crate::frontend::output::print;
@@ -139,7 +140,7 @@ fn examine(config: &Config, checks: &mut Checks) {
     for provider in config.catalog.providers().filter(|provider| provider.agent.is_none()) {
         let in_use = default.as_ref().is_ok_and(|(model, _)| model.provider == provider.name);
         let has_key =
-            provider.key_variable.is_some() && config.credentials.source(provider).is_usable();
+            !matches!(config.credentials.source(provider), Source::Missing(_) | Source::NotNeeded);
         if in_use || has_key || provider.file.is_some() {
             examine_provider(config, provider, checks);
         }
@@ -246,8 +247,14 @@ fn examine_provider(config: &Config, provider: &Provider, checks: &mut Checks) {
             ),
         };
     }
-    let Some(uri) =
-        host.base_url.parse::<ureq::http::Uri>().ok().filter(|uri| uri.scheme().is_some())
+    let address = match host.address(&config.env) {
+        Ok(address) => address,
+        Err(variable) => {
+            let cause = format!("its address needs {variable}, which is not set");
+            return checks.problem(&title, cause, format!("export {variable}=NAME"));
+        }
+    };
+    let Some(uri) = address.parse::<ureq::http::Uri>().ok().filter(|uri| uri.scheme().is_some())
     else {
         return checks.problem(
             &title,

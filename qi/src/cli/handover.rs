@@ -114,7 +114,8 @@ pub fn extensions(
 ) -> Result<Vec<Arc<dyn Extension>>> {
     let host = python(parts, config, may_ask_for_trust)?.map(|host| host as Arc<dyn Extension>);
     let mcp = Arc::new(Mcp::default());
-    let native = [mcp.clone() as _, Arc::new(Roles::new(mcp)) as _, Arc::new(Hooks) as _];
+    let native =
+        [mcp.clone() as _, Arc::new(Roles::new(mcp)) as _, Arc::new(Hooks::default()) as _];
     Ok(host.into_iter().chain(native).collect())
 }
 

@@ -157,8 +157,8 @@ fn write_preset(draft: &Editor, name: &str) {
     if own["baseUrl"].is_string() && own["baseUrl"] != preset["baseUrl"] {
         return;
     }
-    let key =
-        preset["env"].as_str().map(|variable| json!(format!("${variable}"))).unwrap_or_default();
+    let variable = preset["env"].as_str().map(|variable| json!(format!("${variable}")));
+    let key = preset.get("apiKey").cloned().or(variable).unwrap_or_default();
     for (field, value) in
         [("baseUrl", &preset["baseUrl"]), ("api", &preset["api"]), ("apiKey", &key)]
     {

@@ -23,10 +23,17 @@ pub fn list(config: &Config, search: &str) -> Result<()> {
     ];
     let yes = |flag| if flag { "yes" } else { "no" }.to_owned();
     for (provider, source) in providers {
-        for model in provider
-            .models
-            .iter()
-            .filter(|model| model.name().to_lowercase().contains(&search.to_lowercase()))
+        // The catalog has over a thousand, so of a host without a key only the featured are shown.
+        let is_wanted = |id: &&str| {
+            format!("{}/{id}", provider.name).to_lowercase().contains(&search.to_lowercase())
+        };
+        let shown = if source.is_usable() || !search.is_empty() {
+            usize::MAX
+        } else {
+            provider.models.len()
+        };
+        for model in
+            provider.served_ids().take(shown).filter(is_wanted).map(|id| provider.model(id))
         {
             let price = model.cost.as_ref().map_or_else(
                 || "unknown".into(),

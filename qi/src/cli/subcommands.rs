@@ -129,8 +129,13 @@ pub struct InitArgs {
 
 #[derive(Debug, clap::Subcommand)]
 pub enum AuthCommand {
-    /// Store a key, typed unseen or read from a pipe
-    Login { provider: String },
+    /// Store a key, typed unseen or read from a pipe, or sign in with a browser
+    Login {
+        provider: String,
+        /// Sign in with a browser, and ask for no key
+        #[arg(long)]
+        browser: bool,
+    },
     /// Remove a stored key
     #[command(alias = "rm")]
     Logout { provider: String },

@@ -63,7 +63,19 @@ impl Credentials {
 
     pub fn stored(&self, name: &str) -> Option<&str> {
         let entry = &self.store[name];
-        entry["key"].as_str().or(entry.as_str()).map(str::trim).filter(|key| !key.is_empty())
+        let token = entry["access"].as_str().filter(|_| self.has_tokens(name));
+        let key = entry["key"].as_str().or(entry.as_str()).or(token);
+        key.map(str::trim).filter(|key| !key.is_empty())
+    }
+
+    /// Whether what is stored comes from a sign-in of qi's own, and expires. Another program's
+    /// tokens were issued to that program, and are not used.
+    pub fn has_tokens(&self, name: &str) -> bool {
+        self.store[name]["tokenUrl"].is_string()
+    }
+
+    pub fn stored_refresh_token(&self, name: &str) -> Option<&str> {
+        self.store[name]["refresh"].as_str()
     }
 
     pub fn stored_names(&self) -> Vec<&str> {
@@ -75,10 +87,9 @@ impl Credentials {
         if self.stored(&provider.name).is_some() {
             return Source::Store;
         }
-        if let Some(name) =
-            provider.key_variable.as_ref().filter(|name| self.env.get(name).is_some())
+        if let Some(name) = provider.key_variables.iter().find(|name| self.env.get(name).is_some())
         {
-            return Source::Variable(name.clone());
+            return Source::Variable((*name).to_owned());
         }
         match provider.api_key.as_deref().filter(|reference| !reference.is_empty()) {
             Some(reference) if reference.starts_with('!') => Source::Command,
@@ -89,11 +100,14 @@ impl Credentials {
                 Err(name) => Source::Missing(Some(name)),
             },
             None if provider.name == LLAMA || provider.name == "ollama" => Source::NotNeeded,
+            None if provider.sign_in.is_some() && provider.key_variables.is_empty() => {
+                Source::Missing(None)
+            }
             // A local server, or a gateway that takes its key in a header of its own.
             None if is_loopback(&provider.template.base_url) || signs_in_by_header(provider) => {
                 Source::NotNeeded
             }
-            None => Source::Missing(provider.key_variable.clone()),
+            None => Source::Missing(provider.key_variables.first().map(|name| (*name).to_owned())),
         }
     }
 
@@ -106,11 +120,14 @@ impl Credentials {
             Source::Missing(Some(variable)) => {
                 bail!("`{name}` has no key. Set {variable}, or run `qi auth login {name}`")
             }
+            Source::Missing(None) if provider.sign_in.is_some() => {
+                bail!("you are not signed in to `{name}`. Run `qi auth login {name}`")
+            }
             Source::Missing(None) => {
                 bail!("`{name}` has no key. Run `qi auth login {name}`, or give it an `apiKey`")
             }
             Source::Store => self.stored(name).unwrap_or_default().to_owned(),
-            Source::Variable(variable) if Some(variable) == provider.key_variable.as_ref() => {
+            Source::Variable(variable) if provider.key_variables.contains(&variable.as_str()) => {
                 self.env.get(variable).unwrap_or_default().to_owned()
             }
             _ => self
@@ -148,7 +165,7 @@ fn signs_in_by_header(provider: &Provider) -> bool {
         .template
         .headers
         .keys()
-        .any(|name| provider.key_variable.is_none() || is_secret_header(name))
+        .any(|name| provider.key_variables.is_empty() || is_secret_header(name))
 }
 
 /// Trims a key, and refuses what cannot be one.

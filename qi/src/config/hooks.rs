@@ -25,6 +25,12 @@ words!(HookEvent {
     SessionEnd = "SessionEnd",
 });
 
+/// Claude Code has these events too. A hook for one of them is no slip.
+const OTHER_EVENTS: &str = "Setup UserPromptExpansion PermissionDenied PostToolBatch Notification \
+    MessageDisplay SubagentStart TaskCreated TaskCompleted TeammateIdle InstructionsLoaded \
+    ConfigChange CwdChanged DirectoryAdded FileChanged WorktreeCreate WorktreeRemove Elicitation \
+    ElicitationResult PreModelSwitch PostModelSwitch";
+
 words!(OnFailure { #[default] Continue = "continue", Block = "block" });
 
 #[derive(Clone, Debug)]
@@ -62,7 +68,7 @@ pub enum Matcher {
 /// Something under `hooks` that qi does not act on.
 pub struct Unused {
     pub message: String,
-    /// Whether it was meant to stop calls.
+    /// Whether it may have been meant to stop calls, so that it must not go unnoticed.
     pub is_guard: bool,
 }
 
@@ -129,12 +135,15 @@ pub fn read(value: &Value, unused: &mut Vec<Unused>) -> Result<Vec<Hook>> {
             let meant = known.find(|known| strsim::damerau_levenshtein(known, name) <= 2);
             let hint = meant.map(|meant| format!(". Did you mean `{meant}`?")).unwrap_or_default();
             let message = format!("qi has no hook event `{name}`{hint}");
-            unused.push(Unused { message, is_guard: meant.is_some() });
+            let is_guard = !OTHER_EVENTS.split(' ').any(|other| same_key(other, name));
+            unused.push(Unused { message, is_guard });
             continue;
         };
         for group in as_list(groups) {
-            read_group(event, group, &mut hooks, unused)
-                .with_context(|| format!("`hooks.{name}`"))?;
+            if let Err(error) = read_group(event, group, &mut hooks, unused) {
+                unused
+                    .push(Unused { message: format!("`hooks.{name}`: {error:#}"), is_guard: true });
+            }
         }
     }
     Ok(hooks)

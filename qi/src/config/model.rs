@@ -2,7 +2,9 @@
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
+use super::Environment;
 use super::document::words;
 use crate::message::{Origin, Usage};
 
@@ -74,6 +76,9 @@ pub struct Model {
     /// Served by an agent over ACP, in which case `api` says nothing.
     #[serde(skip)]
     pub bridged: bool,
+    /// The relative whose facts stand in for this model's own.
+    #[serde(skip)]
+    pub borrowed_from: Option<String>,
     pub base_url: String,
     pub headers: IndexMap<String, String>,
     pub context_window: u64,
@@ -95,6 +100,7 @@ impl Default for Model {
             provider: String::new(),
             api: Api::default(),
             bridged: false,
+            borrowed_from: None,
             base_url: String::new(),
             headers: IndexMap::new(),
             context_window: 128_000,
@@ -112,12 +118,33 @@ impl Default for Model {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Compat {
+    /// This is empty for a host that takes no cap.
     pub max_tokens_field: String,
+    /// The key goes in `Authorization`, whichever header the protocol usually has.
+    pub bearer: bool,
+    /// The namespace that holds the tools, for a Responses host that takes none outside one.
+    pub tool_namespace: Option<String>,
     pub thinking_format: ThinkingFormat,
     pub thinking_token_budget_field: Option<String>,
     pub reasoning_replay: ReasoningReplay,
-    /// The reply's content opens with its reasoning inside `<think>` tags.
+    /// Reasoning in `<think>` tags at the start of a reply is kept out of the answer.
     pub think_tags: bool,
+    /// The host wants the user and the model to take turns, also after tool results.
+    pub alternate_roles: bool,
+    /// Whether the host says how each reply ended. Without that, a reply counts as cut.
+    pub finish_reason: bool,
+    /// The host can be asked for JSON, but takes no schema.
+    pub json_mode: bool,
+    /// Ask Anthropic to stream a call's arguments as they are written.
+    pub eager_tool_input: bool,
+    /// Claude on Vertex takes the model in the path, and the version in the body.
+    pub vertex: bool,
+    /// How long Anthropic keeps a cache entry, such as `1h`.
+    pub cache_ttl: Option<String>,
+    /// The field that names the conversation, for a gateway that routes by it.
+    pub session_field: Option<String>,
+    /// Fields to add to every request.
+    pub extra_body: Map<String, Value>,
     pub stream_usage: bool,
     pub prompt_cache_key: bool,
     /// Mark cache breakpoints on an `openai-completions` host, which Claude behind a gateway needs.
@@ -134,10 +161,20 @@ impl Default for Compat {
     fn default() -> Self {
         Self {
             max_tokens_field: "max_tokens".into(),
+            bearer: false,
+            tool_namespace: None,
             thinking_format: ThinkingFormat::default(),
             thinking_token_budget_field: None,
             reasoning_replay: ReasoningReplay::default(),
-            think_tags: false,
+            think_tags: true,
+            alternate_roles: false,
+            finish_reason: true,
+            json_mode: false,
+            eager_tool_input: false,
+            vertex: false,
+            cache_ttl: None,
+            session_field: None,
+            extra_body: Map::new(),
             stream_usage: true,
             prompt_cache_key: false,
             cache_control: false,
@@ -169,6 +206,15 @@ impl Model {
         format!("{}/{}", self.provider, self.id)
     }
 
+    /// `base_url` with its variables filled in. An error is the name that is not set.
+    pub fn address(&self, env: &Environment) -> Result<String, String> {
+        if self.base_url.contains("${") {
+            env.interpolate(&self.base_url)
+        } else {
+            Ok(self.base_url.clone())
+        }
+    }
+
     pub fn origin(&self) -> Origin {
         let api = if self.bridged { super::catalog::agents::API } else { self.api.as_str() };
         Origin { provider: self.provider.clone(), api: api.into(), model: self.id.clone() }
@@ -193,6 +239,14 @@ impl Model {
             .filter(|level| wanted == Thinking::Off || **level != Thinking::Off);
         let nearest = levels.rev().min_by_key(|level| (**level as u8).abs_diff(wanted as u8));
         self.reasoning.then(|| nearest.copied().unwrap_or(wanted))
+    }
+
+    /// The most output to ask for after about this much input. Some hosts refuse a request whose
+    /// input and cap together exceed the window, and the input is only an estimate.
+    pub fn output_cap(&self, input: u64) -> u64 {
+        let margin = (input / 100 * 15).max(4096);
+        let room = self.context_window.saturating_sub(input.saturating_add(margin));
+        self.max_tokens.min(room.max((self.context_window / 8).clamp(256, 4096)))
     }
 
     /// The price of one request, if the model has prices.

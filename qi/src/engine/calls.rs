@@ -226,18 +226,13 @@ impl Run {
     pub(super) fn review_result(&self, result: &mut ToolResult) {
         let engine = self.engine();
         let abort = self.abort();
-        let repeats = self.state.lock().repeats.note(result);
-        let allowed = self.setup().config.settings.max_repeats;
+        let warning = self.note_progress(result);
         engine.secrets.refresh();
         self.hide_keys(&mut result.outcome);
         self.consult_on_result(result);
         let ToolResult { call_id, tool, args, outcome, .. } = result;
-        if allowed > 0 && repeats >= (allowed / 2).max(2) {
-            let warning = format!(
-                "[This same call has now failed {repeats} times. Do something else: at {allowed} \
-                 the run is stopped.]"
-            );
-            outcome.text = format!("{}\n{warning}", outcome.text).into();
+        if let Some(warning) = warning {
+            outcome.add_note(&warning);
         }
         for note in std::mem::take(&mut *self.setup().shell.news.lock()) {
             outcome.add_note(&engine.secrets.hide(&note));

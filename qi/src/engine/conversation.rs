@@ -11,6 +11,8 @@ use crate::message::{Message, Sighting, Usage};
 use crate::session::{Entry, History, Item, Kind, NodeId, Session};
 
 pub struct Conversation {
+    /// Whether the model has written a call as text, as small ones do.
+    pub(super) writes_calls_as_text: bool,
     pub session: Session,
     pub history: History,
     pub model: Option<Arc<Model>>,
@@ -35,6 +37,7 @@ impl Conversation {
             thinking,
             thinking_is_chosen: false,
             overhead: 0,
+            writes_calls_as_text: false,
             spent: None,
         }
     }

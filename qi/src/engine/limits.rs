@@ -1,14 +1,13 @@
 //! Budgets. One set covers a run together with its summaries and child runs.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 
-use crate::base::{Abort, runtime, stable_hash};
+use crate::base::{Abort, runtime};
 use crate::config::{Model, Settings};
-use crate::message::{ToolResult, Usage};
+use crate::message::Usage;
 use crate::protocol::{Budget, Exceeded, Halt, Stop};
 
 #[derive(Default)]
@@ -123,28 +122,5 @@ impl Limits {
         let mut spent = self.spent.lock();
         spent.input = spent.input.saturating_add(usage.total());
         spent.cost = Some(spent.cost.unwrap_or(0.0) + usage.cost.unwrap_or(0.0));
-    }
-}
-
-/// Notices a model that keeps making the same failing call with nothing succeeding in between.
-#[derive(Default)]
-pub struct Repeats {
-    failures: HashMap<u64, u32>,
-    pub worst: u32,
-}
-
-impl Repeats {
-    /// Returns how often this very call has now failed.
-    pub fn note(&mut self, result: &ToolResult) -> u32 {
-        if !result.outcome.failed {
-            *self = Self::default();
-            return 0;
-        }
-        let call =
-            format!("{} {}", result.tool, serde_json::to_string(&result.args).unwrap_or_default());
-        let count = self.failures.entry(stable_hash(call.as_bytes())).or_default();
-        *count += 1;
-        self.worst = self.worst.max(*count);
-        *count
     }
 }

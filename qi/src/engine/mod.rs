@@ -5,6 +5,7 @@
 //! docs/architecture.md gives the rules for those.
 
 mod attachments;
+mod attempts;
 mod bus;
 mod calls;
 mod capabilities;
@@ -24,6 +25,7 @@ mod models;
 pub mod moments;
 mod output;
 mod permission;
+mod progress;
 mod proof;
 mod queries;
 mod requests;

@@ -1,5 +1,6 @@
 //! Choosing the model and the thinking level, and finding the way to a model's host.
 
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
@@ -8,8 +9,9 @@ use parking_lot::Mutex;
 use super::{Engine, hooks};
 use crate::base::Abort;
 use crate::config::catalog::LLAMA;
-use crate::config::credentials::{check_key, is_secret_header};
-use crate::config::{Config, Model, Thinking};
+use crate::config::credentials::is_secret_header;
+use crate::config::{Model, Thinking};
+use crate::message::Message;
 use crate::protocol::{Event, Level};
 use crate::provider::bridge::{self, Bridge};
 use crate::provider::http::Http;
@@ -26,6 +28,8 @@ pub(super) struct Models {
     replay: OnceLock<Arc<Replay>>,
     recorder: OnceLock<Arc<Recorder>>,
     llama: Mutex<Option<llama::Server>>,
+    /// The warnings about what a model cannot take, each of which is given once.
+    told: Mutex<HashSet<String>>,
 }
 
 /// All that is needed to get a reply from a model.
@@ -151,6 +155,13 @@ impl Engine {
             level: Level::Detail,
             text: format!("model {}: {reason}", model.name()),
         });
+        if let Some(relative) = &model.borrowed_from {
+            let text = format!(
+                "{} is not in the catalog, and is taken to be like {relative}",
+                model.name()
+            );
+            self.emit(Event::Notice { level: Level::Detail, text });
+        }
         let saved_level =
             if let Some(Entry::Thinking(level)) = saved_level { Some(level) } else { None };
         let mut conversation = self.conversation();
@@ -186,6 +197,7 @@ impl Engine {
             let adopts = !conversation.thinking_is_chosen && (has_own_level || is_other_kind);
             let level =
                 if adopts { config.default_thinking(&model) } else { conversation.thinking };
+            conversation.writes_calls_as_text = false;
             let previous = conversation.model.replace(model.clone());
             conversation.note_model()?;
             (previous, level)
@@ -223,6 +235,38 @@ impl Engine {
         Ok(())
     }
 
+    /// Says so if the model will not get a level that the user chose, or a new image.
+    pub(super) fn warn_of_losses(
+        &self,
+        model: &Model,
+        chosen: Option<Thinking>,
+        messages: &[Arc<Message>],
+    ) {
+        let tell = |loss: &str, key: &str| {
+            let name = model.name();
+            let text =
+                format!("{name} is not known to {loss}. If it does, give it {key} in models.json");
+            let is_new = self.models.told.lock().insert(text.clone());
+            if is_new {
+                self.warn(text);
+            }
+        };
+        if model.bridged || self.models.replay().is_some() {
+            return;
+        }
+        if !model.reasoning && chosen.is_some_and(|level| level != Thinking::Off) {
+            tell("think, so no level is sent", r#"`"reasoning": true`"#);
+        }
+        let mut fresh = messages.iter().rev().map_while(|message| match &**message {
+            Message::User(user) => Some(&user.images),
+            Message::Tool(result) => Some(&result.outcome.images),
+            Message::Assistant(_) => None,
+        });
+        if !model.sees_images() && fresh.any(|images| !images.is_empty()) {
+            tell("see images, so they are left out", r#"`"input": ["text", "image"]`"#);
+        }
+    }
+
     /// Finds the way to a model. That gets its key, or starts its server if that is qi's job.
     pub(super) fn route(
         &self,
@@ -243,6 +287,14 @@ impl Engine {
                 source: client.clone(),
             }
         };
+        let learnt = match self.models.replay() {
+            Some(replay) => replay.window(),
+            None => self.setup().network.quirks.of(model).window,
+        };
+        if let Some(context_window) = learnt.filter(|window| *window != route.model.context_window)
+        {
+            route.model = Arc::new(Model { context_window, ..(*route.model).clone() });
+        }
         if let Some(recorder) = self.models.recorder.get() {
             route.source = Arc::new(Recorded { source: route.source, recorder: recorder.clone() });
         }
@@ -307,38 +359,5 @@ impl Engine {
             let model = Arc::new(Model { context_window, ..model.clone() });
             Ok(Route { model, access: server.access.clone(), source: client.clone() })
         })
-    }
-}
-
-impl Access {
-    /// `key` overrules the provider's own.
-    pub fn resolve(
-        config: &Config,
-        model: &Model,
-        key: Option<&str>,
-        abort: &Abort,
-    ) -> Result<Self> {
-        let provider = config.catalog.provider(&model.provider)?;
-        ensure!(
-            !model.base_url.is_empty(),
-            "provider `{}` has no `baseUrl` in models.json",
-            provider.name
-        );
-        let key = match key {
-            Some(key) => {
-                Some(check_key(key).map_err(|error| error.context("--api-key cannot be used"))?)
-            }
-            None => config.credentials.key(provider, abort)?,
-        };
-        let headers = model.headers.iter().map(|(name, reference)| {
-            let value = config.credentials.resolve(reference, abort);
-            Ok((
-                name.clone(),
-                value.map_err(|error| {
-                    error.context(format!("cannot set the header {name} for `{}`", provider.name))
-                })?,
-            ))
-        });
-        Ok(Self { base_url: model.base_url.clone(), key, headers: headers.collect::<Result<_>>()? })
     }
 }

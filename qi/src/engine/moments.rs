@@ -1,7 +1,7 @@
 //! The moments at which the user's command hooks have a say, and what they can rule.
 //!
-//! The handlers of [`hooks`](super::hooks) form a chain that edits one value. These are asked all at
-//! once, and their answers add up.
+//! The handlers of [`hooks`](super::hooks) form a chain that edits one value. These are asked all
+//! at once, and their answers add up.
 
 use super::hooks::SessionReason;
 use super::{Job, Run, Timing};

@@ -22,6 +22,9 @@ impl Run {
     /// The answer if it is proven. Otherwise the model is told why not, for as long as there are
     /// tries left.
     pub(super) fn check_answer(&self, answer: String) -> Result<Option<String>, Halt> {
+        if self.is_sent_back_to_work(&answer)? {
+            return Ok(None);
+        }
         let failures = self.run_checks()?;
         let Some(first) = failures.first() else {
             return if self.is_sent_back_by_hook(&answer)? {
@@ -46,6 +49,7 @@ impl Run {
                 failure.command, failure.output
             )
         });
+        self.state.lock().progress.must_call = true;
         self.add_user_message(User::from_qi(feedback.collect::<Vec<_>>().join("\n\n")))?;
         Ok(None)
     }

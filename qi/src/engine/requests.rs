@@ -37,6 +37,7 @@ impl From<ModelError> for Halt {
             Fault::Aborted => Self::aborted(),
             Fault::Transient(_) => Self::new(Stop::Unavailable, error),
             Fault::BadKey => Self::new(Stop::Unauthorized, error),
+            Fault::Policy => Self::new(Stop::Refused, error),
             _ => Self::new(Stop::Error, error),
         }
     }
@@ -82,6 +83,7 @@ impl Run {
         let timestamp = || jiff::Timestamp::now().as_millisecond() as f64 / 1e3;
         self.hook(|| hooks::TurnStart { turn_index: step, timestamp: timestamp() });
         let mut reply = self.request_until_answered(step, &system, &specs)?;
+        self.recover_calls(&mut reply);
         let hook = self.hook(|| hooks::MessageEnd {
             message: Speech {
                 tool_calls: Some(reply.calls().map(|call| call.name.clone()).collect()),
@@ -118,7 +120,8 @@ impl Run {
                 (Fault::Aborted, Some(partial)) => return Ok(*partial),
                 (Fault::ContextFull, _)
                     if overflows < OVERFLOW_LIMIT
-                        && self.compact_after_overflow(model, overflows)? =>
+                        // The refusal may have told of a smaller window.
+                        && self.compact_after_overflow(&self.connect()?.model, overflows)? =>
                 {
                     overflows += 1
                 }
@@ -156,7 +159,9 @@ impl Run {
         let messages = conversation.history.messages();
         let tokens = conversation.context_tokens();
         let thinking = conversation.thinking;
+        let chosen = conversation.thinking_is_chosen.then_some(thinking);
         drop(conversation);
+        self.engine().warn_of_losses(&route.model, chosen, &messages);
 
         let (system, messages) = self.offer_context(system, messages);
         self.hook(|| hooks::MessageStart { message: Speech::new("assistant", "") });
@@ -195,10 +200,6 @@ impl Run {
     fn send(&self, route: &Route, prompt: &Prompt<'_>) -> Result<Assistant, ModelError> {
         let setup = self.setup();
         let model = &*route.model;
-        // Some hosts refuse a request whose input and allowed output together exceed the window.
-        let room = model
-            .context_window
-            .saturating_sub(prompt.tokens.saturating_add(prompt.tokens / 16 + 64));
         // A host that enforces a schema may leave the model no way to call a tool, so it is asked
         // only when that cannot matter or the model has failed without it.
         let is_schema_enforced = !prompt.is_side_request
@@ -212,9 +213,9 @@ impl Run {
             tools: prompt.tools,
             thinking: model.level(prompt.thinking),
             thinking_budgets: &setup.config.settings.thinking_budgets,
-            max_tokens: model
-                .max_tokens
-                .min(room.max((model.context_window / 16).clamp(256, 4096))),
+            max_tokens: model.output_cap(prompt.tokens),
+            tokens: prompt.tokens,
+            must_call: !prompt.is_side_request && self.must_call(),
             cache_key: prompt.cache_key,
             schema: if is_schema_enforced {
                 self.schema().map(|schema| &schema.json)
@@ -257,13 +258,10 @@ impl Run {
     /// A host may serve models that no list has, so a slip in the name shows only when it refuses.
     fn suggest_model(&self, model: &Model, error: &mut ModelError) {
         let config = self.engine().config();
-        let listed =
-            config.catalog.provider(&model.provider).map_or(&[][..], |provider| &provider.models);
-        if matches!(error.status, Some(400 | 404))
-            && listed.iter().all(|known| known.id != model.id)
+        let Ok(provider) = config.catalog.provider(&model.provider) else { return };
+        if matches!(error.status, Some(400 | 404)) && provider.served_ids().all(|id| id != model.id)
         {
-            error.message +=
-                &text::did_you_mean(&model.id, listed.iter().map(|known| known.id.as_str()));
+            error.message += &text::did_you_mean(&model.id, provider.served_ids());
         }
     }
 

@@ -9,18 +9,19 @@ use parking_lot::Mutex;
 
 use super::checkpoints::Checkpointing;
 use super::hooks::{self, Hook, Speech};
-use super::limits::{Limits, Repeats};
+use super::limits::Limits;
 use super::moments::{Moment, stopped_by_hook};
+use super::progress::Progress;
 use super::until::Scripts;
 use super::{Conversation, Engine, Job, Setup};
 use crate::agent::{self, Host};
-use crate::base::Abort;
+use crate::base::{Abort, Text};
 use crate::config::Model;
 use crate::context::skills::Skill;
 use crate::context::{Resources, prompt};
 use crate::message::{Assistant, Message, Outcome, ToolCall, ToolResult, Usage, User};
 use crate::policy::Effect;
-use crate::protocol::{Agent, Budget, Event, Halt, Report, Stop};
+use crate::protocol::{Agent, Event, Halt, Report, Stop};
 use crate::provider::Client;
 use crate::session::{Entry, store};
 use crate::tools::seen::Written;
@@ -92,7 +93,9 @@ pub(super) struct State {
     pub is_done_on_last_check: bool,
     pub failed_answers: u32,
     pub failed_models: Vec<String>,
-    pub repeats: Repeats,
+    /// The message that began the run.
+    pub prompt: Text,
+    pub progress: Progress,
     /// The effects of the calls that have run, and what hooks have said before them, until their
     /// results are reviewed.
     pub effects: HashMap<String, Vec<Effect>>,
@@ -300,6 +303,9 @@ impl Run {
         if self.agent.is_main() {
             self.engine().main.set_current(None);
             self.engine().settle_watch();
+            if self.engine().capabilities.answers_consent {
+                self.setup().watch.rest();
+            }
             self.finish_checkpoint();
         }
         let mut report = self.report(self.final_outcome(outcome));
@@ -374,6 +380,7 @@ impl Run {
         // A missing key is found out before anything is written down.
         self.connect()?;
         let prompt = messages.last().map(|message| message.text.clone()).unwrap_or_default();
+        self.state.lock().prompt = prompt.clone();
         self.prepare_checks(&prompt)?;
         self.conversation.lock().note_model()?;
         for message in messages {
@@ -493,16 +500,8 @@ impl Host for Run {
         if let Some(reason) = self.state.lock().halt.take() {
             return Err(stopped_by_hook(&reason));
         }
-        let repeats = self.state.lock().repeats.worst;
-        let allowed = self.setup().config.settings.max_repeats;
-        if allowed > 0 && repeats >= allowed && !self.job.abort.is_cancelled() {
-            let message = format!("the model made the same failing call {repeats} times");
-            return Err(self.limits.exceed(
-                Budget::Repeats,
-                repeats.into(),
-                allowed.into(),
-                message,
-            ));
+        if !self.job.abort.is_cancelled() {
+            self.check_repeats()?;
         }
         if !self.agent.is_main() || self.job.abort.is_cancelled() {
             return Ok(false);

@@ -52,8 +52,10 @@ impl Run {
         let (outcome, was_taken_back) =
             self.engine().watched(&setup, actor, || setup.shell.run(&invocation))?;
         let mut outcome = outcome?;
-        if let Some(refusal) =
-            setup.shell.likely_refusal(&invocation, &outcome).filter(|_| outcome.failed)
+        if let Some(refusal) = setup
+            .shell
+            .likely_refusal(&invocation, &outcome, &setup.workspace.policy)
+            .filter(|_| outcome.failed)
         {
             outcome.add_note(&explain::note(&refusal, false));
         }

@@ -40,6 +40,10 @@ impl Observer for Watcher<'_> {
         });
     }
 
+    fn is_lost_cause(&self, opening: &str) -> bool {
+        !self.is_side_request && self.run.keeps_overlooking_its_tools(opening)
+    }
+
     fn delta(&mut self, delta: Delta<'_>) {
         if self.is_side_request {
             return;

@@ -37,7 +37,8 @@ impl Engine {
                 if keys.is_empty() { name } else { format!("{} in {name}", keys.join(", ")) };
             let why = match workspace.policy.forbids_writing(path) {
                 Some(objection) => objection.reason,
-                None => "the sandbox lets no command plant what runs outside it or loosens a guard"
+                None => "the sandbox guards agent settings, git's hooks and configuration, and \
+                         folders on PATH"
                     .into(),
             };
             let message = match outcome {

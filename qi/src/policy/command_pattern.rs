@@ -118,19 +118,73 @@ impl CommandPattern {
 
     /// Whether a rule that denies or asks catches a part, however it is spelt.
     pub fn catches(&self, part: &Part) -> bool {
-        let plain = Part { words: plain_form(part), ..Part::default() };
+        let words = plain_form(part);
+        let forms = [Some(words.clone()), launched(&words)];
+        let catches_form = |words: Vec<Word>| {
+            self.has_same_options(&words) || self.matches(&Part { words, ..Part::default() }.text())
+        };
         !part.words.is_empty()
-            && [part.text(), part.source(), plain.text()].iter().any(|text| self.matches(text))
+            && (self.matches(&part.text())
+                || self.matches(&part.source())
+                || forms.into_iter().flatten().any(catches_form))
+    }
+
+    /// Whether the words start as a pattern such as `rm -rf *` does, with its options in any order
+    /// or spelling.
+    fn has_same_options(&self, words: &[Word]) -> bool {
+        let Some(fixed) = self.text.strip_suffix(" *").filter(|fixed| !fixed.contains('*')) else {
+            return false;
+        };
+        let (wanted_options, wanted) = split_options(fixed.split(' '));
+        let (options, operands) = split_options(words.iter().map(|word| word.text.as_str()));
+        !wanted_options.is_empty()
+            && operands.starts_with(&wanted)
+            && wanted_options.iter().all(|option| options.contains(option))
     }
 
     /// Whether an expansion could turn the part into a command that the pattern catches.
-    pub fn may_catch(&self, part: &Part) -> bool {
+    pub fn may_catch(&self, part: &Part, sets_options: bool) -> bool {
         let words = plain_form(part);
         let Some(at) = words.iter().position(|word| !word.is_literal()) else { return false };
         let known = Vec::from_iter(words[..=at].iter().map(Word::known)).join(" ");
         let fixed = self.text.split('*').next().unwrap_or_default();
-        fixed.len() > known.len() && fixed.starts_with(&known)
+        // A variable is taken for an operand, unless the script itself puts an option in one.
+        let missing = fixed.strip_prefix(&known).filter(|missing| !missing.is_empty());
+        missing.is_some_and(|missing| sets_options || !missing.starts_with('-'))
     }
+}
+
+/// The options, each letter of a group by itself, and the other words.
+fn split_options<'a>(words: impl Iterator<Item = &'a str>) -> (Vec<&'a str>, Vec<&'a str>) {
+    let mut options = Vec::new();
+    let mut operands = Vec::new();
+    for word in words {
+        match word.strip_prefix('-') {
+            Some("-force") => options.push("f"),
+            Some("-recursive" | "R") => options.push("r"),
+            Some(long) if long.starts_with('-') || long.len() > 4 => options.push(word),
+            Some(letters) => options.extend(
+                letters
+                    .split_inclusive(|_| true)
+                    .map(|letter| if letter == "R" { "r" } else { letter }),
+            ),
+            None => operands.push(word),
+        }
+    }
+    (options, operands)
+}
+
+/// The command that a package runner such as `uv run` or `python -m` starts.
+fn launched(words: &[Word]) -> Option<Vec<Word>> {
+    let [program, verb, ..] = words else { return None };
+    let skipped = match (program.text.as_str(), verb.text.as_str()) {
+        ("uv" | "poetry" | "pipenv" | "pdm" | "conda", "run")
+        | ("bundle" | "npm" | "pnpm" | "yarn", "exec") => 2,
+        (python, "-m") if python.starts_with("python") => 2,
+        ("npx" | "uvx" | "bunx", _) => 1,
+        _ => return None,
+    };
+    Some(words[skipped..].iter().skip_while(|word| word.text.starts_with('-')).cloned().collect())
 }
 
 fn single_spaced(text: &str) -> String {
@@ -154,7 +208,7 @@ pub fn fits(pattern: &str, text: &str) -> bool {
 }
 
 /// The words with the program's bare name, and without the options before git's subcommand.
-fn plain_form(part: &Part) -> Vec<Word> {
+pub fn plain_form(part: &Part) -> Vec<Word> {
     let Some(program) = part.program() else { return part.words.clone() };
     let mut arguments = &part.words[1..];
     while let [option, rest @ ..] = arguments

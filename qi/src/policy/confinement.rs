@@ -154,6 +154,12 @@ impl Confinement {
                 let _ = std::fs::create_dir_all(path);
             }
         }
+        // Many programs try to make these, and do without if they are read-only.
+        if let Some(home) = self.paths.home.as_ref().filter(|home| self.roots.contains(home)) {
+            for name in [".config", ".local"] {
+                let _ = std::fs::create_dir(home.join(name));
+            }
+        }
     }
 
     /// The caches and `sandboxWritable`, as far as they exist.
@@ -240,6 +246,7 @@ impl Confinement {
             guarded.push(if pointer.exists() { pointer } else { folder.join("hooks") });
         }
         guarded.extend(Some(paths.top().join(".git")).filter(|pointer| pointer.is_file()));
+        guarded.extend(self.git_scripts().into_iter().filter(|path| !is_rewritten(path)));
         guarded.extend(self.programs_on_path().into_iter().chain(self.hook_scripts()));
         if let Some(home) = paths.home.as_ref().filter(|home| is_writable(home)) {
             let is_setting = |path: &PathBuf| {
@@ -300,6 +307,16 @@ impl Confinement {
         };
         (below.iter().any(is_setting) && !path.ends_with(".git/info/exclude"))
             || guarded.iter().any(is_listed)
+    }
+
+    /// The agent's settings that a path is or lies in, anywhere in the project.
+    pub fn agent_files_above(&self, path: &Path) -> Option<PathBuf> {
+        let found =
+            path.ancestors().find(|above| AGENT_FILES.iter().any(|name| above.ends_with(name)))?;
+        let found = real(found.parent()?).join(found.file_name()?);
+        let is_inside = self.project().iter().any(|root| found.starts_with(root));
+        (is_inside && !self.is_opened_at(&found) && self.paths.home.as_deref() != found.parent())
+            .then_some(found)
     }
 
     fn programs_on_path(&self) -> Vec<PathBuf> {
@@ -385,6 +402,11 @@ impl Confinement {
         });
         outermost(found)
     }
+}
+
+/// Husky writes its hooks again at every install, and fails if they are read-only.
+pub fn is_rewritten(hooks: &Path) -> bool {
+    hooks.ends_with("_") || hooks.join("_").is_dir()
 }
 
 /// A folder that is shared with other files may hold JSON Lines of the user's own.

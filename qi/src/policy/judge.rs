@@ -259,7 +259,11 @@ fn caught(rule: &Rule, pattern: &CommandPattern, run: &Run, script: &Script) -> 
     {
         return vec![by_rule(rule, &quoted(text), None)];
     }
-    if script.has_hidden_commands || script.parts.iter().any(|part| pattern.may_catch(part)) {
+    let sets_options =
+        script.parts.iter().flat_map(|part| &part.values).any(|value| value.text.starts_with('-'));
+    if script.has_hidden_commands
+        || script.parts.iter().any(|part| pattern.may_catch(part, sets_options))
+    {
         let reason =
             format!("qi cannot tell whether {rule} covers this command; write it out plainly");
         return vec![Objection { verdict: Verdict::Ask, reason, ..by_rule(rule, "", None) }];
@@ -284,8 +288,10 @@ fn files_named(policy: &Policy, part: &Part, folder: &Path) -> Vec<Objection> {
     }
     let targets =
         part.redirects.iter().filter(|redirect| redirect.writes).map(|redirect| &redirect.target);
-    let changed =
-        command_pattern::files_changed(part).into_iter().map(path_of).filter(|path| path.exists());
+    let changed = command_pattern::files_changed(part)
+        .into_iter()
+        .map(path_of)
+        .filter(|path| part.program() != Some("sed") || path.exists());
     for path in targets.filter(|target| target.is_literal()).map(path_of).chain(changed) {
         found.extend(rules_on_writing(policy, &path));
     }

@@ -1,7 +1,7 @@
 //! Whether a call may run. A tool states its [`Effect`]s, and the [`Policy`] answers allow, ask or
 //! deny. It also says what the sandbox must enforce, and itself enforces nothing.
 
-mod command_pattern;
+pub mod command_pattern;
 pub mod confinement;
 pub mod hosts;
 mod judge;
@@ -126,7 +126,24 @@ impl Policy {
         let has_allow_flag =
             config.sources.last().is_some_and(|flags| !flags.permissions.allow.is_empty());
         if has_allow_flag && mode <= PermissionMode::Auto && !policy.is_read_only() {
-            policy.warnings.push("--allow restrains nothing by itself. Add --confirm to allow only what the rules name".into());
+            policy.warnings.push(
+                "--allow restrains nothing by itself. Add --confirm to allow only \
+                 what the rules name"
+                    .into(),
+            );
+        }
+        // A slip in the flag would protect nothing, and nobody would know.
+        for rule in policy
+            .protecting()
+            .filter(|rule| config.sources.last().is_some_and(|flags| flags.name == rule.source))
+            .cloned()
+            .collect::<Vec<_>>()
+        {
+            let found =
+                path_pattern::expand(&Vec::from_iter(rule.pattern_for_writing()), &policy.roots);
+            if !found.iter().any(|path| path.exists()) {
+                policy.warnings.push(format!("--protect {}: nothing matches it yet", rule.written));
+            }
         }
         Ok(policy)
     }
@@ -160,7 +177,7 @@ impl Policy {
         let choice = &self.tools;
         choice.only.as_ref().is_none_or(|only| covers(only, &tool.name))
             && !covers(&choice.exclude, &tool.name)
-            && !(choice.no_builtin && tool.source.is_none())
+            && (!choice.no_builtin || tool.source.is_some())
             && !self.denying_whole_tools().any(|rule| rule.names_tool(&tool.name))
     }
 

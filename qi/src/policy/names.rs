@@ -44,7 +44,7 @@ pub fn own_name(name: &str) -> String {
 }
 
 /// Claude Code's names for one of qi's tools, the usual one first.
-pub fn foreign_names<'a>(name: &'a str) -> impl Iterator<Item = &'a str> {
+pub fn foreign_names(name: &str) -> impl Iterator<Item = &str> {
     PAIRS.iter().filter(move |(own, _)| *own == name).map(|(_, foreign)| *foreign)
 }
 

@@ -94,7 +94,7 @@ impl Rule {
             }
             None => (written, "*"),
         };
-        let is_name = |c: char| c.is_alphanumeric() || "_-.*".contains(c);
+        let is_name = |c: char| c.is_alphanumeric() || "_-.*@".contains(c);
         ensure!(
             !tool.is_empty() && tool.chars().all(is_name),
             "it must be a tool's name, or look like Bash(git push *) or Read(./.env)"

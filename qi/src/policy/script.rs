@@ -36,7 +36,7 @@ pub struct Part {
     pub words: Vec<Word>,
     /// The names of the variables that it sets.
     pub variables: Vec<String>,
-    /// The values that a loop gives its variable.
+    /// The values that a loop or a bare assignment gives its variable.
     pub values: Vec<Word>,
     pub redirects: Vec<Redirect>,
     /// The here-document or here-string that it reads.

@@ -199,6 +199,45 @@ fn a_denied_command_is_found_however_it_is_spelt() {
 }
 
 #[test]
+fn a_denied_option_is_found_in_any_order_and_a_variable_is_not_taken_for_one() {
+    let rules = [
+        "Bash(rm -rf *)",
+        "Bash(git push --force *)",
+        "Bash(pip *)",
+        "Bash(kill -9:*)",
+        "Edit(*.lock)",
+    ];
+    let policy = policy(PermissionMode::Bypass, &rules.map(|rule| (Verdict::Deny, rule)));
+    check(
+        &policy,
+        Verdict::Deny,
+        &[
+            "rm -fr a",
+            "rm -r a -f",
+            "rm --recursive --force a",
+            "git push origin main --force",
+            "git push -qf",
+            "python3 -m pip list",
+            "uv run --no-project pip list",
+            "cp a new.lock",
+        ],
+    );
+    check(&policy, Verdict::Ask, &["F=-rf; rm $F a"]);
+    check(
+        &policy,
+        Verdict::Allow,
+        &[
+            "rm -r a",
+            "git push --force-with-lease",
+            "git add -f push",
+            "T=$(mktemp); rm \"$T\"",
+            "ls | xargs rm",
+            "kill $!",
+        ],
+    );
+}
+
+#[test]
 fn an_allow_rule_must_cover_every_part() {
     let rules =
         ["Bash(cargo test *)", "Bash(make)", "Bash(find *)", "Edit(out/**)", "Bash(a && b > c)"];

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::body::{Json, object, push_turn};
 use super::draft::{Kind, parse};
-use super::{Adapter, Fault, Headers, ModelError, PartialReply, Request, count, text};
+use super::{Adapter, Fault, Headers, ModelError, PartialReply, Request, count, schemas, text};
 use crate::config::{Model, Thinking, ThinkingMode};
 use crate::message::{Block, Finish, Image, Message};
 
@@ -35,8 +35,12 @@ fn plan(request: &Request<'_>) -> Plan {
 }
 
 impl Adapter for Anthropic {
-    fn path(&self, _: &Model) -> String {
-        "/v1/messages".into()
+    fn path(&self, model: &Model) -> String {
+        if model.compat.vertex {
+            format!("/models/{}:streamRawPredict", model.id)
+        } else {
+            "/v1/messages".into()
+        }
     }
 
     fn key_header(&self, key: &str) -> (&'static str, String) {
@@ -74,10 +78,11 @@ impl Adapter for Anthropic {
         let mut tools: Vec<_> = tools
             .map(|tool| {
                 object!(
-                    "name" => &tool.name,
-                    "description" => &tool.description,
-                    "input_schema" => &tool.parameters,
-                )
+                                   "name" => &tool.name,
+                                   "description" => &tool.description,
+                                   "input_schema" => &tool.parameters,
+                "eager_input_streaming" => compat.eager_tool_input.then_some(true),
+                               )
             })
             .collect();
         let mut system =
@@ -99,12 +104,14 @@ impl Adapter for Anthropic {
                 Some(level.as_str()),
             ),
         };
-        let format =
-            request.schema.map(|schema| object!("type" => "json_schema", "schema" => schema));
+        let format = request
+            .schema
+            .map(|schema| object!("type" => "json_schema", "schema" => schemas::closed(schema)));
         let output = (effort.is_some() || format.is_some())
             .then(|| object!("effort" => effort, "format" => format));
         object!(
-            "model" => &request.model.id,
+            "model" => (!compat.vertex).then_some(&request.model.id),
+            "anthropic_version" => compat.vertex.then_some("vertex-2023-10-16"),
             "stream" => true,
             "tools" => Json::some(tools),
             "system" => Json::some(system),
@@ -112,6 +119,7 @@ impl Adapter for Anthropic {
             "max_tokens" => request.max_tokens,
             "thinking" => thinking,
             "output_config" => output,
+            "tool_choice" => request.must_call.then(|| object!("type" => "any")),
         )
     }
 
@@ -140,6 +148,17 @@ impl Adapter for Anthropic {
             "message_start" => read_usage(&message["usage"], draft),
             "message_delta" => {
                 read_usage(&usage, draft);
+                let details = &delta["stop_details"];
+                if delta["stop_reason"] == "refusal" && details.is_object() {
+                    let words =
+                        ["category", "explanation"].iter().filter_map(|key| details[key].as_str());
+                    let message = format!(
+                        "{} refused: {}",
+                        draft.model.provider,
+                        Vec::from_iter(words).join(": ")
+                    );
+                    return Err(ModelError::new(Fault::Policy, message));
+                }
                 if let Some(reason) = delta["stop_reason"].as_str() {
                     draft.held = reason.into();
                 }
@@ -195,7 +214,10 @@ fn add_breakpoint(blocks: &mut [Json<'_>], request: &Request<'_>) {
     if let Some(block) = blocks.last_mut()
         && !request.cache_key.is_empty()
     {
-        block.set("cache_control", object!("type" => "ephemeral"));
+        block.set(
+            "cache_control",
+            object!("type" => "ephemeral", "ttl" => request.model.compat.cache_ttl.clone()),
+        );
     }
 }
 

@@ -184,6 +184,52 @@ impl<'a> Json<'a> {
         }
     }
 
+    /// Sets a field of an object. Where both the old and the new value are objects, they are
+    /// joined.
+    pub fn merge(&mut self, key: &'a str, value: &'a Value) {
+        let Self::Object(fields) = self else { return };
+        match (fields.iter_mut().find(|(known, _)| *known == key), value) {
+            (Some((_, old @ Self::Object(_))), Value::Object(inner)) => {
+                for (key, value) in inner {
+                    old.merge(key, value);
+                }
+            }
+            (Some((_, old)), _) => *old = value.into(),
+            (None, _) => fields.push((key, value.into())),
+        }
+    }
+
+    /// Whether there is a field at a dotted path, which passes through lists.
+    pub fn has(&self, path: &str) -> bool {
+        let (key, rest) = path.split_once('.').unwrap_or((path, ""));
+        match self {
+            Self::Absent => false,
+            _ if path.is_empty() => true,
+            Self::Object(fields) => {
+                fields.iter().any(|(known, value)| *known == key && value.has(rest))
+            }
+            Self::List(items) => items.iter().any(|item| item.has(path)),
+            _ => false,
+        }
+    }
+
+    pub fn remove(&mut self, path: &str) {
+        match (self, path.split_once('.')) {
+            (Self::Object(fields), None) => fields.retain(|(key, _)| *key != path),
+            (Self::Object(fields), Some((key, rest))) => {
+                for (_, value) in fields.iter_mut().filter(|(known, _)| *known == key) {
+                    value.remove(rest);
+                }
+            }
+            (Self::List(items), _) => {
+                for item in items {
+                    item.remove(path);
+                }
+            }
+            _ => {}
+        }
+    }
+
     /// A list, or nothing if it would be empty.
     pub fn some(items: impl IntoIterator<Item = Self>) -> Self {
         let items: Vec<_> = items.into_iter().collect();

@@ -1,25 +1,29 @@
 //! One request from start to finish, with its retries.
 
 use std::cell::Cell;
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::cures::{self, Refusal};
 use super::encoder::Encoder;
 use super::http::Http;
+use super::local::Server;
+use super::quirks::Quirks;
 use super::{
     Access, Adapter, Fault, Headers, ModelError, Network, Observer, PartialReply, Request, Retry,
-    adapter, history, sse,
+    adapter, history, schemas, sse,
 };
 use crate::base::{Abort, SurrogateJoiner, runtime, text};
-use crate::config::{Secrets, settings};
+use crate::config::{Api, Secrets, settings};
 use crate::message::Assistant;
 
 #[cfg(test)]
 mod tests;
 
+/// The most changes that are tried on one request.
+const CURE_LIMIT: u32 = 12;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
 pub struct Client {
@@ -27,8 +31,14 @@ pub struct Client {
     encoder: Mutex<Encoder>,
     retry: settings::Retry,
     secrets: Arc<Secrets>,
-    /// The optional parts that each model's host has refused, which are not sent again.
-    refused: Mutex<HashMap<String, Vec<Fault>>>,
+}
+
+/// What one try has shown besides its reply.
+#[derive(Default)]
+struct Findings {
+    /// Which of the optional fields were sent.
+    fields: Vec<&'static str>,
+    server: Option<Server>,
 }
 
 impl super::ModelSource for Client {
@@ -44,13 +54,7 @@ impl super::ModelSource for Client {
 
 impl Client {
     pub fn new(network: Arc<Network>, retry: settings::Retry, secrets: Arc<Secrets>) -> Self {
-        Self {
-            http: Http::new(network),
-            encoder: Mutex::default(),
-            retry,
-            secrets,
-            refused: Mutex::default(),
-        }
+        Self { http: Http::new(network), encoder: Mutex::default(), retry, secrets }
     }
 
     fn complete(
@@ -61,39 +65,67 @@ impl Client {
     ) -> Result<Assistant, ModelError> {
         let limit = self.retry.limit();
         let mut attempt = 0;
-        let mut refused =
-            self.refused.lock().get(&request.model.name()).cloned().unwrap_or_default();
+        let mut cures = 0;
+        let mut has_ended_unfinished = false;
+        let memory = &self.http.network.quirks;
+        let mut quirks = memory.of(request.model);
         loop {
-            let allowed = |part| !refused.contains(&part);
-            let messages = history::prepare(
-                request.messages,
-                request.model,
-                allowed(Fault::RejectedSignature),
-            );
-            let request = Request {
-                messages: &messages,
-                thinking: if allowed(Fault::RejectedThinking) { request.thinking } else { None },
-                schema: if allowed(Fault::RejectedSchema) { request.schema } else { None },
-                ..request
-            };
-            let mut error = match self.attempt(&request, abort, observer) {
-                // Only a success without a part shows that the part was at fault.
+            let mut findings = Findings::default();
+            let outcome = with_quirks(request, &quirks.clone(), |sent| {
+                let mut error = match self.attempt(sent, &quirks, &mut findings, abort, observer) {
+                    Ok(reply) => return Ok(reply),
+                    Err(error) => error.censored(&self.secrets),
+                };
+                let refusal = Refusal {
+                    error: &error,
+                    sent,
+                    stored: request.messages,
+                    fields: &findings.fields,
+                };
+                let cure =
+                    (cures < CURE_LIMIT).then(|| cures::find(&refusal, &mut quirks)).flatten();
+                if cure.is_none()
+                    && (error.fault == Fault::ContextFull || refusal.looks_like_overflow())
+                {
+                    if let Some(window) = refusal.named_window() {
+                        memory.keep_window(request.model, window);
+                    }
+                    error.fault = Fault::ContextFull;
+                }
+                Err((error, cure))
+            });
+            let (mut error, cure) = match outcome {
+                // Only a success shows that the changes were the right ones.
                 Ok(reply) => {
-                    self.refused.lock().insert(request.model.name(), refused);
+                    if let Some(server) = findings.server.filter(|_| !quirks.is_local) {
+                        quirks.is_local = true;
+                        let headers =
+                            signed(adapter(request.model.api), request.access, Vec::new());
+                        quirks.window =
+                            server.window(&self.http, &request, &headers, abort).or(quirks.window);
+                    }
+                    memory.keep(request.model, quirks);
                     return Ok(reply);
                 }
-                Err(error) => error.censored(&self.secrets),
+                Err(failure) => failure,
             };
-            let dropped = match error.fault {
-                Fault::RejectedThinking => request.thinking.map(|_| "the thinking parameter"),
-                Fault::RejectedSchema => request.schema.map(|_| "the output schema"),
-                Fault::RejectedSignature => allowed(error.fault).then_some("earlier thinking"),
-                _ => None,
-            };
-            let (delay, reason) = match (error.fault, dropped) {
-                (fault, Some(part)) => {
-                    refused.push(fault);
-                    (Duration::ZERO, format!("{error}; going on without {part}"))
+            let (delay, reason) = match (error.fault, cure) {
+                (_, Some(cure)) => {
+                    cures += 1;
+                    (Duration::ZERO, format!("{error}; going on {cure}"))
+                }
+                // Once may be a cut stream to which a gateway has added its marker. Twice is how
+                // the host ends every reply.
+                (Fault::Unfinished, _)
+                    if has_ended_unfinished && let Some(reply) = error.partial.take() =>
+                {
+                    quirks.lasting.no_finish_reason = true;
+                    memory.keep(request.model, quirks);
+                    return Ok(*reply);
+                }
+                (Fault::Unfinished, _) => {
+                    has_ended_unfinished = true;
+                    (Duration::ZERO, error.message)
                 }
                 // A gateway's error page may come with the status 200, but so does every page at a
                 // wrong address.
@@ -133,11 +165,14 @@ impl Client {
     fn attempt(
         &self,
         request: &Request<'_>,
+        quirks: &Quirks,
+        findings: &mut Findings,
         abort: &Abort,
         observer: &mut dyn Observer,
     ) -> Result<Assistant, ModelError> {
         let adapter = adapter(request.model.api);
-        let mut body = self.encoder.lock().encode(request);
+        let (mut body, fields) = self.encoder.lock().encode(request, &quirks.lasting.omitted);
+        findings.fields = fields;
         let mut headers = vec![("content-type".into(), "application/json".into())];
         headers.extend(adapter.headers(request));
         observer.outgoing(&mut body, &mut headers);
@@ -146,6 +181,7 @@ impl Client {
         let url = join(&request.access.base_url, &adapter.path(request.model));
         let mut response = self.http.send(&url, &headers, Some(body), abort)?;
         observer.response(response.status, &response.headers);
+        findings.server = Server::recognise(request, &response.headers);
         if response.status >= 300 {
             let body = response.text().unwrap_or_default();
             return Err(ModelError::from_response(
@@ -156,6 +192,7 @@ impl Client {
             ));
         }
         let mut draft = PartialReply::new(request.model, observer);
+        draft.may_be_cut = findings.server.is_some();
         let failure =
             read_stream(adapter, self.http.idle_timeout(), || response.chunk(), &mut draft).err();
         if draft.closed && failure.is_none() {
@@ -165,14 +202,66 @@ impl Client {
     }
 }
 
+/// Does `work` with the request as this host takes it.
+fn with_quirks<T>(
+    request: Request<'_>,
+    quirks: &Quirks,
+    work: impl FnOnce(&Request<'_>) -> T,
+) -> T {
+    let adapted = quirks.apply(request.model);
+    let model = adapted.as_ref().unwrap_or(request.model);
+    let mut messages = history::prepare(request.messages, model, quirks);
+    let mut system = request.system;
+    if quirks.lasting.no_system_role {
+        history::open_with(&mut messages, std::mem::take(&mut system));
+    }
+    let fit = |tool: &&_| schemas::fit_tool(tool, model.api, quirks.lasting.plain_schemas);
+    let fitted: Vec<_> = request.tools.iter().map(fit).collect();
+    let tools: Vec<_> = fitted
+        .iter()
+        .zip(request.tools)
+        .map(|(fitted, tool)| fitted.as_ref().unwrap_or(tool))
+        .collect();
+    // Hosted models need no such help, and it would cost them their cache or their thinking.
+    let must_call = request.must_call && quirks.is_local && !tools.is_empty();
+    // `tool_choice` lets a model talk for ever before its call, or is ignored. A schema binds it.
+    let takes_schema = model.api == Api::Completions && !quirks.no_output_schema;
+    let call_schema = (must_call && takes_schema).then(|| schemas::of_call(&tools));
+    work(&Request {
+        model,
+        system,
+        messages: &messages,
+        tools: &tools,
+        thinking: request.thinking.filter(|level| !quirks.lasting.refused_levels.contains(level)),
+        max_tokens: quirks.cap(request.max_tokens, request.tokens),
+        must_call: must_call && call_schema.is_none(),
+        cache_key: if quirks.omits("cache_control") { "" } else { request.cache_key },
+        schema: call_schema.as_ref().or(request.schema).filter(|_| !quirks.no_output_schema),
+        ..request
+    })
+}
+
 /// Adds the key, and the user's own headers, which have the last word.
-pub(super) fn signed(adapter: &dyn Adapter, access: &Access, headers: Headers) -> Headers {
-    let key = access
-        .key
-        .as_deref()
-        .map(|key| adapter.key_header(key))
-        .map(|(name, value)| (name.to_owned(), value));
-    key.into_iter().chain(headers).chain(access.headers.iter().cloned()).collect()
+pub(super) fn signed(adapter: &dyn Adapter, access: &Access, mut headers: Headers) -> Headers {
+    if let Some(key) = &access.key {
+        let (name, value) = if access.is_bearer {
+            ("authorization", format!("Bearer {key}"))
+        } else {
+            adapter.key_header(key)
+        };
+        headers.insert(0, (name.to_owned(), value));
+    }
+    for (name, value) in &access.headers {
+        // The body may rest on qi's own beta features, so the two lists are joined.
+        match headers
+            .iter_mut()
+            .find(|(own, _)| own == "anthropic-beta" && name.eq_ignore_ascii_case(own))
+        {
+            Some((_, own)) => *own = format!("{own},{value}"),
+            None => headers.push((name.clone(), value.clone())),
+        }
+    }
+    headers
 }
 
 /// Appends a path to a base URL that may have a query of its own, or already end in the path's

@@ -71,24 +71,33 @@ impl Adapter for Completions {
             object!("type" => "function", "function" => function)
         });
         let format = |schema| {
+            if compat.json_mode {
+                return object!("type" => "json_object");
+            }
             object!(
                 "type" => "json_schema",
                 "json_schema" => object!("name" => "answer", "schema" => schema),
             )
         };
+        let cap = (!compat.max_tokens_field.is_empty()).then_some(request.max_tokens);
         let mut body = object!(
             "model" => &request.model.id,
             "stream" => true,
             "stream_options" => compat.stream_usage.then(|| object!("include_usage" => true)),
             "tools" => Json::some(tools),
             "messages" => Vec::from_iter(system.into_iter().chain(items)),
-            compat.max_tokens_field.as_str() => request.max_tokens,
+            compat.max_tokens_field.as_str() => cap,
             "prompt_cache_key" => (caches && compat.prompt_cache_key).then_some(request.cache_key),
             "cache_control" => (caches && compat.cache_control).then(|| object!(
                 "type" => "ephemeral",
+                "ttl" => compat.cache_ttl.as_deref(),
             )),
             "response_format" => request.schema.map(format),
+            "tool_choice" => request.must_call.then_some("required"),
         );
+        if let Some(field) = compat.session_field.as_deref().filter(|_| caches) {
+            body.set(field, request.cache_key);
+        }
         if let Some(level) = request.thinking {
             add_thinking(&mut body, request, level);
         }
@@ -97,6 +106,7 @@ impl Adapter for Completions {
 
     fn decode(&self, data: &str, draft: &mut PartialReply<'_>) -> Result<(), ModelError> {
         if data.trim_ascii() == "[DONE]" {
+            release_held(draft);
             draft.closed = true;
             return Ok(());
         }
@@ -132,8 +142,7 @@ impl Adapter for Completions {
             }
             _ => Finish::Complete,
         };
-        let held = std::mem::take(&mut draft.held);
-        draft.add(if is_inside_tags(draft) { Kind::Thinking } else { Kind::Text }, 0, &held);
+        release_held(draft);
         draft.finish = Some(finish);
         Ok(())
     }
@@ -199,8 +208,11 @@ fn assistant<'a>(reply: &'a Assistant, model: &Model) -> Json<'a> {
     let content: Json<'_> = match field {
         "tags" => format!("<think>{thought}</think>{}", reply.text()).into(),
         "content" => {
-            let thinking =
+            let mut thinking =
                 json!({"type": "thinking", "thinking": [{"type": "text", "text": thought}]});
+            if let Some(signature) = opaque.get("signature") {
+                thinking["signature"] = signature.clone();
+            }
             let words = Some(reply.text())
                 .filter(|words| !words.is_empty())
                 .map(|words| json!({"type": "text", "text": words}));
@@ -210,6 +222,7 @@ fn assistant<'a>(reply: &'a Assistant, model: &Model) -> Json<'a> {
     };
     let mut message =
         object!("role" => "assistant", "content" => content, "tool_calls" => Json::some(calls));
+    message.set("thinking_blocks", &opaque["blocks"]);
     if !opaque["details"].is_null() {
         message.set("reasoning_details", &opaque["details"]);
     } else if replay == ReasoningReplay::Always {
@@ -252,6 +265,7 @@ struct Change {
     reasoning: Option<String>,
     reasoning_text: Option<String>,
     reasoning_details: Option<Vec<Value>>,
+    thinking_blocks: Option<Vec<Value>>,
     tool_calls: Option<Vec<Value>>,
 }
 
@@ -266,6 +280,12 @@ fn read_usage(usage: &Value, draft: &mut PartialReply<'_>) {
     draft.usage.output = count(&usage["completion_tokens"]).unwrap_or(draft.usage.output);
     draft.usage.cache_read =
         cached.into_iter().filter_map(count).max().unwrap_or(draft.usage.cache_read);
+    // With the user's own key at a gateway, the upstream bills them too.
+    let upstream = usage["cost_details"]["upstream_inference_cost"]
+        .as_f64()
+        .filter(|_| usage["is_byok"] == true);
+    let billed = usage["cost"].as_f64().map(|cost| cost + upstream.unwrap_or(0.0));
+    draft.usage.cost = billed.filter(|cost| *cost >= 0.0).or(draft.usage.cost);
     draft.usage.cache_write =
         count(&details["cache_write_tokens"]).unwrap_or(draft.usage.cache_write);
 }
@@ -293,6 +313,20 @@ fn read_delta(delta: &Change, draft: &mut PartialReply<'_>) {
     for detail in delta.reasoning_details.iter().flatten() {
         join_detail(&mut draft.part(Kind::Thinking, 0).opaque["details"], detail);
     }
+    // LiteLLM streams Claude's thinking as text, and then its signature in one of these.
+    for block in delta.thinking_blocks.iter().flatten() {
+        if !text(&block["signature"]).is_empty() || block["type"] == "redacted_thinking" {
+            let part = draft.part(Kind::Thinking, 0);
+            let mut blocks = items(&part.opaque["blocks"]).to_vec();
+            let signed: usize = blocks.iter().map(|block| text(&block["thinking"]).len()).sum();
+            let mut block = block.clone();
+            if block["type"] == "thinking" {
+                block["thinking"] = part.text.get(signed..).unwrap_or_default().into();
+            }
+            blocks.push(block);
+            part.opaque["blocks"] = blocks.into();
+        }
+    }
     match &delta.content {
         Value::String(piece) if draft.model.compat.think_tags => read_tagged(piece, draft),
         Value::String(piece) => draft.add(Kind::Text, 0, piece),
@@ -300,6 +334,11 @@ fn read_delta(delta: &Change, draft: &mut PartialReply<'_>) {
             for part in items(other) {
                 for thought in items(&part["thinking"]) {
                     think(draft, "content", text(&thought["text"]));
+                }
+                if let Some(signature) =
+                    part.get("signature").filter(|signature| signature.is_string())
+                {
+                    draft.part(Kind::Thinking, 0).opaque["signature"] = signature.clone();
                 }
                 draft.add(Kind::Text, 0, text(&part["text"]));
             }
@@ -335,6 +374,11 @@ fn join_detail(details: &mut Value, fragment: &Value) {
     }
 }
 
+fn release_held(draft: &mut PartialReply<'_>) {
+    let held = std::mem::take(&mut draft.held);
+    draft.add(if is_inside_tags(draft) { Kind::Thinking } else { Kind::Text }, 0, &held);
+}
+
 fn is_inside_tags(draft: &PartialReply<'_>) -> bool {
     draft.parts.iter().any(|part| part.kind == Kind::Thinking && part.pending)
 }
@@ -343,6 +387,9 @@ fn is_inside_tags(draft: &PartialReply<'_>) -> bool {
 fn read_tagged(piece: &str, draft: &mut PartialReply<'_>) {
     const OPEN: &str = "<think>";
     const CLOSE: &str = "</think>";
+    if draft.parts.last().is_some_and(|part| part.kind == Kind::Text) {
+        return draft.add(Kind::Text, 0, piece);
+    }
     let joined = std::mem::take(&mut draft.held) + piece;
     let mut rest = joined.as_str();
     if draft.parts.is_empty() {
@@ -368,7 +415,8 @@ fn read_tagged(piece: &str, draft: &mut PartialReply<'_>) {
         draft.part(Kind::Thinking, 0).pending = false;
         rest = after;
     }
-    draft.add(Kind::Text, 0, rest);
+    let follows_tags = draft.parts.last().is_some_and(|part| part.opaque["field"] == "tags");
+    draft.add(Kind::Text, 0, if follows_tags { rest.trim_start() } else { rest });
 }
 
 fn read_call(fragment: &Value, draft: &mut PartialReply<'_>) {

@@ -2,19 +2,22 @@
 
 use serde_json::Value;
 
-use super::{Delta, Fault, ModelError, Observer};
-use crate::base::{new_id, text};
+use super::{Delta, Fault, ModelError, Observer, arguments};
+use crate::base::new_id;
 use crate::config::Model;
 use crate::message::{Args, Assistant, Block, Finish, ToolCall, Usage};
 
 /// The limit is some ten times the longest reply that any model can write.
 const REPLY_LIMIT: usize = 32 << 20;
+pub const THINKING_TAGS: [(&str, &str); 4] = [
+    ("<think>", "</think>"),
+    ("<thinking>", "</thinking>"),
+    ("<thought>", "</thought>"),
+    ("[THINK]", "[/THINK]"),
+];
 const PART_LIMIT: usize = 10_000;
 /// The pauses between two looks at a reply's size, in which at most 2 MiB arrive.
 const WEIGH_EVERY: usize = 64;
-/// How deep a call's arguments may nest. A session's line nests them further, and no JSON deeper
-/// than 128 can be read back.
-const DEPTH_LIMIT: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -45,6 +48,8 @@ pub struct PartialReply<'a> {
     pub finish: Option<Finish>,
     /// Nothing more will come.
     pub closed: bool,
+    /// A local server is slow, so there a reply that is of no use is not waited for.
+    pub(super) may_be_cut: bool,
     /// Text held back by an adapter until it knows what it is.
     pub(super) held: String,
     /// How often the input has run dry.
@@ -61,6 +66,7 @@ impl<'a> PartialReply<'a> {
             usage,
             finish: None,
             closed: false,
+            may_be_cut: false,
             held: String::new(),
             pauses: 0,
         }
@@ -116,6 +122,17 @@ impl<'a> PartialReply<'a> {
     /// Call whenever the input has run dry.
     pub fn idle(&mut self) -> Result<(), ModelError> {
         self.observer.idle();
+        if self.may_be_cut
+            && !self.closed
+            && self.finish.is_none()
+            && self.parts.last().is_some_and(|last| {
+                last.kind == Kind::Text && self.observer.is_lost_cause(&last.text)
+            })
+            && self.parts.iter().all(|part| part.kind != Kind::Call)
+        {
+            self.finish = Some(Finish::Complete);
+            self.closed = true;
+        }
         self.pauses += 1;
         if self.has_too_many_parts() || self.pauses.is_multiple_of(WEIGH_EVERY) {
             self.weigh()
@@ -146,6 +163,30 @@ impl<'a> PartialReply<'a> {
     /// here.
     pub fn conclude(mut self, failure: Option<ModelError>) -> Result<Assistant, ModelError> {
         self.weigh()?;
+        let is_cut_call = |part: &Part| {
+            part.kind == Kind::Call
+                && (part.text.is_empty() || arguments::parse(&part.text).is_err())
+        };
+        if failure.is_none()
+            && self.closed
+            && self.finish.is_none()
+            && !self.parts.is_empty()
+            && !self.parts.iter().any(is_cut_call)
+        {
+            let model = self.model;
+            let reply = self.into_reply(Finish::Complete);
+            if !model.compat.finish_reason {
+                return Ok(reply);
+            }
+            let message = format!(
+                "{} did not say how its reply ended, so it may have been cut",
+                model.provider
+            );
+            return Err(ModelError {
+                partial: Some(Box::new(reply)),
+                ..ModelError::new(Fault::Unfinished, message)
+            });
+        }
         let unfinished_call = self.parts.iter().any(|part| part.kind == Kind::Call && part.pending);
         let failure = failure.or_else(|| match self.finish {
             Some(Finish::Length)
@@ -181,7 +222,27 @@ impl<'a> PartialReply<'a> {
         Err(error)
     }
 
-    fn into_reply(self, finish: Finish) -> Assistant {
+    /// Moves reasoning that the stream could not tell from the answer into a part of its own.
+    fn separate_reasoning(&mut self) {
+        let Some(first) = self
+            .parts
+            .first_mut()
+            .filter(|part| part.kind == Kind::Text && self.model.compat.think_tags)
+        else {
+            return;
+        };
+        let Some((thought, answer)) = split_reasoning(&first.text)
+            .map(|(thought, answer)| (thought.to_owned(), answer.to_owned()))
+        else {
+            return;
+        };
+        first.text = answer;
+        self.open(Kind::Thinking, 0).text = thought;
+        self.parts.rotate_right(1);
+    }
+
+    fn into_reply(mut self, finish: Finish) -> Assistant {
+        self.separate_reasoning();
         let mut ids = std::collections::HashSet::new();
         let blocks = self.parts.into_iter().filter_map(
             |Part { kind, text, id, name, opaque, .. }| match kind {
@@ -191,7 +252,7 @@ impl<'a> PartialReply<'a> {
                     } else {
                         id
                     };
-                    let (args, invalid) = parse_arguments(&text)
+                    let (args, invalid) = arguments::parse(&text)
                         .map_or_else(|why| (Args::new(), Some(why)), |a| (a, None));
                     Some(Block::ToolCall(ToolCall { id, name, args, invalid, opaque }))
                 }
@@ -201,7 +262,8 @@ impl<'a> PartialReply<'a> {
             },
         );
         // A host that counts nothing has not said that the request was free.
-        let cost = if self.usage.total() > 0 { self.model.price(&self.usage) } else { None };
+        let price = if self.usage.total() > 0 { self.model.price(&self.usage) } else { None };
+        let cost = self.usage.cost.or(price);
         let usage = Usage { requests: 1, cost, ..self.usage };
         Assistant { blocks: blocks.collect(), origin: Some(self.model.origin()), usage, finish }
     }
@@ -219,32 +281,18 @@ fn weight(value: &Value) -> usize {
     }
 }
 
-fn depth(value: &Value) -> usize {
-    let items = value.as_array().into_iter().flatten();
-    items
-        .chain(value.as_object().into_iter().flat_map(Args::values))
-        .map(|item| 1 + depth(item))
-        .max()
-        .unwrap_or(0)
-}
-
-fn parse_arguments(json: &str) -> Result<Args, String> {
-    if json.trim().is_empty() {
-        return Ok(Args::new());
-    }
-    match serde_json::from_str(json) {
-        Ok(value) if depth(&value) > DEPTH_LIMIT => {
-            Err(format!("the arguments nest over {DEPTH_LIMIT} levels deep"))
-        }
-        Ok(Value::Object(args)) => Ok(args),
-        Ok(Value::Null) => Ok(Args::new()),
-        // Some models encode the object twice.
-        Ok(Value::String(inner)) if inner.starts_with('{') => parse_arguments(&inner),
-        Ok(_) => Err(format!("the arguments are not a JSON object: {}", text::shorten(json, 300))),
-        Err(error) => {
-            Err(format!("the arguments are not valid JSON ({error}): {}", text::shorten(json, 300)))
-        }
-    }
+/// Splits off reasoning that came as text. A chat template may have opened the tag itself.
+fn split_reasoning(text: &str) -> Option<(&str, &str)> {
+    THINKING_TAGS.iter().find_map(|(open, close)| {
+        let (thought, answer) = text.split_once(close)?;
+        let is_closed_alone = thought.ends_with('\n')
+            && answer.starts_with('\n')
+            && !thought.contains(open)
+            && !thought.contains("```");
+        let thought =
+            thought.trim_start().strip_prefix(open).or(is_closed_alone.then_some(thought))?;
+        Some((thought, answer.trim_start()))
+    })
 }
 
 /// Parses one event. A broken one means that the reply has a hole, so the attempt fails.

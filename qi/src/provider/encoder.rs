@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::body::{Body, Json};
+use super::cures::OPTIONAL_FIELDS;
 use super::{Request, adapter};
 use crate::config::Model;
 use crate::message::Message;
@@ -25,7 +26,12 @@ fn is_one_round(one: &Arc<Message>, next: &Arc<Message>) -> bool {
 }
 
 impl Encoder {
-    pub fn encode(&mut self, request: &Request<'_>) -> Body {
+    /// Returns the body without the `omitted` fields, and which optional fields it has.
+    pub fn encode(
+        &mut self,
+        request: &Request<'_>,
+        omitted: &[String],
+    ) -> (Body, Vec<&'static str>) {
         let adapter = adapter(request.model.api);
         let open: usize =
             request.messages.chunk_by(is_one_round).rev().take(OPEN_ROUNDS).map(<[_]>::len).sum();
@@ -42,7 +48,15 @@ impl Encoder {
             .into_iter()
             .chain(adapter.items(&Request { messages: open, ..*request }))
             .collect();
-        adapter.body(request, items).into()
+        let mut body = adapter.body(request, items);
+        for (key, value) in &request.model.compat.extra_body {
+            body.merge(key, value);
+        }
+        for field in omitted {
+            body.remove(field);
+        }
+        let fields = OPTIONAL_FIELDS.iter().copied().filter(|field| body.has(field)).collect();
+        (body.into(), fields)
     }
 
     fn can_go_on_to(&self, model: &Model, settled: &[Arc<Message>]) -> bool {
@@ -117,18 +131,24 @@ mod tests {
                     model: &model,
                     access: &Access::default(),
                     system: "Be brief.",
-                    messages: &history::prepare(&stored, &model, true),
+                    messages: &history::prepare(&stored, &model, &Default::default()),
                     tools: &[],
                     thinking: None,
                     thinking_budgets: &Default::default(),
                     max_tokens: 1,
+                    tokens: 0,
+                    must_call: false,
                     cache_key: "key",
                     schema: None,
                 };
                 let adapter = adapter(model.api);
                 let whole = Body::from(adapter.body(&request, adapter.items(&request))).parse();
                 assert!(whole.is_object());
-                assert_eq!(encoder.encode(&request).parse(), whole, "seed {seed}, step {step}");
+                assert_eq!(
+                    encoder.encode(&request, &[]).0.parse(),
+                    whole,
+                    "seed {seed}, step {step}"
+                );
             }
         }
     }

@@ -7,8 +7,8 @@ use serde_json::Value;
 use ureq::http::HeaderMap;
 
 use super::{items, text};
-use crate::base::text::one_line;
-use crate::config::{Model, Secrets};
+use crate::base::text::{head, one_line};
+use crate::config::{Api, Model, Secrets};
 use crate::message::Assistant;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,10 +18,11 @@ pub enum Fault {
     BadKey,
     QuotaSpent,
     ContextFull,
-    /// The host refused one optional part of the request, so it is worth a try without.
-    RejectedThinking,
-    RejectedSignature,
-    RejectedSchema,
+    /// The provider's safety system has stopped the conversation, so no other try or model may go
+    /// on.
+    Policy,
+    /// The stream was closed properly, but did not say how the reply ended. `partial` holds it all.
+    Unfinished,
     /// The host answered with something other than a model's reply.
     NotAStream,
     Fatal,
@@ -34,6 +35,8 @@ pub struct ModelError {
     pub fault: Fault,
     pub message: String,
     pub status: Option<u16>,
+    /// All that the host said, in lower case, in which to look for what it refused.
+    pub said: String,
     /// The words and thoughts that had arrived.
     pub partial: Option<Box<Assistant>>,
 }
@@ -58,6 +61,15 @@ const OVERFLOW: &[&str] = &[
     "exceed_context_size_error",
     "than the context length",
     "exceeds the context length",
+    "longer than the model's context length",
+    "exceeds the maximum allowed input length",
+    "contextwindowexceedederror",
+    "context window exceeded",
+    "model_max_prompt_tokens_exceeded",
+    "prompt token count of",
+    "exceed context limit",
+    "input is too long",
+    "request payload size exceeds",
 ];
 
 const SPENT_CODES: &[&str] = &[
@@ -68,6 +80,7 @@ const SPENT_CODES: &[&str] = &[
     "enforced_spend_limit_reached",
     "contract_spend_limit_reached",
     "exceeded_current_quota_error",
+    "subscription_sharing_usage_limit_exceeded",
     "arrearage",
     "accountoverdueerror",
     "1008",
@@ -81,28 +94,50 @@ const SPENT_CODES: &[&str] = &[
 
 const THROTTLE_CODES: &[&str] =
     &["rate_limit_exceeded", "rate_limit_error", "slow_down", "1302", "1303", "1305", "1312"];
-const BAD_KEY_CODES: &[&str] =
-    &["authentication_error", "permission_error", "invalid_api_key", "1004"];
-const SIGNATURE_WORDS: &[&str] = &[
-    "invalid `signature`",
-    "encrypted content",
-    "without its required",
-    "thought signature",
-    "thought_signature",
+const BAD_KEY_CODES: &[&str] = &["authentication_error", "invalid_api_key", "1004"];
+const POLICY_CODES: &[&str] = &[
+    "misalignment_policy_violation",
+    "bio_policy",
+    "cyber_policy",
+    "content_policy_violation",
+    "content_filter",
+    "image_content_policy_violation",
+    "moderation_blocked",
+    "data_inspection_failed",
+    "datainspectionfailed",
 ];
-const THINKING_WORDS: &[&str] = &["reasoning", "thinking", "effort"];
-const SCHEMA_WORDS: &[&str] = &[
-    "response_format",
-    "json_schema",
-    "text.format",
-    "output_config.format",
-    "response_json_schema",
-    "mime type",
+const SPENT_WORDS: &[&str] = &[
+    "limit: 0,",
+    "limit: 0\"",
+    "limit: 0\\n",
+    "free allocated quota exceeded",
+    "credit balance is too low",
+    "specified api usage limits",
+    "used all available credits",
+    "spending limit",
+    "insufficient balance",
+];
+/// Inside a stream, an error with a code in words passes only if the code has one of these in it.
+const PASSING_WORDS: &[&str] = &[
+    "server",
+    "internal",
+    "overload",
+    "timeout",
+    "timed_out",
+    "unavailable",
+    "capacity",
+    "upstream",
+    "connection",
+    "api_error",
+    "stream",
+    "provider",
+    "network",
+    "busy",
 ];
 
 impl ModelError {
     pub fn new(fault: Fault, message: impl Into<String>) -> Self {
-        Self { fault, message: message.into(), status: None, partial: None }
+        Self { fault, message: message.into(), status: None, said: String::new(), partial: None }
     }
 
     pub fn transient(message: impl Into<String>) -> Self {
@@ -163,6 +198,11 @@ impl ModelError {
             .iter()
             .find_map(|value| value.as_str())
             .map_or_else(|| body.to_string(), str::to_owned);
+        // A gateway gives the real cause as its upstream's own words.
+        let said = match inner["metadata"]["raw"].as_str() {
+            Some(raw) => format!("{said}: {}", upstream_message(raw)),
+            None => said,
+        };
         let codes = [
             &inner["code"],
             &inner["type"],
@@ -190,29 +230,39 @@ impl ModelError {
         let spent = (has(SPENT_CODES) && !only_throttled)
             || codes.iter().any(|code| code.ends_with("_spend_limit_exceeded"))
             || quotas.any(|id| id.contains("PerDay") || id.contains("Daily"))
-            || mentions(&[
-                "limit: 0,",
-                "limit: 0\"",
-                "limit: 0\\n",
-                "free allocated quota exceeded",
-            ])
+            || mentions(SPENT_WORDS)
             || (effective == Some(402) && delay.is_none());
 
+        let is_passing =
+            codes.iter().any(|code| PASSING_WORDS.iter().any(|word| code.contains(word)));
+        let has_named_code = codes[0] != "null" && codes[0].contains(|c: char| c.is_alphabetic());
         let fault = match effective {
+            _ if has(POLICY_CODES)
+                || codes.iter().any(|code| code.ends_with("_policy_violation")) =>
+            {
+                Fault::Policy
+            }
             _ if spent => Fault::QuotaSpent,
             // A request that is too large for the per-minute allowance will be too large next
             // minute too.
             Some(413) if has(THROTTLE_CODES) => Fault::Fatal,
             Some(402 | 429) => Fault::Transient(delay),
-            _ if has(THROTTLE_CODES) => Fault::Transient(delay),
+            // The host checks the model's calls itself, and another try may give a good one.
+            _ if has(THROTTLE_CODES) || has(&["tool_use_failed"]) => Fault::Transient(delay),
+            Some(413) => Fault::ContextFull,
             _ if mentions(OVERFLOW) || has(&["1261"]) => Fault::ContextFull,
             Some(401 | 403) => Fault::BadKey,
-            _ if has(BAD_KEY_CODES) || mentions(&["api_key_invalid"]) => Fault::BadKey,
+            _ if has(BAD_KEY_CODES)
+                || has(&["permission_error"])
+                || mentions(&["api_key_invalid", "incorrect api key"]) =>
+            {
+                Fault::BadKey
+            }
             Some(408 | 409 | 500..) => Fault::Transient(delay),
-            Some(400 | 422) if mentions(SIGNATURE_WORDS) => Fault::RejectedSignature,
-            Some(400 | 422) if mentions(SCHEMA_WORDS) => Fault::RejectedSchema,
-            Some(400 | 422) if mentions(THINKING_WORDS) => Fault::RejectedThinking,
-            None if !has(&["invalid_request_error", "invalid_prompt", "not_found_error"]) => {
+            None if has(&["invalid_request_error", "invalid_prompt", "not_found_error"]) => {
+                Fault::Fatal
+            }
+            None if is_passing || !has_named_code || model.api != Api::Responses => {
                 Fault::Transient(delay)
             }
             _ => Fault::Fatal,
@@ -221,12 +271,28 @@ impl ModelError {
         let what = status
             .map_or_else(|| "reported an error".into(), |status| format!("answered {status}"));
         let advice = match fault {
+            // Such a key works, but not for this model or from this place.
+            Fault::BadKey
+                if effective == Some(403) && !mentions(&["key", "token", "auth", "credential"]) =>
+            {
+                String::new()
+            }
             Fault::BadKey => {
                 format!(" (check the key, or replace it with `qi auth login {provider}`)")
             }
             _ => String::new(),
         };
-        Self { status, ..Self::new(fault, format!("{provider} {what}: {said}{advice}")) }
+        let message = format!("{provider} {what}: {said}{advice}");
+        let words = if inner.is_object() {
+            inner.to_string().replace("\"message\":", "")
+        } else {
+            everything
+        };
+        Self {
+            status,
+            said: head(&format!("{said} {words}"), 8000).to_lowercase(),
+            ..Self::new(fault, message)
+        }
     }
 }
 
@@ -234,6 +300,12 @@ impl From<std::io::Error> for ModelError {
     fn from(error: std::io::Error) -> Self {
         Self::new(Fault::Fatal, format!("the reply cannot be read: {error}"))
     }
+}
+
+fn upstream_message(raw: &str) -> String {
+    let json: Value = raw.parse().unwrap_or_default();
+    let json = json.get(0).unwrap_or(&json);
+    json["error"]["message"].as_str().or(json["message"].as_str()).unwrap_or(raw).to_owned()
 }
 
 /// Some hosts quote the request in their error, and a prompt's words say nothing of what went

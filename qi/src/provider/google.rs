@@ -102,13 +102,22 @@ impl Adapter for Google {
             "SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII"
             | "IMAGE_SAFETY" => Some(Finish::Refused),
             reason => {
-                let unsigned = reason == "MISSING_THOUGHT_SIGNATURE";
-                let fault =
-                    if unsigned { Fault::RejectedSignature } else { Fault::Transient(None) };
-                return Err(ModelError::new(
-                    fault,
-                    format!("{} ended the reply with {reason}", draft.model.provider),
-                ));
+                let is_policy =
+                    ["PROHIBITED", "PUP_", "RECITATION"].iter().any(|word| reason.contains(word));
+                let fault = match reason {
+                    _ if is_policy => Fault::Policy,
+                    "MISSING_THOUGHT_SIGNATURE" => Fault::Fatal,
+                    _ => Fault::Transient(None),
+                };
+                let message = format!(
+                    "{} ended the reply with {reason}. {}",
+                    draft.model.provider,
+                    text(&candidate["finishMessage"])
+                );
+                return Err(ModelError {
+                    said: reason.to_lowercase(),
+                    ..ModelError::new(fault, message.trim_end_matches([' ', '.']))
+                });
             }
         };
         Ok(())

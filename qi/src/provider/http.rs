@@ -28,7 +28,7 @@ const LINGER: Duration = Duration::from_millis(200);
 /// Keeps a connection to each origin between requests. For one request at a time: an abort closes
 /// the origin's.
 pub struct Http {
-    network: Arc<Network>,
+    pub(super) network: Arc<Network>,
     agents: Mutex<HashMap<String, ureq::Agent>>,
 }
 

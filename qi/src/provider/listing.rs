@@ -8,9 +8,11 @@ use super::http::Http;
 use super::{Access, ModelError, adapter, anthropic, count, items, text};
 use crate::base::Abort;
 use crate::config::credentials::is_secret_header;
-use crate::config::{Api, Model, Secrets};
+use crate::config::{Api, Model, Secrets, Thinking};
 
 const PAGE_LIMIT: usize = 50;
+/// Some hosts charge the cap against a balance or a rate limit, and no turn needs more than this.
+const LARGEST_CAP: u64 = 64_000;
 
 /// The host's models as entries for models.json, with whatever limits and prices it gives.
 pub fn list(http: &Http, host: &Model, access: &Access, abort: &Abort) -> Result<Vec<Value>> {
@@ -48,16 +50,7 @@ pub fn list(http: &Http, host: &Model, access: &Access, abort: &Abort) -> Result
         } else {
             text(&page["nextPageToken"])
         };
-        let escaped: String = cursor
-            .bytes()
-            .map(|b| {
-                if b.is_ascii_alphanumeric() || b"-_.".contains(&b) {
-                    char::from(b).to_string()
-                } else {
-                    format!("%{b:02X}")
-                }
-            })
-            .collect();
+        let escaped: String = form_urlencoded::byte_serialize(cursor.as_bytes()).collect();
         let next = format!("{}&{cursor_name}={escaped}", join(&access.base_url, path));
         if cursor.is_empty() || cursor_name.is_empty() || next == url {
             break;
@@ -67,25 +60,82 @@ pub fn list(http: &Http, host: &Model, access: &Access, abort: &Abort) -> Result
     Ok(models)
 }
 
+/// Words in the ids of models that hold no conversation, for hosts that say nothing else of them.
+const NOT_FOR_CHAT: &[&str] = &[
+    "embed",
+    "whisper",
+    "tts",
+    "dall-e",
+    "gpt-image",
+    "moderation",
+    "transcribe",
+    "realtime",
+    "rerank",
+];
+
+fn is_for_chat(model: &Value, id: &str) -> bool {
+    let lacks =
+        |list: &Value, wanted: &str| list.is_array() && !items(list).contains(&json!(wanted));
+    let stage = model["lifecycle"].as_str().or(model["lifecycle"]["stage"].as_str());
+    !lacks(&model["supportedGenerationMethods"], "generateContent")
+        && !lacks(&model["architecture"]["output_modalities"], "text")
+        && model["capabilities"]["completion_chat"] != false
+        && stage != Some("retired")
+        && !NOT_FOR_CHAT.iter().any(|word| id.to_lowercase().contains(word))
+}
+
+/// Adds what the host says of images and thinking. Each has its own words for them.
+fn add_abilities(model: &Value, entry: &mut Value) {
+    let can = &model["capabilities"];
+    let modalities = model["architecture"]["input_modalities"].as_array();
+    let sees_images = can["image_input"]["supported"].as_bool().or(can["vision"].as_bool());
+    match sees_images.or(modalities.map(|kinds| kinds.contains(&json!("image")))) {
+        Some(true) => entry["input"] = json!(["text", "image"]),
+        Some(false) => entry["input"] = json!(["text"]),
+        None => {}
+    }
+    let efforts = [&model["reasoning"]["supported_efforts"], &model["reasoning_efforts"]];
+    let is_named = |word: &str| efforts.iter().any(|list| items(list).contains(&json!(word)));
+    let is_taken = |level: &&Thinking| match level {
+        Thinking::Off => is_named("none") || model["reasoning"]["mandatory"] == false,
+        level => is_named(level.as_str()) || can["effort"][level.as_str()]["supported"] == true,
+    };
+    let levels: Vec<_> = Thinking::ALL.iter().filter(is_taken).collect();
+    let has_levels = levels.iter().any(|level| **level != Thinking::Off);
+    let flags = [&can["thinking"]["supported"], &can["reasoning"], &model["thinking"]];
+    if has_levels || model["reasoning"].is_object() {
+        entry["reasoning"] = true.into();
+    } else if let Some(thinks) = flags.iter().find_map(|flag| flag.as_bool()) {
+        entry["reasoning"] = thinks.into();
+    }
+    if has_levels {
+        entry["thinkingLevels"] = json!(levels);
+    }
+    if let Some(is_adaptive) = can["thinking"]["types"]["adaptive"]["supported"].as_bool() {
+        entry["thinkingMode"] = if is_adaptive { "adaptive" } else { "budget" }.into();
+    }
+}
+
 fn entry(model: &Value) -> Option<Value> {
-    if model
-        .get("supportedGenerationMethods")
-        .is_some_and(|methods| !items(methods).contains(&json!("generateContent")))
-    {
+    let id = model["id"].as_str().or(model["slug"].as_str());
+    let id = id.or_else(|| Some(model["name"].as_str()?.trim_start_matches("models/")))?;
+    if !is_for_chat(model, id) {
         return None;
     }
-    let mut entry = json!({
-        "id": model["id"].as_str().or_else(|| Some(model["name"].as_str()?.trim_start_matches("models/")))?,
-    });
+    let mut entry = json!({"id": id});
+    add_abilities(model, &mut entry);
     let windows = [
         &model["context_length"],
         &model["max_input_tokens"],
         &model["inputTokenLimit"],
         &model["max_model_len"],
+        &model["max_context_length"],
+        &model["context_window"],
     ];
     let outputs = [
         &model["top_provider"]["max_completion_tokens"],
         &model["max_tokens"],
+        &model["max_completion_tokens"],
         &model["outputTokenLimit"],
     ];
     for (key, reported) in [("contextWindow", &windows[..]), ("maxTokens", &outputs[..])] {
@@ -94,6 +144,9 @@ fn entry(model: &Value) -> Option<Value> {
         {
             entry[key] = tokens.into();
         }
+    }
+    if let Some(cap) = entry["maxTokens"].as_u64() {
+        entry["maxTokens"] = cap.min(LARGEST_CAP).into();
     }
     let per_million = |name: &str| {
         text(&model["pricing"][name])

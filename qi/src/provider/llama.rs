@@ -65,7 +65,7 @@ impl Server {
         let (mut child, group) = process::spawn(command).context("cannot start llama-server")?;
         let root = format!("http://127.0.0.1:{port}");
         let headers = vec![("authorization".to_owned(), format!("Bearer {key}"))];
-        let access = Access { base_url: format!("{root}/v1"), key: Some(key), headers: Vec::new() };
+        let access = Access { base_url: format!("{root}/v1"), key: Some(key), ..Access::default() };
         let mut server = Self { id: id.to_owned(), access, context_window: None, group };
 
         progress(format!("starting llama-server for {id}"));

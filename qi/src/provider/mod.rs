@@ -2,11 +2,15 @@
 //!
 //! Adapters go by protocol and never by vendor; a host's quirks are data on the [`Model`].
 
+mod access;
 mod anthropic;
+mod arguments;
 mod body;
 pub mod bridge;
 mod client;
 mod completions;
+mod cures;
+pub mod dialects;
 mod draft;
 mod encoder;
 mod error;
@@ -15,9 +19,13 @@ mod history;
 pub mod http;
 pub mod listing;
 pub mod llama;
+mod local;
 mod network;
+pub mod oauth;
+mod quirks;
 pub mod recording;
 mod responses;
+mod schemas;
 pub mod sse;
 
 use std::sync::Arc;
@@ -25,6 +33,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::Value;
 
+pub use self::access::Access;
 pub use self::body::Body;
 pub use self::client::Client;
 pub use self::draft::PartialReply;
@@ -50,6 +59,10 @@ pub struct Request<'a> {
     pub thinking: Option<Thinking>,
     pub thinking_budgets: &'a IndexMap<String, u64>,
     pub max_tokens: u64,
+    /// About how many tokens the input has.
+    pub tokens: u64,
+    /// Whether the reply should be a tool call. Only a local server is asked to enforce that.
+    pub must_call: bool,
     /// Names the conversation, for hosts that route by it.
     pub cache_key: &'a str,
     /// A JSON Schema that the reply's text should follow, where the host can enforce one.
@@ -72,15 +85,6 @@ impl Request<'_> {
     }
 }
 
-/// How to reach and sign in to a model's host.
-#[derive(Clone, Default)]
-pub struct Access {
-    pub base_url: String,
-    pub key: Option<String>,
-    /// The user's own headers, with references resolved.
-    pub headers: Headers,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Delta<'a> {
     Text(&'a str),
@@ -95,6 +99,10 @@ pub trait Observer {
     fn delta(&mut self, _delta: Delta<'_>) {}
     /// All that has arrived is delivered, so this is the moment to flush.
     fn idle(&mut self) {}
+    /// Whether a reply that begins so will be sent back however it goes on.
+    fn is_lost_cause(&self, _opening: &str) -> bool {
+        false
+    }
     fn retry(&mut self, _retry: Retry) {}
     /// The request differs from a recording at this line of it. Returns whether to go on.
     fn departure(&mut self, _line: Option<usize>, _how: String) -> bool {

@@ -14,6 +14,7 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 
+use super::quirks::Memory;
 use crate::config::credentials::is_loopback;
 use crate::config::{Config, Environment, Scope};
 
@@ -34,6 +35,8 @@ pub struct Network {
     /// How long a host may stay silent.
     pub idle_timeout: Option<Duration>,
     roots: OnceLock<RootCerts>,
+    /// What has been learnt of each host.
+    pub quirks: Memory,
 }
 
 impl Network {
@@ -47,7 +50,13 @@ impl Network {
         });
         let millis = config.settings.retry.provider.timeout_ms.min(u32::MAX.into());
         let idle_timeout = (millis > 0).then(|| Duration::from_millis(millis));
-        Self { env: config.env.clone(), ca_file, idle_timeout, roots: OnceLock::new() }
+        Self {
+            env: config.env.clone(),
+            ca_file,
+            idle_timeout,
+            roots: OnceLock::new(),
+            quirks: Memory::new(&config.paths),
+        }
     }
 
     /// An agent for the origin of `uri`. It follows no redirects, so that a key goes only where it

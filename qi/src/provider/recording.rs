@@ -47,6 +47,10 @@ struct Exchange {
     tokens: [u64; 4],
     /// The host said that the request was too long.
     overflow: bool,
+    /// The window that the request was made for, if the host has shown it to be another than the
+    /// header's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    window: Option<u64>,
 }
 
 fn asked(agent: &str, request: &Request<'_>, places: &Places) -> Asked {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::body::{Json, arguments, object};
 use super::draft::{Kind, Part, parse};
-use super::{Adapter, ModelError, PartialReply, Request, count, items, text};
+use super::{Adapter, Fault, ModelError, PartialReply, Request, count, items, text};
 use crate::base::Text;
 use crate::config::{Model, Thinking};
 use crate::message::{Assistant, Block, Finish, Image, Message};
@@ -23,7 +23,9 @@ impl Adapter for Responses {
                 "role" => "user",
                 "content" => parts(&user.text, &user.images),
             )],
-            Message::Assistant(reply) => output_items(reply),
+            Message::Assistant(reply) => {
+                output_items(reply, request.model.compat.tool_namespace.as_deref())
+            }
             Message::Tool(result) => {
                 let words = &result.outcome.text;
                 let images = &result.outcome.images;
@@ -48,6 +50,17 @@ impl Adapter for Responses {
                 "strict" => false,
             )
         });
+        let compat = &request.model.compat;
+        let tools = match &compat.tool_namespace {
+            Some(name) if !request.tools.is_empty() => Json::List(vec![object!(
+                "type" => "namespace",
+                "name" => name,
+                "description" => "The coding agent's tools.",
+                "tools" => Json::some(tools),
+            )]),
+            _ => Json::some(tools),
+        };
+        let cap = (!compat.max_tokens_field.is_empty()).then_some(request.max_tokens.max(16));
         let reasoning = request.thinking.map(|level| match level {
             Thinking::Off => object!("effort" => "none"),
             level => object!("effort" => level.as_str(), "summary" => "auto"),
@@ -64,13 +77,15 @@ impl Adapter for Responses {
             "model" => &request.model.id,
             "stream" => true,
             "store" => false,
-            "tools" => Json::some(tools),
+            "tools" => tools,
             "instructions" => (!request.system.is_empty()).then_some(request.system),
             "input" => items,
-            "max_output_tokens" => request.max_tokens.max(16),
+            "max_output_tokens" => cap,
             "include" => request.thinking.map(|_| json!(["reasoning.encrypted_content"])),
             "reasoning" => reasoning,
-            "prompt_cache_key" => Some(request.cache_key).filter(|key| request.model.compat.prompt_cache_key && !key.is_empty()),
+            "tool_choice" => request.must_call.then_some("required"),
+            "prompt_cache_key" => Some(request.cache_key)
+                .filter(|key| compat.prompt_cache_key && !key.is_empty()),
             "text" => request.schema.map(|schema| object!("format" => format(schema))),
         )
     }
@@ -104,7 +119,7 @@ impl Adapter for Responses {
                 read_call(item, index, false, draft)
             }
             "output_item.done" => read_item(item, index, draft),
-            "completed" | "incomplete" => read_end(&event.response, draft),
+            "completed" | "incomplete" => read_end(&event.response, draft)?,
             "failed" => return Err(ModelError::from_event(draft.model, &event.response)),
             kind if kind == "error" || event.error.is_some() => {
                 return Err(ModelError::from_event(draft.model, &parse(data)?));
@@ -142,7 +157,7 @@ fn parts<'a>(words: &'a Text, images: &'a [Image]) -> Json<'a> {
     )
 }
 
-fn output_items(reply: &Assistant) -> Vec<Json<'_>> {
+fn output_items<'a>(reply: &'a Assistant, namespace: Option<&'a str>) -> Vec<Json<'a>> {
     // A reasoning item needs its content and the item after it. Items are tied by id, so without it
     // the ids go too.
     let last = reply
@@ -160,10 +175,16 @@ fn output_items(reply: &Assistant) -> Vec<Json<'_>> {
     blocks
         .filter_map(|block| match block {
             Block::Thinking { opaque, .. } => tied.then(|| opaque.into()),
+            // A server may demand the id of an output item, and another model's words have none.
+            Block::Text { text, opaque } if !tied || opaque["id"].is_null() => Some(object!(
+                "role" => "assistant",
+                "content" => text,
+                "phase" => &opaque["phase"],
+            )),
             Block::Text { text, opaque } => Some(object!(
                 "type" => "message",
                 "role" => "assistant",
-                "id" => tied.then(|| &opaque["id"]),
+                "id" => &opaque["id"],
                 "phase" => &opaque["phase"],
                 "status" => "completed",
                 "content" => vec![object!(
@@ -176,6 +197,7 @@ fn output_items(reply: &Assistant) -> Vec<Json<'_>> {
                 "type" => "function_call",
                 "id" => tied.then(|| &call.opaque["id"]),
                 "call_id" => &call.id,
+                "namespace" => namespace,
                 "name" => &call.name,
                 "arguments" => arguments(&call.args),
                 "status" => "completed",
@@ -217,7 +239,7 @@ fn read_item(item: &Value, index: u64, draft: &mut PartialReply<'_>) {
     }
 }
 
-fn read_end(response: &Value, draft: &mut PartialReply<'_>) {
+fn read_end(response: &Value, draft: &mut PartialReply<'_>) -> Result<(), ModelError> {
     let streamed = !draft.parts.is_empty();
     for (index, item) in (0..).zip(items(&response["output"])) {
         if draft.has_too_many_parts() {
@@ -254,7 +276,12 @@ fn read_end(response: &Value, draft: &mut PartialReply<'_>) {
     draft.finish = Some(match text(&response["incomplete_details"]["reason"]) {
         "" if response["status"] != "incomplete" => Finish::Complete,
         "content_filter" => Finish::Refused,
-        _ => Finish::Length,
+        "" | "max_output_tokens" | "max_tokens" => Finish::Length,
+        reason => {
+            let message = format!("{} left the reply incomplete: {reason}", draft.model.provider);
+            return Err(ModelError::new(Fault::Fatal, message));
+        }
     });
     draft.closed = true;
+    Ok(())
 }

@@ -143,7 +143,9 @@ impl Tool for Bash {
         if !background {
             outcome.seen = files_shown(&command, &folder, &outcome.text, context.workspace);
         }
-        if let Some(refusal) = context.shell.likely_refusal(&invocation, &outcome) {
+        if let Some(refusal) =
+            context.shell.likely_refusal(&invocation, &outcome, &context.workspace.policy)
+        {
             outcome.add_note(&explain::note(&refusal, self.can_leave_sandbox));
         }
         Ok(outcome)

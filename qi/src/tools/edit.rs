@@ -51,6 +51,16 @@ impl Edit {
     }
 }
 
+fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u8>, usize), Miss> {
+    matching::replace(content, old, new, all).or_else(|miss| {
+        let text = str::from_utf8(content).ok().filter(|_| matches!(miss, Miss::NotFound));
+        match text.and_then(|text| super::indentation::reindent(text, old, new)) {
+            Some((old, new)) => matching::replace(content, &old, &new, false),
+            None => Err(miss),
+        }
+    })
+}
+
 /// The change, and how many places it touches.
 fn plan(args: &Args, workspace: &Workspace) -> Result<(Change, usize)> {
     let Input { path, single, mut edits } = args::parse(args)?;
@@ -92,7 +102,7 @@ fn plan(args: &Args, workspace: &Workspace) -> Result<(Change, usize)> {
             .new_text
             .as_deref()
             .context("`new_text` is required; give \"\" to delete the old text")?;
-        match matching::replace(&content, old_text, new_text, edit.replace_all) {
+        match replace(&content, old_text, new_text, edit.replace_all) {
             Ok((changed, count)) => {
                 content = changed;
                 places += count;

@@ -25,8 +25,8 @@ impl Find {
             "pattern": {"type": "string"},
             "path": {"type": "string", "description": "Where to search"},
         });
-        let description = "Find files by part of the name, or by a glob such as *.rs or \
-                           src/**/*.ts. Honours .gitignore.";
+        let description = "Find files by part of the name, or by a glob with * and **. \
+                           Honours .gitignore.";
         Self(ToolSpec { parallel: true, ..spec("find", description, &["pattern"], properties) })
     }
 }
@@ -49,6 +49,7 @@ impl Tool for Find {
         let workspace = context.workspace;
         let root = workspace.resolve(path.as_deref().unwrap_or("."), Intent::Read)?;
         root.metadata().map_err(|error| workspace.explain(&root, &error))?;
+        let is_word = pattern.chars().all(|c| c.is_alphanumeric() || "_ ".contains(c));
         let pattern =
             match (pattern.contains(['*', '?', '[', '{']), pattern.trim_start_matches("./")) {
                 (true, glob) => Pattern::new(glob, false)?,
@@ -83,6 +84,9 @@ impl Tool for Find {
         let (mut text, shown) = fill(names.into_iter().take(PATH_LIMIT), context.limit);
         match total {
             _ if context.abort.is_cancelled() => return Ok(Outcome::interrupted()),
+            0 if is_word => {
+                text += "No file has that in its name. To search inside files, use grep."
+            }
             0 => text += "No files match.",
             _ if shown < total => {
                 text +=

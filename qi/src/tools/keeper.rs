@@ -1,10 +1,10 @@
 //! Putting back files that a tool was not to change.
 //!
 //! The kernel can hold only a path that exists, and only for a command in the sandbox. For the
-//! rest, qi keeps a copy and compares. What it finds in the copy's place is moved to a folder of its
-//! own and never deleted, since a person may have saved it just then.
+//! rest, qi keeps a copy and compares. What it finds in the copy's place is moved to a folder of
+//! its own and never deleted, since a person may have saved it just then.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -103,8 +103,11 @@ pub struct Reversal {
 
 /// A new place in qi's folder for an unwanted version of `path`.
 pub fn shelf_for(path: &Path, paths: &Paths) -> io::Result<PathBuf> {
-    let folder = paths.agent.join("blocked").join(new_id());
-    files::create_private_dir(&folder)?;
+    let mut folder = paths.agent.join("blocked").join(new_id());
+    // A home folder that cannot be written must not keep the change from being taken back.
+    if files::create_private_dir(&folder).is_err() {
+        folder = tempfile::Builder::new().prefix("qi-blocked-").tempdir()?.keep();
+    }
     Ok(folder.join(path.file_name().unwrap_or_default()))
 }
 
@@ -204,6 +207,46 @@ impl Keeper {
                 room = room.saturating_sub(bytes.len() as u64);
             }
             self.kept.insert(path, kept);
+        }
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = (&Path, &[u8])> {
+        self.kept.iter().filter_map(|(path, (_, content))| match content {
+            Content::File(bytes, _) => Some((path.as_path(), bytes.as_slice())),
+            _ => None,
+        })
+    }
+
+    fn changes(&self, now: &BTreeMap<PathBuf, Metadata>) -> Vec<PathBuf> {
+        let differs = |(path, metadata): &(&PathBuf, &Metadata)| {
+            self.kept.get(*path).is_none_or(|(stamp, _)| *stamp != Stamp::of(metadata))
+        };
+        let gone = self.kept.keys().filter(|path| !now.contains_key(*path));
+        now.iter().filter(differs).map(|(path, _)| path).chain(gone).cloned().collect()
+    }
+
+    pub fn has_changed(&self) -> bool {
+        !self.changes(&Self::scan(&self.roots)).is_empty()
+    }
+
+    /// Accepts the files that `vouch` picks from all that may have changed.
+    pub fn accept_some(&mut self, vouch: impl FnOnce(&[PathBuf]) -> HashSet<PathBuf>) {
+        let now = Self::scan(&self.roots);
+        let changed = self.changes(&now);
+        let vouched = vouch(&changed);
+        // A folder comes and goes with its files.
+        for path in
+            changed.into_iter().filter(|path| vouched.iter().any(|file| file.starts_with(path)))
+        {
+            match now.get(&path) {
+                Some(metadata) => {
+                    _ = self.kept.insert(
+                        path.clone(),
+                        (Stamp::of(metadata), Content::read(&path, metadata, COPY_LIMIT)),
+                    )
+                }
+                None => _ = self.kept.remove(&path),
+            }
         }
     }
 

@@ -41,7 +41,9 @@ impl Tool for Ls {
             Intent::Read,
         )?;
         if real.is_file() {
-            return Ok(Outcome::ok(workspace.name(&real) + "\n"));
+            return Ok(Outcome::ok(
+                workspace.name(&real) + " is a file. Use read to see its text.",
+            ));
         }
         let mut names = Vec::new();
         for entry in real.read_dir().map_err(|error| workspace.explain(&real, &error))? {

@@ -11,6 +11,7 @@ mod edit;
 mod find;
 mod grep;
 pub mod image;
+mod indentation;
 pub mod keeper;
 mod ls;
 mod matching;
@@ -107,7 +108,7 @@ impl Kind {
 
     fn effects(self, args: &Args, workspace: &Workspace) -> Vec<Effect> {
         let argument = |name| args.get(name).and_then(Value::as_str);
-        let path = || workspace.paths.expand(argument("path").unwrap_or_default(), workspace.cwd());
+        let path = || workspace.locate(argument("path").unwrap_or_default());
         match (self, argument("command")) {
             (Self::Nothing, _) => Vec::new(),
             (Self::Read, _) => vec![Effect::Read(path())],

@@ -4,6 +4,7 @@
 //! not exist yet, is compared after each command and put back.
 
 pub mod explain;
+mod history;
 mod layout;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -16,6 +17,7 @@ mod repositories;
 mod seatbelt;
 #[cfg(target_os = "linux")]
 mod seccomp;
+mod view;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -25,6 +27,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 
+use self::history::History;
 use self::layout::{Layout, Treatment};
 #[cfg(target_os = "linux")]
 use self::linux as system;
@@ -34,12 +37,13 @@ use self::repositories::Repositories;
 #[cfg(not(target_os = "linux"))]
 use self::seatbelt as system;
 use self::system::System;
+pub use self::view::View;
 use super::keeper::{Keeper, Reversal};
 use crate::base::files;
 use crate::base::process::Group;
 use crate::config::settings::SandboxMode;
 use crate::policy::Policy;
-use crate::policy::confinement::{Confinement, Network, outermost};
+use crate::policy::confinement::{Confinement, Network, is_rewritten, outermost};
 
 pub struct Sandbox {
     pub confinement: Arc<Confinement>,
@@ -59,38 +63,50 @@ struct Temporary {
 
 struct State {
     /// This is `None` where the system cannot confine commands.
-    launcher: Option<Arc<Launcher>>,
+    enforcement: Option<Arc<Enforcement>>,
     /// What the system does not enforce, if anything.
     shortfall: Option<String>,
-    layout: Layout,
+    layout: Arc<Layout>,
     /// Whether the paths have to be looked for again before the next command.
     is_expired: bool,
     keeper: Keeper,
     repositories: Repositories,
+    history: History,
 }
 
-/// Starts commands in the sandbox.
-pub struct Launcher {
+/// The parts of a sandbox that the system has set up.
+struct Enforcement {
     system: System,
     proxy: Option<Proxy>,
     private_temporary: Option<PathBuf>,
 }
 
+/// Starts commands in the sandbox.
+pub struct Launcher {
+    enforcement: Arc<Enforcement>,
+    layout: Arc<Layout>,
+}
+
 impl Launcher {
-    pub fn command(&self, program: &Path) -> Command {
-        self.system.command(program)
+    pub fn command(&self, program: &Path, view: View) -> Command {
+        self.enforcement.system.command(program, &self.layout.seen_with(view))
     }
 
-    pub fn spawn(&self, mut command: Command) -> io::Result<(tokio::process::Child, Group)> {
-        if let Some(folder) = &self.private_temporary {
+    pub fn spawn(
+        &self,
+        mut command: Command,
+        view: View,
+    ) -> io::Result<(tokio::process::Child, Group)> {
+        let Enforcement { system, proxy, private_temporary } = &*self.enforcement;
+        if let Some(folder) = private_temporary {
             command.env("TMPDIR", folder);
         }
-        command.envs(self.proxy.iter().flat_map(Proxy::variables));
-        self.system.spawn(command)
+        command.envs(proxy.iter().flat_map(Proxy::variables));
+        system.spawn(command, &self.layout.seen_with(view))
     }
 
     pub fn take_refused_hosts(&self) -> Vec<String> {
-        self.proxy.as_ref().map(Proxy::take_refused).unwrap_or_default()
+        self.enforcement.proxy.as_ref().map(Proxy::take_refused).unwrap_or_default()
     }
 }
 
@@ -133,7 +149,7 @@ impl Sandbox {
         let mut writable = self.confinement.writable();
         writable.extend(self.temporary.folders.iter().cloned());
         writable.retain(|path| !path.is_file());
-        writable
+        Vec::from_iter(indexmap::IndexSet::<_>::from_iter(writable))
     }
 
     pub fn temporary_folder(&self) -> &Path {
@@ -146,14 +162,11 @@ impl Sandbox {
     }
 
     /// This is `None` where the system cannot confine commands.
-    pub fn launcher(&self) -> Result<Option<Arc<Launcher>>> {
-        Ok(self
-            .state
-            .lock()
-            .as_ref()
-            .context("the sandbox has not been prepared")?
-            .launcher
-            .clone())
+    pub fn launcher(&self) -> Result<Option<Launcher>> {
+        let state = self.state.lock();
+        let State { enforcement, layout, .. } =
+            state.as_ref().context("the sandbox has not been prepared")?;
+        Ok(enforcement.clone().map(|enforcement| Launcher { enforcement, layout: layout.clone() }))
     }
 
     /// Has the next command look for guarded paths afresh, which can mean a walk of the project.
@@ -172,23 +185,33 @@ impl Sandbox {
         Ok(())
     }
 
-    /// Gets ready for a command, by catching up with the files.
-    pub fn prepare(&self, policy: &Policy) -> Result<()> {
+    /// Gets ready for a command that names these paths, by catching up with the files.
+    pub fn prepare(&self, policy: &Policy, view: View, named: &[PathBuf]) -> Result<()> {
         self.start_once(policy)?;
         let Some(state) = &mut *self.state.lock() else { return Ok(()) };
-        if state.is_expired || state.layout.is_outdated() {
-            let layout = Layout::survey(&self.confinement, policy, &self.temporary.folders);
-            if let Some(launcher) =
-                state.launcher.as_ref().filter(|_| layout.entries != state.layout.entries)
-            {
-                launcher
-                    .system
-                    .rearrange(&layout)
-                    .context("the sandbox cannot be brought up to date")?;
+        let is_outdated = state.layout.is_outdated();
+        if state.is_expired || is_outdated {
+            if let Some(enforcement) = state.enforcement.as_ref().filter(|_| is_outdated) {
+                enforcement.system.forget_layouts();
             }
-            state.layout = layout;
+            state.layout =
+                Arc::new(Layout::survey(&self.confinement, policy, &self.temporary.folders));
             state.is_expired = false;
             self.watch(state);
+        }
+        let mut more = Vec::from_iter(
+            named.iter().filter_map(|path| self.confinement.agent_files_above(path)),
+        );
+        more.retain(|path| {
+            state.layout.with(Treatment::ReadOnly).all(|held| !path.starts_with(held))
+        });
+        more.extend(state.layout.unlocked().filter(|_| view.unlocks).cloned());
+        for path in more {
+            if !state.keeper.roots.iter().any(|root| path.starts_with(root)) {
+                state.keeper.adopt(path);
+                // The next command need not pay for comparing these.
+                state.is_expired = true;
+            }
         }
         Ok(())
     }
@@ -209,9 +232,9 @@ impl Sandbox {
         }
         let output = super::capture::folder(&confinement.paths);
         let _ = files::create_private_dir(&output);
-        let layout = Layout::survey(confinement, policy, &self.temporary.folders);
-        let (launcher, shortfall) = match self.start_system(&layout) {
-            Ok((launcher, shortfall)) => (Some(Arc::new(launcher)), shortfall),
+        let layout = Arc::new(Layout::survey(confinement, policy, &self.temporary.folders));
+        let (enforcement, shortfall) = match self.start_system(&layout) {
+            Ok((enforcement, shortfall)) => (Some(Arc::new(enforcement)), shortfall),
             Err(error) if confinement.is_required() => {
                 bail!("the sandbox cannot be enforced here: {error:#}")
             }
@@ -220,9 +243,12 @@ impl Sandbox {
                 (None, Some(format!("commands run without the sandbox, since {error:#}. {advice}")))
             }
         };
-        let repositories = Repositories::new(confinement.env.which("git"));
+        let git = confinement.env.which("git");
+        let history = History::new(git.clone(), &confinement.paths);
+        let repositories = Repositories::new(git);
         let mut state = State {
-            launcher,
+            enforcement,
+            history,
             shortfall,
             layout,
             is_expired: false,
@@ -233,7 +259,7 @@ impl Sandbox {
         Ok(state)
     }
 
-    fn start_system(&self, layout: &Layout) -> Result<(Launcher, Option<String>)> {
+    fn start_system(&self, layout: &Layout) -> Result<(Enforcement, Option<String>)> {
         let confinement = &self.confinement;
         let mut system = System::start(confinement, layout)?;
         let hosts = match &confinement.network {
@@ -266,7 +292,7 @@ impl Sandbox {
             .map(|listener| Proxy::start(listener, hosts, self.upstream.clone()))
             .transpose()?;
         Ok((
-            Launcher { system, proxy, private_temporary: self.temporary.private.clone() },
+            Enforcement { system, proxy, private_temporary: self.temporary.private.clone() },
             shortfall,
         ))
     }
@@ -276,8 +302,7 @@ impl Sandbox {
         let confinement = &self.confinement;
         let layout = &state.layout;
         let mut roots = layout.loose.clone();
-        // Tools such as husky write these again, unchanged, and fail if they cannot.
-        roots.extend(confinement.git_scripts());
+        roots.extend(confinement.git_scripts().into_iter().filter(|path| is_rewritten(path)));
         if state.shortfall.is_some() && confinement.mode != SandboxMode::ReadOnly {
             // A folder of the home folder may be huge, and other programs write there all the time.
             let is_busy = |path: &Path| {
@@ -333,8 +358,17 @@ impl Sandbox {
     /// Takes back what has been planted since then.
     pub fn restore(&self) -> Vec<Reversal> {
         let Some(state) = &mut *self.state.lock() else { return Vec::new() };
-        let mut reversals = state.keeper.restore(&self.confinement.paths);
-        reversals.extend(state.repositories.restore(&self.confinement.paths));
+        let paths = &self.confinement.paths;
+        // Git is asked about the files only once its configuration is clean.
+        let mut reversals = state.repositories.restore(paths);
+        let State { keeper, history, .. } = state;
+        if keeper.has_changed() {
+            for (path, content) in keeper.files() {
+                history.remember(path, content);
+            }
+            keeper.accept_some(|changed| history.vouch(changed));
+            reversals.extend(keeper.restore(paths));
+        }
         reversals
     }
 

@@ -18,12 +18,13 @@ use tokio::time::Instant;
 
 use super::capture::{self, Capture};
 use super::command_line;
-use super::sandbox::{Sandbox, explain};
+use super::sandbox::{Sandbox, View, explain};
 use crate::base::process::{self, Group};
-use crate::base::{Abort, files, runtime, text};
+use crate::base::{Abort, runtime, text};
 use crate::config::secrets::Filter;
 use crate::config::{Config, Environment, Paths, Scope, Secrets};
 use crate::message::{Outcome, failure};
+use crate::policy::Policy;
 
 pub const SESSION_VARIABLES: [&str; 5] =
     ["QI_SESSION_ID", "QI_SESSION_FILE", "QI_PROVIDER", "QI_MODEL", "QI_REASONING_LEVEL"];
@@ -201,9 +202,10 @@ impl Shell {
         }
         let sandbox = self.sandbox.as_ref().filter(|_| invocation.is_confined);
         let launcher = sandbox.map(|sandbox| sandbox.launcher()).transpose()?.flatten();
+        let view = View::of(invocation.command);
         let program = self.program(invocation.dialect)?;
         let mut command = match &launcher {
-            Some(launcher) => self.without_keys(launcher.command(&program)),
+            Some(launcher) => self.without_keys(launcher.command(&program, view)),
             None => self.command(&program),
         };
         let mut line = invocation.command.to_owned();
@@ -240,7 +242,7 @@ impl Shell {
         let (reader, writer) = std::io::pipe()?;
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         let spawned = match &launcher {
-            Some(launcher) => launcher.spawn(command),
+            Some(launcher) => launcher.spawn(command, view),
             None => process::spawn(command),
         };
         let (child, group) = spawned.context("cannot start the shell")?;
@@ -254,28 +256,21 @@ impl Shell {
     }
 
     /// What the sandbox seems to have refused a command that has run.
-    pub fn likely_refusal(&self, invocation: &Invocation<'_>, outcome: &Outcome) -> Option<String> {
+    pub fn likely_refusal(
+        &self,
+        invocation: &Invocation<'_>,
+        outcome: &Outcome,
+        policy: &Policy,
+    ) -> Option<String> {
         let sandbox = self.sandbox.as_ref().filter(|_| invocation.is_confined)?;
         let refused = sandbox.launcher().ok()??.take_refused_hosts();
         if !refused.is_empty() {
             return Some(format!("{} is not among the allowed hosts", refused.join(" or ")));
         }
         let folder = invocation.folder.unwrap_or(&self.paths.cwd);
-        let names_hidden_path = || {
-            let steps = command_line::steps(invocation.command, folder, &self.paths);
-            let mut named = steps.iter().flat_map(|step| step.paths(&self.paths));
-            named.any(|path| sandbox.confinement.hides(&path))
-        };
-        // To root, a hidden folder looks empty, so its files are reported as missing.
-        let reports_hidden_path = || {
-            let words = text::tail(&outcome.text, 2000).split([' ', '\n', ':', '\'', '"']);
-            let mut paths = words
-                .filter(|word| word.starts_with('/'))
-                .filter_map(|word| files::real_path(word.as_ref()).ok());
-            paths.any(|path| sandbox.confinement.hides(&path))
-        };
-        let is_about_hidden_path = outcome.failed && (names_hidden_path() || reports_hidden_path());
-        explain::likely_refusal(&sandbox.confinement, outcome, is_about_hidden_path)
+        let steps = || command_line::steps(invocation.command, folder, &self.paths);
+        let named = || Vec::from_iter(steps().iter().flat_map(|step| step.paths(&self.paths)));
+        explain::likely_refusal(&sandbox.confinement, policy, outcome, folder, named)
     }
 
     pub fn run(&self, invocation: &Invocation<'_>) -> Result<Outcome> {

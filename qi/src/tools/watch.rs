@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::command_line;
 use super::keeper::{Keeper, Reversal};
-use super::sandbox::Sandbox;
+use super::sandbox::{Sandbox, View};
 use crate::base::process::Family;
 use crate::config::Paths;
 use crate::policy::confinement::outermost;
@@ -76,9 +76,10 @@ impl Watch {
         if is_shared {
             self.restore(&mut state, reversals);
         }
-        if let (Actor::Command { .. }, Some(sandbox)) = (actor, &self.sandbox) {
-            sandbox.prepare(&self.policy)?;
-            sandbox.watch_repositories(&self.named_by(actor));
+        if let (Actor::Command { line, .. }, Some(sandbox)) = (actor, &self.sandbox) {
+            let named = self.named_by(actor);
+            sandbox.prepare(&self.policy, View::of(line), &named)?;
+            sandbox.watch_repositories(&named);
         }
         if !is_shared {
             self.accept(&mut state);
@@ -119,6 +120,12 @@ impl Watch {
         reversals
     }
 
+    /// Takes what changes from now until the next piece of work to be the user's doing, even if a
+    /// server is still running. Call it once the watch is settled and a person has the turn.
+    pub fn rest(&self) {
+        self.state.lock().has_lingering_command = false;
+    }
+
     /// Goes on where the watch of an earlier configuration, which has been settled, leaves off.
     pub fn take_over(&self, earlier: &Self) {
         let mut state = self.state.lock();
@@ -135,6 +142,11 @@ impl Watch {
         let mut named = Vec::new();
         for step in command_line::steps(line, folder, &self.paths) {
             named.extend(step.paths(&self.paths));
+            // A hidden name may be an agent's settings that the command is about to make.
+            let hidden = step.words[1..]
+                .iter()
+                .filter(|word| word.len() < 1024 && (word.starts_with('.') || word.contains("/.")));
+            named.extend(hidden.map(|word| step.resolve(word, &self.paths)));
             named.push(step.folder);
         }
         named.dedup();

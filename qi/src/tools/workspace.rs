@@ -1,9 +1,11 @@
 //! Which files the file tools may touch.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::base::files;
 use crate::config::{Config, Paths, Secrets};
@@ -51,9 +53,34 @@ impl Workspace {
         self.readable.extend(files::real_path(path));
     }
 
+    /// The absolute path that the model means. Where a name does not exist, and exactly one beside
+    /// it differs only invisibly, that one is meant.
+    pub fn locate(&self, path: &str) -> PathBuf {
+        let named = self.paths.expand(path, self.cwd());
+        if (path.is_ascii() && !path.contains(' ')) || named.symlink_metadata().is_ok() {
+            return named;
+        }
+        let mut found = PathBuf::new();
+        for name in &named {
+            let mut alike = Vec::new();
+            if found.join(name).symlink_metadata().is_err() {
+                let wanted = as_seen(name);
+                alike = files::children(&found);
+                alike.retain(|other| {
+                    other.file_name().is_some_and(|other| as_seen(other) == wanted)
+                });
+            }
+            match <[_; 1]>::try_from(alike) {
+                Ok([only]) => found = only,
+                Err(_) => found.push(name),
+            }
+        }
+        found
+    }
+
     /// The real place of a path that the model gave, if it may be used that way.
     pub fn resolve(&self, path: &str, intent: Intent) -> Result<PathBuf> {
-        let named = self.paths.expand(path, self.cwd());
+        let named = self.locate(path);
         let real = files::real_path(&named).with_context(|| format!("cannot use {path}"))?;
         ensure!(!self.is_secret(&real), "{path} holds qi's credentials, which tools may not touch");
         let within = |folders: &[PathBuf]| folders.iter().any(|folder| real.starts_with(folder));
@@ -102,4 +129,16 @@ impl Workspace {
             crate::base::text::did_you_mean(&typed, names.iter().map(String::as_str))
         )
     }
+}
+
+/// A name with one kind of space and apostrophe, one form of each accent, and nothing of no width.
+fn as_seen(name: &OsStr) -> String {
+    let is_visible =
+        |letter: &char| !matches!(letter, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}');
+    let plain = |letter: char| match letter {
+        '\u{2018}' | '\u{2019}' => '\'',
+        _ if letter.is_whitespace() => ' ',
+        _ => letter,
+    };
+    name.to_string_lossy().nfc().filter(is_visible).map(plain).collect()
 }

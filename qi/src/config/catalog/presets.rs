@@ -1,34 +1,67 @@
-//! The providers that qi knows without being told. They are written in presets.json, which build.rs
-//! takes apart.
+//! The providers and models that qi knows without being told. build.rs makes them from the files in
+//! the `catalog` folder.
 
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use serde_json::Value;
 
+/// Each model's id, and its facts as JSON. A run uses one or two of more than a thousand, so they
+/// stay text until then.
+type Table = &'static [(&'static str, &'static str)];
+
 /// The presets, in the order in which a default is looked for.
 pub static PRESETS: LazyLock<IndexMap<&str, Preset>> = LazyLock::new(|| {
-    let all: &[(&str, &str, &str)] = include!(concat!(env!("OUT_DIR"), "/presets.rs"));
-    all.iter().map(|(name, host, models)| (*name, Preset { host: parse(host), models })).collect()
+    let all: &[(&str, &str, &str, usize, Table)] =
+        include!(concat!(env!("OUT_DIR"), "/presets.rs"));
+    let presets = all.iter().map(|&(name, vendor, host, featured, table)| {
+        (name, Preset { host: parse(host), vendor, featured, table })
+    });
+    presets.collect()
 });
 
+#[derive(Debug)]
 pub struct Preset {
-    /// A provider of models.json without its `models`, and with `env`, the variable that holds its
-    /// key.
+    /// A provider of models.json without its `models`. It also has `env` and perhaps `otherEnv`,
+    /// the variables that hold its key.
     pub host: Value,
-    /// Left as text, since a run uses one provider and parsing them all would be half of qi's
-    /// start.
-    models: &'static str,
+    /// The name that this shares with the presets for the vendor's other regions.
+    vendor: &'static str,
+    /// How many of the table's first models are offered in menus and found by a part of their name.
+    featured: usize,
+    table: Table,
 }
 
 impl Preset {
-    pub(super) const NONE: &Self = &Self { host: Value::Null, models: "[]" };
+    pub(super) const NONE: &Self = &Self { host: Value::Null, vendor: "", featured: 0, table: &[] };
 
+    /// The featured models.
     pub fn models(&self) -> Vec<Value> {
-        parse(self.models)
+        self.table[..self.featured].iter().map(|(_, facts)| parse(facts)).collect()
+    }
+
+    pub(super) fn featured_ids(&self) -> impl Iterator<Item = &'static str> {
+        self.ids().take(self.featured)
+    }
+
+    /// Every model that the host is known to serve, the featured ones first.
+    pub fn ids(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.table.iter().map(|(id, _)| *id)
+    }
+
+    pub(super) fn facts(&self, id: &str) -> Option<Value> {
+        self.table.iter().find(|(known, _)| *known == id).map(|(_, facts)| parse(facts))
+    }
+
+    /// Whether `url` leads to the vendor's own servers, in any region.
+    pub(super) fn is_at(&self, url: &str) -> bool {
+        let regions = PRESETS.values().filter(|other| other.vendor == self.vendor);
+        let mut own_urls = regions.filter_map(|preset| preset.host["baseUrl"].as_str());
+        // A cloud has an address for each customer or region, so there every address is its own.
+        own_urls.any(|own| own.contains("${") || own.split('/').nth(2) == url.split('/').nth(2))
     }
 }
 
-fn parse<T: serde::Deserialize<'static>>(json: &'static str) -> T {
+fn parse(json: &'static str) -> Value {
     serde_json::from_str(json).expect("the presets are valid")
 }

@@ -111,7 +111,7 @@ impl Secrets {
         let mut names = Vec::new();
         let mut keys = Vec::from_iter(config.options.api_key.clone());
         for provider in config.catalog.providers() {
-            names.extend(provider.key_variable.clone());
+            names.extend(provider.key_variables.iter().map(|name| (*name).to_owned()));
             let headers = provider
                 .models
                 .if_built()
@@ -130,6 +130,7 @@ impl Secrets {
         keys.extend(names.iter().filter_map(|name| config.env.get(name)).map(str::to_owned));
         for name in config.credentials.stored_names() {
             let key = config.credentials.stored(name).unwrap_or_default();
+            keys.extend(config.credentials.stored_refresh_token(name).map(str::to_owned));
             if config.catalog.provider(name).is_ok() {
                 keys.push(key.to_owned());
             } else {

@@ -8,11 +8,11 @@ use crate::backend::engine::Job;
 use crate::base::files::Access as FileAccess;
 use crate::config::catalog::LLAMA;
 use crate::config::credentials::{self, Source};
-use crate::config::{Scope, document};
+use crate::config::{Provider, Scope, document};
 use crate::protocol::Choice;
 use crate::provider::bridge::account::{self, Console};
 use crate::provider::http::Http;
-use crate::provider::{Access, listing};
+use crate::provider::{Access, listing, oauth};
 
 const OTHER: &str = "(other)";
 
@@ -89,7 +89,11 @@ pub fn login(job: &Job, argument: &str) -> Result<()> {
         return adopt_model(job, &name);
     }
     let source = config.credentials.source(provider);
-    if source != Source::NotNeeded {
+    if wants_browser(job, provider) {
+        if !sign_in(job, provider)? {
+            return Ok(());
+        }
+    } else if source != Source::NotNeeded {
         let keep = if source.is_usable() { " (Enter keeps the present one)" } else { "" };
         match job.secret_input(&format!("API key for {name}{keep}")) {
             Some(key) if !key.trim().is_empty() => {
@@ -105,6 +109,35 @@ pub fn login(job: &Job, argument: &str) -> Result<()> {
         }
     }
     adopt_model(job, &name)
+}
+
+fn wants_browser(job: &Job, provider: &Provider) -> bool {
+    let ways = || {
+        vec![
+            Choice::new("key", "Type a key", ""),
+            Choice::new("browser", "Sign in with a browser", ""),
+        ]
+    };
+    provider.sign_in.is_some()
+        && (provider.key_variables.is_empty()
+            || job.choose(&provider.name, "", ways(), Some(0)).is_some_and(|way| way == "browser"))
+}
+
+/// Returns whether the person saw it through.
+fn sign_in(job: &Job, provider: &Provider) -> Result<bool> {
+    let config = job.engine.config();
+    let attempt = oauth::Attempt::start(&config, provider)?;
+    job.engine.inform(format!("Sign in on this page:\n{}", attempt.url));
+    attempt.open_browser(&config);
+    let question = "Press Enter when that is done, or paste the address that the browser ends at";
+    let Some(pasted) = job.secret_input(question) else { return Ok(false) };
+    if !pasted.trim().is_empty() {
+        attempt.paste_box().send(pasted)?;
+    }
+    attempt.finish(&config, &job.abort)?;
+    job.engine.reload_config()?;
+    job.engine.inform(format!("Signed in to {}.", provider.name));
+    Ok(true)
 }
 
 fn add_server(job: &Job) -> Result<Option<String>> {
@@ -206,7 +239,8 @@ pub fn logout(job: &Job, argument: &str) -> Result<()> {
         job.engine.inform(outcome?);
         return Ok(());
     }
-    ensure!(credentials::save(&config.paths, &name, None)?, "no key is stored for `{name}`");
+    let existed = oauth::sign_out(&config, &name, &job.abort, &|text| job.engine.warn(text))?;
+    ensure!(existed, "no key is stored for `{name}`");
     job.engine.reload_config()?;
     let config = job.engine.config();
     let remaining = config

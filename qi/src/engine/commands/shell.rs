@@ -88,6 +88,9 @@ pub fn run(job: &Job, line: &str) -> Result<()> {
                 })
         }
     };
+    if !engine.is_running() {
+        setup.watch.rest();
+    }
     run.hide_keys(&mut outcome);
     let message = User {
         injected_by: Some("shell".into()),

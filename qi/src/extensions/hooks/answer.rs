@@ -15,6 +15,8 @@ use crate::policy::{Call, Verdict};
 /// The most of one text from a hook that reaches the model or the user.
 const TEXT_LIMIT: usize = 10_000;
 
+const ANSWER_KEYS: [&str; 4] = ["continue", "decision", "hookSpecificOutput", "systemMessage"];
+
 fn can_block(event: HookEvent) -> bool {
     !matches!(
         event,
@@ -62,7 +64,9 @@ pub fn apply(
             ruling.decide(Verdict::Deny, &bounded(given.unwrap_or(&stderr)));
         }
         (2, _) => engine.warn(format_args!("{name} says: {}", bounded(&stderr))),
-        (_, Some(Ok(json))) => {
+        (_, Some(Ok(json)))
+            if code == 0 || ANSWER_KEYS.iter().any(|key| json.get(key).is_some()) =>
+        {
             if let Err(why) = read_json(engine, event, payload, call, &json, ruling) {
                 fail(ruling, why, hook.fails_closed());
             }

@@ -3,6 +3,7 @@
 mod answer;
 mod payload;
 mod process;
+mod transcript;
 mod translation;
 
 use anyhow::{Context, Result};
@@ -17,7 +18,10 @@ use crate::policy::{Rule, Verdict};
 use crate::protocol::Agent;
 use crate::tools::watch::Actor;
 
-pub struct Hooks;
+#[derive(Default)]
+pub struct Hooks {
+    transcript: transcript::Transcript,
+}
 
 fn condition(source: &Source, hook: &Hook, setup: &Setup) -> Result<Option<Rule>> {
     let Some(written) = &hook.handler.condition else { return Ok(None) };
@@ -66,7 +70,11 @@ impl Extension for Hooks {
         let env_file =
             (first.event == HookEvent::SessionStart).then(|| process::env_file(job, &setup));
         let env_file = env_file.and_then(Result::ok);
-        let payloads = Payload::all(job, &setup, agent, moment);
+        let transcript = self.transcript.update(engine).unwrap_or_else(|error| {
+            engine.warn(format_args!("the transcript for hooks cannot be written: {error}"));
+            None
+        });
+        let payloads = Payload::all(job, &setup, agent, moment, transcript.as_deref());
         let mut runs = Vec::new();
         for (source, hook) in &hooks {
             runs.extend(payloads.iter().map(|payload| (*source, *hook, payload)));

@@ -1,5 +1,7 @@
 //! What a hook reads on its standard input, and what its matcher is tested against.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use super::translation::{self, Shown};
@@ -91,8 +93,15 @@ pub fn matched_names(moment: Moment<'_>, agent: &Agent) -> Vec<String> {
 
 impl Payload {
     /// There is one payload, but for a call that Claude Code would make as several.
-    pub fn all(job: &Job, setup: &Setup, agent: &Agent, moment: Moment<'_>) -> Vec<Self> {
+    pub fn all(
+        job: &Job,
+        setup: &Setup,
+        agent: &Agent,
+        moment: Moment<'_>,
+        transcript: Option<&Path>,
+    ) -> Vec<Self> {
         let mut common = common_fields(job, setup, agent, moment);
+        common["transcript_path"] = transcript.unwrap_or(Path::new("")).to_string_lossy().into();
         document::merge(&mut common, own_fields(job, moment));
         let Some(call) = call_of(moment) else { return vec![Self { json: common, shown: None }] };
         let payload = |shown: Shown| {
@@ -113,14 +122,12 @@ impl Payload {
 fn common_fields(job: &Job, setup: &Setup, agent: &Agent, moment: Moment<'_>) -> Value {
     let engine = &job.engine;
     let session_id = engine.session_id();
-    let file = engine.conversation().session.path().map(|path| path.to_string_lossy().into_owned());
     let mode = match setup.workspace.policy.mode {
         PermissionMode::Manual => PermissionMode::Default,
         mode => mode,
     };
     let mut json = json!({
         "session_id": session_id,
-        "transcript_path": file.unwrap_or_default(),
         "cwd": setup.config.paths.cwd.to_string_lossy(),
         "permission_mode": mode,
         "hook_event_name": event_of(moment, agent),

@@ -81,7 +81,7 @@ fn outward(tool: &str, mut args: Args, workspace: &Workspace) -> Args {
     let is_built_in = names::foreign_names(tool).next().is_some();
     if let Some(Value::String(path)) = args.get_mut("path").filter(|_| is_built_in) {
         // A guard that looks for `.env` or `src/` in the path must not be misled by `..`.
-        let named = workspace.paths.expand(path, workspace.cwd());
+        let named = workspace.locate(path);
         let has_detour = named.iter().any(|name| name == "..");
         let plain = has_detour.then(|| crate::base::files::real_path(&named).ok()).flatten();
         *path = plain.unwrap_or(named).to_string_lossy().into_owned();
@@ -98,6 +98,10 @@ fn outward(tool: &str, mut args: Args, workspace: &Workspace) -> Args {
         }
         _ => {}
     }
+    with_foreign_names(tool, args)
+}
+
+pub fn with_foreign_names(tool: &str, mut args: Args) -> Args {
     rename(&mut args, renamed(tool));
     args
 }

@@ -55,7 +55,6 @@ impl Remote {
         let mut parameters = listed["inputSchema"].as_object().cloned().unwrap_or_default();
         parameters.insert("type".into(), "object".into());
         parameters.entry("properties").or_insert_with(|| json!({}));
-        parameters.shift_remove("$schema");
         let spec = ToolSpec {
             name: fit(if is_qis { &full } else { &wanted }, &full),
             description: listed["description"]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
@@ -23,6 +23,8 @@ type Systems = HashMap<String, Option<Arc<str>>>;
 pub struct Recorder {
     places: Places,
     secrets: Arc<Secrets>,
+    /// The name and window of the model in the header.
+    first_model: OnceLock<(String, u64)>,
     /// The file, and the system prompt that each agent last had in it.
     state: Mutex<(File, Systems)>,
 }
@@ -45,7 +47,12 @@ impl Recorder {
         let file = files::private().write(true).create(true).truncate(false).open(path);
         let file =
             file.with_context(|| format!("cannot write the recording {}", path.display()))?;
-        Ok(Self { places: Places::new(config), secrets, state: Mutex::new((file, HashMap::new())) })
+        Ok(Self {
+            places: Places::new(config),
+            secrets,
+            first_model: OnceLock::new(),
+            state: Mutex::new((file, HashMap::new())),
+        })
     }
 
     fn add(
@@ -66,6 +73,9 @@ impl Recorder {
             Err(_) => return Ok(()),
         }
         let (file, systems) = &mut *self.state.lock();
+        let (name, window) = (request.model.name(), request.model.context_window);
+        let first = self.first_model.get_or_init(|| (name.clone(), window));
+        exchange.window = (first.0 == name && first.1 != window).then_some(window);
         let mut lines = Vec::new();
         if systems.is_empty() {
             if file.metadata()?.is_file() {

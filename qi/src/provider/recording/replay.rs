@@ -76,6 +76,11 @@ impl Replay {
         Ok(Self { model: Arc::new(model), prompt, places, exchanges: Mutex::new(exchanges) })
     }
 
+    /// The window that the host had shown by the time of the next request.
+    pub fn window(&self) -> Option<u64> {
+        self.exchanges.lock().first()?.1.window
+    }
+
     /// Where the replies that were never asked for begin, and how many they are.
     pub fn unused(&self) -> Option<(usize, usize)> {
         let exchanges = self.exchanges.lock();
@@ -110,6 +115,7 @@ impl ModelSource for Replay {
                 finish,
                 tokens: [input, output, cache_read, cache_write],
                 overflow,
+                ..
             },
         )) = next
         else {

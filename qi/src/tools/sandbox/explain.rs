@@ -1,7 +1,11 @@
 //! What the model is told of the sandbox: its terms at the start, and the likely cause of a denial.
 
+use std::path::{Path, PathBuf};
+
+use crate::base::text;
 use crate::config::settings::SandboxMode;
 use crate::message::Outcome;
+use crate::policy::Policy;
 use crate::policy::confinement::{Confinement, Network};
 
 const FILE_DENIALS: &[&str] = &[
@@ -15,7 +19,10 @@ const FILE_DENIALS: &[&str] = &[
     "owned by uid 0",
     "unsupported file type",
     "can only add regular files",
+    "unable to create temporary object directory",
 ];
+
+const GIT_DENIALS: &[&str] = &["unsupported file type", "can only add regular files"];
 
 const NETWORK_DENIALS: &[&str] = &[
     "network is unreachable",
@@ -59,19 +66,40 @@ pub fn terms(confinement: &Confinement) -> String {
 /// What the sandbox may have refused a command, to judge by its output.
 pub fn likely_refusal(
     confinement: &Confinement,
+    policy: &Policy,
     outcome: &Outcome,
-    names_hidden_path: bool,
+    folder: &Path,
+    named: impl FnOnce() -> Vec<PathBuf>,
 ) -> Option<String> {
     // A command that succeeds may only be quoting these words, unless they end a line.
     let ending = if outcome.failed { "" } else { "\n" };
-    if !outcome.failed && !["denied\n", "system\n"].iter().any(|end| outcome.text.contains(end)) {
+    if !outcome.failed
+        && !["denied\n", "system\n", "busy\n"].iter().any(|end| outcome.text.contains(end))
+    {
         return None;
     }
     let output = outcome.text.to_lowercase();
     let says =
         |signs: &[&str]| signs.iter().any(|sign| output.contains(&format!("{sign}{ending}")));
-    if names_hidden_path {
-        return Some("commands cannot read credentials or qi's own files".into());
+    if outcome.failed {
+        // To root a hidden folder looks empty, so the paths in the output count as much as its
+        // words.
+        let words = text::tail(&outcome.text, 2000).split([' ', '\n', ':', '\'', '"']);
+        let reported = words
+            .filter(|word| {
+                word.starts_with('/') || (word.contains(['.', '/']) && says(FILE_DENIALS))
+            })
+            .map(|word| folder.join(word));
+        if let Some(objection) =
+            reported.take(20).chain(named()).find_map(|path| policy.forbids_reading(&path))
+        {
+            let advice = if says(GIT_DENIALS) {
+                ". Git can use that file only in a command that runs nothing but git"
+            } else {
+                ""
+            };
+            return Some(format!("{}{advice}", objection.reason));
+        }
     }
     let shut = network(confinement);
     if let Some(terms) = shut.as_ref().filter(|_| says(NETWORK_DENIALS)) {

@@ -1,7 +1,9 @@
 //! The policy's paths as they exist at one moment, in the form that a kernel can enforce.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
+use super::view::View;
 use crate::base::files;
 use crate::config::settings::SandboxMode;
 use crate::policy::Policy;
@@ -25,10 +27,13 @@ pub struct Entry {
     pub path: PathBuf,
     pub treatment: Treatment,
     pub is_folder: bool,
+    /// Whether it is a guarded or rule-hidden path of the working tree, which git may need.
+    is_gits: bool,
     /// A file that is saved under a new inode has slipped out of its treatment.
     inode: u64,
 }
 
+#[derive(Clone)]
 pub struct Layout {
     pub writable: Vec<PathBuf>,
     /// The paths that exist, with each folder before what is in it.
@@ -45,6 +50,7 @@ impl Layout {
         let project = confinement.project();
 
         let mut hidden = confinement.find_hidden();
+        let credentials = hidden.clone();
         for path in expand(&policy.unreadable(), &project) {
             // To git, the files of a hidden folder would look deleted.
             if project.iter().any(|root| path.starts_with(root)) {
@@ -91,11 +97,28 @@ impl Layout {
         wanted.sort_by(|one, other| one.0.cmp(&other.0).then(other.1.cmp(&one.1)));
         wanted.dedup_by(|one, other| one.0 == other.0);
 
+        let tree = confinement.paths.git_root.as_ref().filter(|top| !confinement.holds_home(top));
+        let is_in_tree = |path: &Path| {
+            let below = tree.and_then(|top| path.strip_prefix(top).ok());
+            below.is_some_and(|below| below.iter().all(|name| name != ".git"))
+        };
         let mut layout = Self { writable: Vec::new(), entries: Vec::new(), loose: Vec::new() };
         for (path, treatment) in wanted {
             match Stamp::at(&path).filter(|_| !path.is_symlink()) {
                 Some(Stamp { inode, .. }) => {
-                    layout.entries.push(Entry { is_folder: path.is_dir(), path, treatment, inode });
+                    let is_gits = is_in_tree(&path)
+                        && match treatment {
+                            Treatment::ReadOnly => !is_ruled(&path),
+                            Treatment::Hidden => !credentials.contains(&path),
+                            Treatment::Pinned | Treatment::Reopened => false,
+                        };
+                    layout.entries.push(Entry {
+                        is_folder: path.is_dir(),
+                        is_gits,
+                        path,
+                        treatment,
+                        inode,
+                    });
                 }
                 None if treatment == Treatment::ReadOnly => layout.loose.push(path),
                 None => {}
@@ -109,6 +132,29 @@ impl Layout {
             .iter()
             .filter(move |entry| entry.treatment == treatment)
             .map(|entry| &entry.path)
+    }
+
+    /// The guarded paths that are writable for git.
+    pub fn unlocked(&self) -> impl Iterator<Item = &PathBuf> {
+        let entries = self
+            .entries
+            .iter()
+            .filter(|entry| entry.is_gits && entry.treatment == Treatment::ReadOnly);
+        entries.map(|entry| &entry.path)
+    }
+
+    pub fn seen_with(&self, view: View) -> Cow<'_, Self> {
+        let is_lifted = |entry: &Entry| {
+            entry.is_gits
+                && if entry.treatment == Treatment::Hidden { view.reveals } else { view.unlocks }
+        };
+        if view == View::default() {
+            return Cow::Borrowed(self);
+        }
+        let mut layout = self.clone();
+        layout.entries.retain(|entry| !is_lifted(entry));
+        layout.loose.retain(|_| !view.unlocks);
+        Cow::Owned(layout)
     }
 
     /// Whether a path has been made, replaced or removed since the survey.

@@ -20,7 +20,7 @@ use landlock::{
 use parking_lot::Mutex;
 use rustix::thread::CapabilitySet;
 
-use super::layout::{Layout, Treatment};
+use super::layout::{Entry, Layout, Treatment};
 use super::namespaces::Namespaces;
 use super::seccomp;
 use crate::base::process::{self, Group};
@@ -60,7 +60,8 @@ type Job = Box<dyn FnOnce() + Send>;
 
 pub struct System {
     jobs: mpsc::Sender<Job>,
-    namespaces: Mutex<Option<Namespaces>>,
+    /// The latest namespaces with the entries that each applies; empty if there can be none.
+    namespaces: Mutex<Vec<(Option<Vec<Entry>>, Namespaces)>>,
     /// Why there are no namespaces, if there are none.
     pub shortfall: Option<String>,
     /// This listens on the commands' own loopback.
@@ -100,7 +101,14 @@ impl System {
                 job();
             }
         });
-        let system = Self { jobs, namespaces: Mutex::new(namespaces), shortfall, listener };
+        let system = Self {
+            jobs,
+            namespaces: Mutex::new(Vec::from_iter(
+                namespaces.map(|made| (Some(layout.entries.clone()), made)),
+            )),
+            shortfall,
+            listener,
+        };
         let entered = system.on_thread(move || {
             let status = rules.restrict_self().map_err(io::Error::other)?;
             if status.ruleset == landlock::RulesetStatus::NotEnforced {
@@ -121,19 +129,38 @@ impl System {
         outcome.recv().map_err(io::Error::other)?
     }
 
-    pub fn rearrange(&self, layout: &Layout) -> Result<()> {
-        if let Some(namespaces) = &mut *self.namespaces.lock() {
-            *namespaces = namespaces.rearranged(&layout.entries)?;
+    fn namespaces_for(&self, layout: &Layout) -> io::Result<Option<Namespaces>> {
+        const KEPT: usize = 4;
+        let mut known = self.namespaces.lock();
+        if let Some((_, namespaces)) =
+            known.iter().find(|(entries, _)| entries.as_ref() == Some(&layout.entries))
+        {
+            return Ok(Some(namespaces.clone()));
         }
-        Ok(())
+        let Some((_, latest)) = known.first() else { return Ok(None) };
+        let namespaces = latest.rearranged(&layout.entries)?;
+        known.insert(0, (Some(layout.entries.clone()), namespaces.clone()));
+        known.truncate(KEPT);
+        Ok(Some(namespaces))
     }
 
-    pub fn command(&self, program: &Path) -> Command {
+    /// Forgets the mounts of earlier layouts, since a file that has been replaced has left them.
+    pub fn forget_layouts(&self) {
+        for (entries, _) in self.namespaces.lock().iter_mut() {
+            *entries = None;
+        }
+    }
+
+    pub fn command(&self, program: &Path, _: &Layout) -> Command {
         Command::new(program)
     }
 
-    pub fn spawn(&self, mut command: Command) -> io::Result<(tokio::process::Child, Group)> {
-        let namespaces = self.namespaces.lock().clone();
+    pub fn spawn(
+        &self,
+        mut command: Command,
+        layout: &Layout,
+    ) -> io::Result<(tokio::process::Child, Group)> {
+        let namespaces = self.namespaces_for(layout)?;
         let folder = command.get_current_dir().unwrap_or(Path::new("/"));
         let folder = CString::new(folder.as_os_str().as_encoded_bytes())?;
         let is_root = rustix::process::geteuid().is_root();

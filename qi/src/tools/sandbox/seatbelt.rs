@@ -6,7 +6,6 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
-use parking_lot::Mutex;
 
 use super::layout::{Layout, Treatment};
 use crate::base::process::{self, Group};
@@ -15,7 +14,6 @@ use crate::policy::confinement::{Confinement, Network};
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
 
 pub struct System {
-    profile: Mutex<String>,
     is_shut: bool,
     pub shortfall: Option<String>,
     pub listener: Option<TcpListener>,
@@ -32,30 +30,28 @@ impl System {
         check(confinement)?;
         let is_shut = confinement.network != Network::Open;
         let listener = is_shut.then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).transpose()?;
-        let system = Self {
-            profile: Mutex::new(profile(layout, is_shut)),
-            is_shut,
-            shortfall: None,
-            listener,
-        };
+        let system = Self { is_shut, shortfall: None, listener };
         // One sandbox cannot be started inside another.
-        let trial = system.command(Path::new("/usr/bin/true")).stderr(Stdio::null()).status()?;
+        let trial =
+            system.command(Path::new("/usr/bin/true"), layout).stderr(Stdio::null()).status()?;
         ensure!(trial.success(), "{PROGRAM} does not work here");
         Ok(system)
     }
 
-    pub fn rearrange(&self, layout: &Layout) -> Result<()> {
-        *self.profile.lock() = profile(layout, self.is_shut);
-        Ok(())
-    }
+    /// Each command gets a profile of its own, so there is nothing to forget.
+    pub fn forget_layouts(&self) {}
 
-    pub fn command(&self, program: &Path) -> Command {
+    pub fn command(&self, program: &Path, layout: &Layout) -> Command {
         let mut command = Command::new(PROGRAM);
-        command.arg("-p").arg(&*self.profile.lock()).arg(program);
+        command.arg("-p").arg(profile(layout, self.is_shut)).arg(program);
         command
     }
 
-    pub fn spawn(&self, command: Command) -> io::Result<(tokio::process::Child, Group)> {
+    pub fn spawn(
+        &self,
+        command: Command,
+        _: &Layout,
+    ) -> io::Result<(tokio::process::Child, Group)> {
         process::spawn(command)
     }
 }
