@@ -4,7 +4,7 @@
 use qi::internal::catalog::{PRESETS, Provider};
 use serde_json::{Value, json};
 
-use super::{ANTHROPIC, KEY, blank_world, user_file};
+use super::{ANTHROPIC, COMPLETIONS, KEY, blank_world, user_file};
 use crate::support::{Reply, Request, World, assert_contains};
 
 fn first_request(world: &World, flags: &[&str]) -> Request {
@@ -78,7 +78,7 @@ fn an_unlisted_model_borrows_its_familys_facts_but_no_price() {
     assert!(
         preset("openrouter", json!({})).model("anthropic/claude-sonnet-7").compat.cache_control
     );
-    for local in ["gpt-oss:20b", "qwen3:8b", "7b", "coder"] {
+    for local in ["gpt-oss:20b", "qwen3:8b", "gemma-3-4b", "gpt-3.5-turbo", "7b", "coder"] {
         assert_eq!(gateway.model(local).borrowed_from, None, "{local}");
     }
 }
@@ -121,11 +121,10 @@ fn a_clouds_address_is_made_from_its_variables() {
     assert_contains(&world.run(&["-p", "hi"]).exits(2).stderr, "needs AZURE_OPENAI_RESOURCE_NAME");
 
     let world = blank_world().with_env("CLOUDSDK_AUTH_ACCESS_TOKEN", KEY).with_env("PROJECT", "p1");
-    let url = format!("{}/projects/${{PROJECT}}", world.provider.origin);
-    world.merge(
-        world.agent.join("models.json"),
-        json!({"providers": {"vertex-claude": {"baseUrl": url}}}),
-    );
+    let mut host = PRESETS["vertex-claude"].host.clone();
+    host["baseUrl"] = format!("{}/projects/${{PROJECT}}", world.provider.origin).into();
+    host["apiKey"] = KEY.into();
+    world.merge(world.agent.join("models.json"), json!({"providers": {"vertex-claude": host}}));
     world.provider.play([Reply::fail(404, "No.")]);
     world.run(&["--provider", "vertex-claude", "-p", "hi"]).exits(1);
     let sent = world.provider.request(0);
@@ -182,4 +181,43 @@ fn a_refresh_keeps_what_the_host_says_a_model_can_do() {
             json!({"id": "c", "input": seeing, "reasoning": false, "contextWindow": 32768}),
         ]
     );
+}
+
+#[test]
+fn a_clouds_protocol_holds_only_on_that_cloud() {
+    let api = |url: &str| preset("bedrock", json!({"baseUrl": url})).template.api.as_str();
+    assert_eq!(api("https://bedrock-runtime.eu-west-1.amazonaws.com/anthropic"), ANTHROPIC);
+    assert_eq!(api("https://bedrock-runtime.eu-west-1.amazonaws.com/openai/v1"), COMPLETIONS);
+    assert_eq!(api("http://localhost:4000/v1"), COMPLETIONS);
+}
+
+#[test]
+fn what_the_user_wrote_for_a_provider_overrules_the_catalog() {
+    let own = preset("deepseek", json!({"compat": {"thinkingFormat": "none"}}));
+    assert_eq!(own.model("deepseek-v4-pro").compat.thinking_format.as_str(), "none");
+    assert_eq!(preset("ollama", json!({})).model("mistral-small:latest").borrowed_from, None);
+}
+
+#[test]
+fn no_key_goes_to_a_host_that_it_is_not_meant_for() {
+    let world = behind_a_gateway("ANTHROPIC_AUTH_TOKEN");
+    world.run_with_input(&["auth", "login", "anthropic"], "sk-stored-for-the-vendor").ok();
+    assert!(!format!("{:?}", first_request(&world, &[]).headers).contains("sk-stored"));
+
+    let world = blank_world().with_env("ANTHROPIC_BASE_URL", "https://gateway.invalid");
+    world.run_with_input(&["auth", "login", "anthropic"], KEY).ok();
+    let check = world.run(&["auth", "check", "--provider", "anthropic"]).exits(1);
+    assert_contains(&check.stderr, "ANTHROPIC_BASE_URL moves");
+
+    let world = blank_world().with_env("OPENROUTER_API_KEY", KEY).with_env("GOOGLE_API_KEY", KEY);
+    let at = |path: &str| json!({"baseUrl": format!("{}/{path}", world.provider.origin)});
+    let hosts = json!({"openai": at("openai"), "openrouter": at("openrouter"), "google": {"apiKey": "own"}});
+    world.merge(world.agent.join("models.json"), json!({"providers": hosts}));
+    world.merge(
+        world.agent.join("models.json"),
+        json!({"providers": {"openai": {"apiKey": "$UNSET"}}}),
+    );
+    let sent = first_request(&world, &["--model", "openai/gpt-4o", "--api-key", "flagged"]);
+    assert_eq!(sent.path, "/openai/chat/completions");
+    assert_eq!(world.run(&["auth", "print-api-key", "--provider", "google"]).ok().stdout, "own\n");
 }

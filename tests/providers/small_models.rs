@@ -110,6 +110,9 @@ fn a_model_that_gets_on_with_it_pays_no_extra_turn() {
         ("Fix a.txt", "It is already right, so I have left it."),
         ("Explain how to fix a.txt", "You can write:\n```\nnew\n```"),
         ("What is the weather?", "I don't have access to the weather."),
+        ("What are the create, update, and delete handlers in api.rs?", "These:\n```\nf()\n```"),
+        ("Put simply, what does main.rs do?", "This:\n```\nf()\n```"),
+        ("Draft a reply to the reporter", "Please provide the log file."),
         ("Write a haiku", "I have five, seven and five."),
         ("Give me a user as JSON", r#"{"name": "Ada", "arguments": {"age": 36}}"#),
     ] {

@@ -20,7 +20,6 @@ pub use self::agents::Agent;
 use self::agents::BRANDS;
 pub use self::offer::{Availability, DEFAULT_MODEL, Offer, Offered};
 pub use self::presets::{PRESETS, Preset};
-use self::provider::follow_base_url_variable;
 pub use self::provider::{Flow, Provider, SignIn, normalize};
 use super::{Environment, Paths, Scope, document};
 use crate::base::text::did_you_mean;
@@ -94,20 +93,17 @@ impl Catalog {
             agents: OnceLock::new(),
             agent_folder: paths.agent.clone(),
         };
-        for (name, (mut json, file)) in defined {
-            follow_base_url_variable(&name, &mut json, env);
+        for (name, (json, file)) in defined {
             let mut slips = Vec::new();
-            let provider = Provider::new(&name, json, &mut slips);
+            let provider = provider::placed(&name, json, Some(file.clone()), env, &mut slips);
             let provider =
                 provider.with_context(|| format!("{}: provider `{name}`", file.display()))?;
             warnings.extend(slips.iter().map(|slip| format!("{}: {slip}", file.display())));
-            catalog.insert(provider.with_file(file));
+            catalog.insert(provider);
         }
         for name in PRESETS.keys().copied() {
             if !catalog.providers.contains_key(name) && !catalog.defined_agents.contains_key(name) {
-                let mut own = json!({});
-                follow_base_url_variable(name, &mut own, env);
-                catalog.insert(Provider::new(name, own, &mut Vec::new())?);
+                catalog.insert(provider::placed(name, json!({}), None, env, &mut Vec::new())?);
             }
         }
         Ok(catalog)

@@ -84,13 +84,28 @@ impl Credentials {
     }
 
     pub fn source(&self, provider: &Provider) -> Source {
+        let is_set = |name: &&&str| self.env.get(name).is_some();
+        let variable = provider.key_variables.iter().find(is_set);
+        let in_variable = variable.map(|name| Source::Variable((*name).to_owned()));
+        // The variable may be meant for another program, so no key on disk follows it.
+        if provider.moved_by.is_some() {
+            return match in_variable {
+                Some(source) => source,
+                None if is_loopback(&provider.template.base_url) => Source::NotNeeded,
+                None => Source::Missing(provider.key_variables.first().map(|name| (*name).into())),
+            };
+        }
         if self.stored(&provider.name).is_some() {
             return Source::Store;
         }
-        if let Some(name) = provider.key_variables.iter().find(|name| self.env.get(name).is_some())
-        {
-            return Source::Variable((*name).to_owned());
-        }
+        let written = self.written_source(provider);
+        let is_usual_variable = variable == provider.key_variables.first();
+        let is_written = provider.api_key.is_some() && written.is_usable();
+        in_variable.filter(|_| is_usual_variable || !is_written).unwrap_or(written)
+    }
+
+    /// Where the key comes from if neither auth.json nor a preset's variable has it.
+    fn written_source(&self, provider: &Provider) -> Source {
         match provider.api_key.as_deref().filter(|reference| !reference.is_empty()) {
             Some(reference) if reference.starts_with('!') => Source::Command,
             Some(reference) => match self.env.interpolate(reference) {
@@ -117,6 +132,12 @@ impl Credentials {
         let source = self.source(provider);
         let key = match &source {
             Source::NotNeeded => return Ok(None),
+            Source::Missing(Some(variable)) if let Some(moved_by) = &provider.moved_by => {
+                bail!(
+                    "{moved_by} moves `{name}` to another host, which gets no stored key. Set \
+                     {variable}, or unset {moved_by}"
+                )
+            }
             Source::Missing(Some(variable)) => {
                 bail!("`{name}` has no key. Set {variable}, or run `qi auth login {name}`")
             }

@@ -204,8 +204,9 @@ impl Config {
         pattern: &str,
         provider: Option<&str>,
     ) -> Result<(Arc<Model>, Option<Thinking>)> {
-        self.catalog
-            .find(pattern, provider, &|provider| self.credentials.source(provider).is_usable())
+        self.catalog.find(pattern, provider, self.options.api_key.is_some(), &|provider| {
+            self.credentials.source(provider).is_usable()
+        })
     }
 
     /// The model that the flags name, if they name one.

@@ -107,8 +107,6 @@ const BLINDNESS: &[&str] = &[
     "cannot access",
     "unable to access",
     "need to see",
-    "please provide",
-    "please share",
 ];
 const FILE_WORDS: &[&str] = &[" file", " code", " project", " director", " content", " repo"];
 
@@ -352,7 +350,16 @@ fn asks_for_change(prompt: &str) -> bool {
         "don't", "do not", "without ", "suggest", "explain", "show me", "plan", "summary",
         "message", "list of", "diff", "review",
     ];
-    typed.replace(". ", "\n").replace(", ", "\n").lines().any(is_order)
+    // Only a clause that sets a condition is followed by an order; other commas part a list.
+    let has_order = |sentence: &str| {
+        let is_conditional =
+            ["in ", "if ", "when ", "for "].iter().any(|word| sentence.starts_with(word));
+        let is_question = sentence.ends_with('?') && !sentence.contains(" you ");
+        let main_clause =
+            sentence.split_once(", ").filter(|_| is_conditional).map_or(sentence, |(_, main)| main);
+        !is_question && is_order(main_clause)
+    };
+    typed.replace(". ", "\n").lines().map(str::trim).any(has_order)
         && (typed.split_whitespace().any(is_file_name) || typed.contains("a file"))
         && !wants_words.iter().any(|phrase| typed.contains(phrase))
 }

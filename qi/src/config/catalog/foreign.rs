@@ -17,6 +17,7 @@ const NEEDLESS: &[&str] = &[
 
 /// Translates a provider and its models.
 pub(super) fn translate(provider: &mut Value) {
+    let format = provider["compat"]["thinkingFormat"].clone();
     translate_compat(provider);
     if provider["authHeader"] == true {
         set_default(provider, "bearer", json!(true));
@@ -36,6 +37,10 @@ pub(super) fn translate(provider: &mut Value) {
             };
             model["thinkingLevels"] =
                 json!(Thinking::ALL.iter().filter(is_taken).collect::<Vec<_>>());
+        }
+        // Whether a model takes an effort has a meaning only beside its provider's format.
+        if format.is_string() && model["compat"]["supportsReasoningEffort"].is_boolean() {
+            set_default(model, "thinkingFormat", format.clone());
         }
         translate_compat(model);
     }

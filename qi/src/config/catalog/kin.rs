@@ -5,10 +5,11 @@ use serde_json::Value;
 use super::{PRESETS, Preset};
 
 /// The makers whose models others resell under much the same name.
-const MAKERS: [&str; 9] =
-    ["anthropic", "openai", "google", "xai", "deepseek", "moonshot", "zhipu", "minimax", "mistral"];
-/// Nobody runs these makers' families on a small server, whose window would be another.
-const CLOSED_MAKERS: [&str; 3] = ["anthropic", "openai", "google"];
+const MAKERS: [&str; 6] = ["xai", "deepseek", "moonshot", "zhipu", "minimax", "mistral"];
+/// The families that nobody runs on a small server, whose window would be another, with their
+/// makers.
+const CLOSED_FAMILIES: [(&str, &str); 3] =
+    [("claude-", "anthropic"), ("gpt-", "openai"), ("gemini-", "google")];
 
 /// A relative's facts, under its own id. A price is never borrowed, and quirks only from the same
 /// host.
@@ -18,11 +19,12 @@ pub(super) fn borrow(own: &Preset, id: &str) -> Option<Value> {
         facts.as_object_mut()?.shift_remove("compat");
         Some(facts)
     };
-    let mut facts = nearest(own, &name)
-        .or_else(|| elsewhere(MAKERS.iter().find_map(|maker| namesake(&PRESETS[*maker], &name))?))
-        .or_else(|| {
-            elsewhere(CLOSED_MAKERS.iter().find_map(|maker| nearest(&PRESETS[*maker], &name))?)
-        })?;
+    let closed = CLOSED_FAMILIES.iter().find(|(start, _)| name.starts_with(start));
+    let from_maker = || match closed {
+        Some((_, maker)) => nearest(&PRESETS[*maker], &name),
+        None => MAKERS.iter().find_map(|maker| namesake(&PRESETS[*maker], &name)),
+    };
+    let mut facts = nearest(own, &name).or_else(|| elsewhere(from_maker()?))?;
     facts.as_object_mut()?.shift_remove("cost");
     Some(facts)
 }
@@ -32,6 +34,7 @@ fn namesake(preset: &Preset, name: &str) -> Option<Value> {
 }
 
 /// The model of the same family whose name begins most alike. Of equals, a featured one wins.
+/// A later version says nothing of what an earlier one can do.
 fn nearest(preset: &Preset, name: &str) -> Option<Value> {
     let mut best: Option<(usize, &str)> = None;
     for id in preset.ids() {
@@ -40,7 +43,8 @@ fn nearest(preset: &Preset, name: &str) -> Option<Value> {
             return preset.facts(id);
         }
         let shared = known.split('-').zip(name.split('-')).take_while(|(a, b)| a == b).count();
-        if family(&known) == family(name) && best.is_none_or(|(most, _)| shared > most) {
+        let is_kin = family(&known) == family(name) && version(&known) <= version(name);
+        if is_kin && best.is_none_or(|(most, _)| shared > most) {
             best = Some((shared, id));
         }
     }
@@ -50,6 +54,15 @@ fn nearest(preset: &Preset, name: &str) -> Option<Value> {
 /// What comes before the version, such as `claude-opus-` or `gpt-oss-`.
 fn family(name: &str) -> &str {
     name.split(|c: char| c.is_ascii_digit()).next().unwrap_or(name)
+}
+
+/// The first two numbers after the family, where a date counts as none.
+fn version(name: &str) -> [u8; 2] {
+    let mut parts = name[family(name).len()..].split('-');
+    [(); 2].map(|()| {
+        let digits = parts.next().unwrap_or_default().split(|c: char| !c.is_ascii_digit()).next();
+        digits.and_then(|digits| digits.parse().ok()).unwrap_or(0)
+    })
 }
 
 /// An id without the path, region or punctuation that a reseller gives it.

@@ -57,9 +57,24 @@ impl Preset {
     pub(super) fn is_at(&self, url: &str) -> bool {
         let regions = PRESETS.values().filter(|other| other.vendor == self.vendor);
         let mut own_urls = regions.filter_map(|preset| preset.host["baseUrl"].as_str());
-        // A cloud has an address for each customer or region, so there every address is its own.
-        own_urls.any(|own| own.contains("${") || own.split('/').nth(2) == url.split('/').nth(2))
+        own_urls.any(|own| {
+            if own.contains("${") { is_same_cloud(own, url) } else { host_of(own) == host_of(url) }
+        })
     }
+}
+
+fn host_of(url: &str) -> &str {
+    url.split('/').nth(2).unwrap_or_default()
+}
+
+/// A cloud has an address for each customer or region. They share a domain, and the end of the path
+/// names the protocol.
+fn is_same_cloud(own: &str, url: &str) -> bool {
+    fn marks(url: &str) -> (Vec<&str>, Option<&str>) {
+        let domain = host_of(url).rsplit('.').take(2).collect();
+        (domain, url.trim_end_matches('/').rsplit('/').next())
+    }
+    marks(own) == marks(url)
 }
 
 fn parse(json: &'static str) -> Value {

@@ -22,6 +22,8 @@ pub struct Provider {
     pub api_key: Option<String>,
     /// The variables that hold this provider's key by convention. The first that is set wins.
     pub key_variables: Vec<&'static str>,
+    /// The variable that has moved this preset to another host.
+    pub moved_by: Option<String>,
     pub sign_in: Option<SignIn>,
     /// The models that a file lists, or else the preset's featured ones.
     pub models: Models,
@@ -70,6 +72,8 @@ struct ModelMaker {
     /// name.
     is_vendors_host: bool,
     shared: Value,
+    /// The provider's `compat` as the user wrote it, which overrules the catalog's for a model.
+    own_compat: Value,
 }
 
 impl ModelMaker {
@@ -81,12 +85,18 @@ impl ModelMaker {
             .to_owned();
         let mut json = self.shared.clone();
         let mut borrowed_from = None;
-        if let Some(mut facts) = self.preset.facts(&id).or_else(|| kin::borrow(self.preset, &id)) {
+        // A local copy of a model has neither the window nor the extras of the hosted one.
+        let is_local = [super::LLAMA, "ollama"].contains(&self.provider.as_str());
+        let borrow = || if is_local { None } else { kin::borrow(self.preset, &id) };
+        if let Some(mut facts) = self.preset.facts(&id).or_else(borrow) {
             borrowed_from = facts["id"].as_str().filter(|known| *known != id).map(str::to_owned);
             if let Some(facts) = facts.as_object_mut().filter(|_| !self.is_vendors_host) {
                 facts.shift_remove("compat");
             }
             document::merge(&mut json, facts);
+            if self.own_compat.is_object() {
+                document::merge(&mut json["compat"], self.own_compat.clone());
+            }
         }
         document::merge(&mut json, entry);
         let model = self.typed(&json).with_context(|| format!("model `{id}`"))?;
@@ -130,7 +140,13 @@ impl Provider {
                 }
             }
         }
-        let mut maker = ModelMaker { provider: name.to_owned(), preset, is_vendors_host, shared };
+        let mut maker = ModelMaker {
+            provider: name.to_owned(),
+            preset,
+            is_vendors_host,
+            shared,
+            own_compat: own["compat"].clone(),
+        };
         let mut template = maker.typed(&maker.shared)?;
         if template.base_url.is_empty() {
             template.base_url = default_base_url(template.api).unwrap_or_default().to_owned();
@@ -159,6 +175,7 @@ impl Provider {
         Ok(Self {
             name: name.to_owned(),
             api_key: definition.api_key,
+            moved_by: None,
             key_variables: ["env", "otherEnv"]
                 .iter()
                 .filter_map(|key| preset.host[key].as_str())
@@ -177,6 +194,7 @@ impl Provider {
         Self {
             name: agent.name.clone(),
             api_key: None,
+            moved_by: None,
             key_variables: Vec::new(),
             sign_in: None,
             models: Vec::new().into(),
@@ -190,10 +208,6 @@ impl Provider {
 
     pub(super) fn with_models(self, models: Vec<Arc<Model>>) -> Self {
         Self { models: models.into(), ..self }
-    }
-
-    pub(super) fn with_file(self, file: PathBuf) -> Self {
-        Self { file: Some(file), ..self }
     }
 
     /// The list of models as a file wrote it, or else their ids.
@@ -248,22 +262,32 @@ fn default_base_url(api: Api) -> Option<&'static str> {
     PRESETS[vendor].host["baseUrl"].as_str()
 }
 
-/// Moves a preset whose key is in `X_API_KEY` to the address in `X_BASE_URL`, unless a file has
-/// given it another.
-pub(super) fn follow_base_url_variable(name: &str, own: &mut Value, env: &Environment) {
-    let preset = &preset_of(name).host;
-    let stem = preset["env"].as_str().and_then(|variable| variable.strip_suffix("_API_KEY"));
-    let Some(url) = stem.and_then(|stem| env.get(&format!("{stem}_BASE_URL"))) else { return };
+/// Builds a provider of the catalog. A preset whose key is in `X_API_KEY` moves to the address in
+/// `X_BASE_URL`, unless a file has given it another.
+pub(super) fn placed(
+    name: &str,
+    mut own: Value,
+    file: Option<PathBuf>,
+    env: &Environment,
+    slips: &mut Vec<String>,
+) -> Result<Provider> {
+    let preset = preset_of(name);
+    let host = &preset.host;
+    let stem = host["env"].as_str().and_then(|variable| variable.strip_suffix("_API_KEY"));
+    let variable = stem.map(|stem| format!("{stem}_BASE_URL"));
     // `qi init` writes the preset's own address, which is no choice of the user's.
-    if !own["baseUrl"].is_null() && own["baseUrl"] != preset["baseUrl"] {
-        return;
+    let is_open = own["baseUrl"].is_null() || own["baseUrl"] == host["baseUrl"];
+    let url = variable.as_ref().and_then(|variable| env.get(variable)).filter(|_| is_open);
+    if let Some(url) = url {
+        own["baseUrl"] = url.into();
+        // What stands in for Anthropic or Google speaks their protocol. What stands in for OpenAI
+        // often has only Chat Completions.
+        if own["api"].is_null() && host["api"] != Api::Responses.as_str() {
+            own["api"] = host["api"].clone();
+        }
     }
-    own["baseUrl"] = url.into();
-    // What stands in for Anthropic or Google speaks their protocol. What stands in for OpenAI often
-    // has only Chat Completions.
-    if own["api"].is_null() && preset["api"] != Api::Responses.as_str() {
-        own["api"] = preset["api"].clone();
-    }
+    let moved_by = variable.filter(|_| url.is_some_and(|url| !preset.is_at(url)));
+    Ok(Provider { file, moved_by, ..Provider::new(name, own, slips)? })
 }
 
 static MODEL_SHAPE: LazyLock<Value> = LazyLock::new(|| {

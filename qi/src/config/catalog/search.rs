@@ -24,6 +24,7 @@ impl Catalog {
         &self,
         pattern: &str,
         provider: Option<&str>,
+        has_flagged_key: bool,
         usable: &dyn Fn(&Provider) -> bool,
     ) -> Result<(Arc<Model>, Option<Thinking>)> {
         let leveled = pattern
@@ -45,8 +46,10 @@ impl Catalog {
             }
             (Some(given), _) => (Some(given), name),
             // `anthropic/x` may also be a gateway's id for the model, and only the gateway may have
-            // a key.
-            (None, Some((prefix, id))) if usable(prefix) || !is_served_with_key() => {
+            // a key. A key given by flag is for the provider that is named.
+            (None, Some((prefix, id)))
+                if has_flagged_key || usable(prefix) || !is_served_with_key() =>
+            {
                 (Some(prefix), id)
             }
             (None, _) => (None, name),
@@ -66,10 +69,10 @@ impl Catalog {
     ) -> Result<Arc<Model>> {
         let fits = [Fit::Whole, Fit::PartOfListed, Fit::PartOfServed];
         // The agents' models are read only once no host with a key has the model.
-        for _ in 0..2 {
+        for fits in [&fits[..2], &fits[..]] {
             let with_key: Vec<_> = self.providers().filter(|provider| usable(provider)).collect();
             for fit in fits {
-                if let Some(model) = only(matches(&with_key, name, fit), name)? {
+                if let Some(model) = only(matches(&with_key, name, *fit), name)? {
                     return Ok(model);
                 }
             }

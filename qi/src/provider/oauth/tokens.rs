@@ -1,12 +1,14 @@
 //! Tokens that expire: keeping them in auth.json, renewing them and giving them back.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Refused, post};
-use crate::base::Abort;
 use crate::base::files::Access;
+use crate::base::{Abort, runtime};
 use crate::config::credentials::{self, check_key};
 use crate::config::document::{self, Editor};
 use crate::config::{Config, Provider};
@@ -15,6 +17,7 @@ use crate::provider::text;
 
 /// A token is renewed this many milliseconds early, so that it outlasts a request's retries.
 const MARGIN: i64 = 5 * 60 * 1000;
+const RENEWAL_PATIENCE: Duration = Duration::from_secs(20);
 const FORM: &str = "application/x-www-form-urlencoded";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -79,6 +82,17 @@ impl Tokens {
     }
 }
 
+/// The answer to a renewal holds the only token that still works, so Ctrl-C does not drop it.
+fn time_limit() -> Abort {
+    let limit = Abort::new();
+    let timer = limit.clone();
+    runtime::handle().spawn(async move {
+        tokio::time::sleep(RENEWAL_PATIENCE).await;
+        timer.cancel();
+    });
+    limit
+}
+
 fn now() -> i64 {
     jiff::Timestamp::now().as_millisecond()
 }
@@ -104,7 +118,7 @@ pub fn key(config: &Config, provider: &Provider, abort: &Abort) -> Result<Option
             tokens.obtain(
                 config,
                 &[("grant_type", "refresh_token"), ("refresh_token", &refresh)],
-                abort,
+                &time_limit(),
             )?;
             tokens.put(draft, name);
         }
