@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds qi, has it fix a bug in a scratch folder, and checks the fix.
+# Builds qi, has it change a file in a scratch folder, and checks the change.
 #
 # If a provider's key is set, such as ANTHROPIC_API_KEY, qi uses that provider. Otherwise the script sets up a small
 # local model, which needs no account: about 7 GB to download once, and 5 GB of memory to run. Downloads are kept in
@@ -63,9 +63,9 @@ export QI_AGENT_HOME
 unset QI_AGENT_CONFIG
 cd "$scratch"
 
-# shellcheck disable=SC2016 # The file holds the variables, not their values.
-echo 'echo $(($1 - $2))' >add.sh
-task='add.sh subtracts its two arguments, but should add them. Fix it.'
+config() { printf '[server]\nhost = "localhost"\nport = %s\n\n[log]\nlevel = "info"\n' "$1"; }
+config 8080 >config.toml
+task='Change the port in config.toml to 9090.'
 flags=(--print --verbose --no-stdin --max-turns 12)
 if "$qi" --list-models 2>/dev/null | grep env: >/dev/null; then
     step "Using the provider whose key is set"
@@ -81,16 +81,11 @@ else
     flags+=(--model "llama/$model")
 fi
 
-echo "Before: sh add.sh 2 3 prints $(sh add.sh 2 3)"
+echo "Before: $(grep port config.toml)"
 step "Asking qi: $task"
 "$qi" "${flags[@]}" "$task" || fail "qi ended with exit code $?"
 
 step "Checking the result"
-echo "add.sh: $(cat add.sh)"
-for sum in '2 3 5' '40 2 42' '-7 7 0'; do
-    read -r a b expected <<<"$sum"
-    actual=$(sh add.sh "$a" "$b" 2>&1) || true
-    [ "$actual" = "$expected" ] || fail "sh add.sh $a $b prints '$actual', not $expected"
-    echo "sh add.sh $a $b prints $actual"
-done
-echo "qi fixed the bug."
+config 9090 | diff - config.toml || fail "config.toml is not as it should be"
+echo "After: $(grep port config.toml)"
+echo "qi made the change, and no other."

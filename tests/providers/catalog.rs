@@ -142,7 +142,7 @@ fn pis_compat_keys_are_honoured_or_named() {
     let compat = json!({
         "supportsUsageInStreaming": false,
         "supportsDeveloperRole": false,
-        "thinkingFormat": "qwen",
+        "thinkingFormat": "Qwen",
         "openRouterRouting": {"only": ["a"]},
         "requiresToolResultName": true,
     });

@@ -26,7 +26,7 @@ fn recorded(replies: impl IntoIterator<Item = Reply>) -> String {
     world.read(RECORD[1])
 }
 
-/// SmolLM2 1.7B Instruct on llama.cpp, given the task of docs/examples/first-task.sh.
+/// SmolLM2 1.7B Instruct on llama.cpp, given one tool and a hint.
 #[test]
 fn a_real_models_run_fixes_the_bug_again() {
     let world = elsewhere(include_str!("fixtures/smollm2.jsonl"));

@@ -71,7 +71,8 @@ fn translate_compat(owner: &mut Value) {
         set_default(owner, "extraBody", json!({"provider": routing}));
     }
     let takes_effort = take(owner, "supportsReasoningEffort") != Some(json!(false));
-    let format = match (owner["compat"]["thinkingFormat"].as_str(), takes_effort) {
+    let written = owner["compat"]["thinkingFormat"].as_str().map(|word| word.trim().to_lowercase());
+    let format = match (written.as_deref(), takes_effort) {
         (Some("openai") | None, false) => "none",
         (Some("openai"), true) => "effort",
         (Some("deepseek"), true) => "switch-and-effort",
